@@ -34,7 +34,7 @@ lock: LOCK += $(if $(UPGRADE),--upgrade)
 lock:
 	$(LOCK) --group runtime -o runtime/decision_runtime/requirements.txt
 	$(LOCK) pyproject.toml --all-extras --group dev -c runtime/decision_runtime/requirements.txt -o requirements/dev.txt
-	$(LOCK) --group engine -o runtime/decision_runtime/engine_recipe/tools.txt
+	$(LOCK) --group engine -o core/decision_core/provisioning/engine_recipe/tools.txt
 	$(LOCK) --group emulator -o requirements/emulator.txt
 
 .venv/.installed: requirements/dev.txt pyproject.toml

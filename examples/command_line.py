@@ -5,10 +5,10 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from decision_cli.commands.target import add_target, client_for
+from decision_cli.installed import require_runtime
+from decision_cli.local import DEFAULT_MODEL
 from decision_client import DecisionClient, DecisionError
-from decision_client.commands.target import add_target, client_for
-from decision_client.installed import require_runtime
-from decision_client.local import DEFAULT_MODEL
 
 
 def run(
@@ -35,7 +35,7 @@ def run(
         with ExitStack() as stack:
             if not named:
                 require_runtime("running a model here")
-                from decision_client.local.endpoint import local_endpoint
+                from decision_cli.local.endpoint import local_endpoint
 
                 local = local_endpoint(arguments.model or DEFAULT_MODEL)
                 arguments.url = stack.enter_context(local).url

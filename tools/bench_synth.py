@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from decision_client.offline import offline_environment
+from decision_cli.offline import offline_environment
 
 ROOT = Path(__file__).parents[1]
 COUNTS = (1, 10)

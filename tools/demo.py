@@ -12,12 +12,12 @@ from pathlib import Path
 import boto3
 from botocore.config import Config
 
-from decision_client.bars import probability_bars
+from decision_cli.bars import probability_bars
+from decision_cli.local.endpoint import local_endpoint
+from decision_cli.local.models import DEFAULT_MODEL, resolve_model
+from decision_cli.local.runtime import for_this_machine
+from decision_cli.offline import offline_environment
 from decision_client.errors import DecisionError
-from decision_client.local.endpoint import local_endpoint
-from decision_client.local.models import DEFAULT_MODEL, resolve_model
-from decision_client.local.runtime import for_this_machine
-from decision_client.offline import offline_environment
 
 ROOT = Path(__file__).parent.parent
 QUESTION = "Which team should handle this ticket?"

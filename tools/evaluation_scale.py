@@ -14,10 +14,10 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-from decision_client import cli
+from decision_cli import main as cli
+from decision_cli.evaluation.wording import aligned
 from decision_client.connections import JSON, Reply
 from decision_client.connections.url import UrlConnection
-from decision_client.evaluation.wording import aligned
 
 URL = "http://127.0.0.1:8080"  # never called
 SIZES = (10_000, 100_000)

@@ -1,5 +1,5 @@
 import sys
 
-from decision_client.cli import main
+from decision_cli.main import main
 
 sys.exit(main())

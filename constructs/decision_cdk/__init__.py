@@ -33,7 +33,7 @@ from decision_cdk.endpoints.props import EndpointProps
 from decision_cdk.endpoints.routing import PrefixAwareRouting
 from decision_cdk.endpoints.scaling import Scaling, ScalingSchedule
 from decision_cdk.review import EndpointDashboard
-from decision_runtime.names import Layout
+from decision_core.names import Layout
 
 __all__ = [
     "DEFAULT_CPU_INSTANCE",

@@ -35,7 +35,7 @@ from decision_cdk.endpoints.runtime_settings import RuntimeSettings
 from decision_cdk.endpoints.runtime_workload import RuntimeWorkload
 from decision_cdk.endpoints.workload import Container, check_environment
 from decision_cdk.review import describe, review_outputs
-from decision_runtime.names import Layout
+from decision_core.names import Layout
 
 # What `decisions batch` reads from the Model, and how it names its jobs.
 _INSTANCE_TYPE_TAG = "decisions:instance-type"

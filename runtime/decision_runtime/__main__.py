@@ -5,8 +5,8 @@ import asyncio
 import os
 import sys
 
+from decision_core.errors import StartupError
 from decision_runtime.engine.command import check_engine
-from decision_runtime.errors import StartupError
 from decision_runtime.logs import log
 from decision_runtime.serve import serve
 from decision_runtime.settings import read_settings

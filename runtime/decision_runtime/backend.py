@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from decision_runtime.calibration import Scoring
+from decision_core.calibration import Scoring
+from decision_core.errors import StartupError
+from decision_core.names import Env
+from decision_core.sizing import MIB, EnginePlan
 from decision_runtime.engine.client import EngineClient
 from decision_runtime.engine.command import has_tiled_attention
-from decision_runtime.errors import InvalidRequest, StartupError, TooLong
+from decision_runtime.errors import InvalidRequest, TooLong
 from decision_runtime.job import Decider, Job, Outcome
-from decision_runtime.names import Env
 from decision_runtime.native.decider import NativeDecider
 from decision_runtime.native.quoting import with_labels_indented
 from decision_runtime.scoring.backlog import Backlog
@@ -26,7 +28,6 @@ from decision_runtime.scoring.tiles import Tiles
 from decision_runtime.scoring.tokenizer import Tokenizer
 from decision_runtime.scoring.usage import Usage
 from decision_runtime.settings import Settings
-from decision_runtime.sizing import MIB, EnginePlan
 from decision_runtime.verdict import Verdict, judge, question_hash
 from decision_runtime.weights import Weights
 

@@ -1,10 +1,6 @@
 """What can go wrong. The HTTP layer turns each into its wire format's error."""
 
 
-class StartupError(Exception):
-    """The runtime cannot serve with these settings, this model or this engine."""
-
-
 class RequestError(Exception):
     status = 500
     code = "internal_error"

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from decision_runtime.sizing import MIB
+from decision_core.sizing import MIB
 
 SYS = Path("/sys")
 

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from decision_runtime.scoring.encoder import Prompt
     from decision_runtime.scoring.readout import Reading
 
-MAX_OPTIONS = 255
-
 
 @dataclass(frozen=True, kw_only=True)
 class Option:

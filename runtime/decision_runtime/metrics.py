@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections import Counter, defaultdict
 
+from decision_core.names import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
 from decision_runtime.errors import RequestError, TooSlow, Unavailable
 from decision_runtime.logs import write_line
-from decision_runtime.names import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
 from decision_runtime.scoring.usage import Usage
 
 FLUSH_SECONDS = 10

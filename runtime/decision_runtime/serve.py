@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from decision_core.errors import StartupError
+from decision_core.names import Env
 from decision_runtime.api.routes import Routes
-from decision_runtime.errors import StartupError
 from decision_runtime.logs import log
 from decision_runtime.metrics import Metrics
-from decision_runtime.names import Env
 from decision_runtime.settings import Settings
 from decision_runtime.supervisor import Supervisor
 

@@ -7,20 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from decision_runtime.calibration import Calibration
-from decision_runtime.errors import StartupError
+from decision_core.calibration import Calibration
+from decision_core.errors import StartupError
+from decision_core.limits import LEAST_BODY_BYTES, LEAST_PROMPT_TOKENS, MAX_ORDERS
+from decision_core.long_values import unpack
+from decision_core.names import DEFAULT_INSTRUCTION, ENGINE_PREFIX, Env, Layout
+from decision_core.sizing import MIB
 from decision_runtime.logs import hide, log
-from decision_runtime.long_values import unpack
-from decision_runtime.names import (
-    DEFAULT_INSTRUCTION,
-    ENGINE_PREFIX,
-    LEAST_BODY_BYTES,
-    LEAST_PROMPT_TOKENS,
-    MAX_ORDERS,
-    Env,
-    Layout,
-)
-from decision_runtime.sizing import MIB
 
 T = TypeVar("T")
 D = TypeVar("D")

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from decision_core.errors import StartupError
+from decision_core.names import Env
 from decision_runtime.api import semif
 from decision_runtime.api.images import Images
 from decision_runtime.api.validation import Strict, validate
 from decision_runtime.backend import Backend
-from decision_runtime.errors import InvalidRequest, StartupError
+from decision_runtime.errors import InvalidRequest
 from decision_runtime.logs import log
-from decision_runtime.names import Env
 from decision_runtime.scoring.usage import Usage
 
 

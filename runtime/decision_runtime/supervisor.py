@@ -3,14 +3,15 @@
 import asyncio
 import time
 
+from decision_core.errors import StartupError
+from decision_core.model_file import read_model_file
+from decision_core.names import Metric
 from decision_runtime.backend import Backend, prepare_backend
 from decision_runtime.engine.command import engine_arguments, find_engine, find_gpus, plan_for
 from decision_runtime.engine.process import EngineProcess, running_engine
-from decision_runtime.errors import RequestError, StartupError, Unavailable
+from decision_runtime.errors import RequestError, Unavailable
 from decision_runtime.logs import log
 from decision_runtime.metrics import Metrics
-from decision_runtime.model_file import read_model_file
-from decision_runtime.names import Metric
 from decision_runtime.scoring import memory_files
 from decision_runtime.settings import Settings
 from decision_runtime.startup_checks import run_checks

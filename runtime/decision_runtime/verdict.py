@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from decision_runtime.calibration import Calibration
+from decision_core.calibration import Calibration
 from decision_runtime.job import Outcome, Question
 from decision_runtime.scoring.prompt import as_text, shown_option, shown_question
 

@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 import threading
 
-from decision_runtime.model_file import ModelFile
-from decision_runtime.sizing import MIB
+from decision_core.model_file import ModelFile
+from decision_core.sizing import MIB
 
 
 class Weights:

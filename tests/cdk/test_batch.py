@@ -16,7 +16,7 @@ from decision_cdk import (
     ModelArtifact,
     Network,
 )
-from decision_client.batch.model import DATA_TAG, INSTANCE_TYPE_TAG, KEY_TAG
+from decision_cli.batch.model import DATA_TAG, INSTANCE_TYPE_TAG, KEY_TAG
 from tests.cdk import synth
 from tests.cdk.artifacts.deployed import Deployed
 from tests.cdk.artifacts.synthesis import ENV, Synthesized, new_stack

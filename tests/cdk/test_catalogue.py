@@ -19,7 +19,7 @@ from decision_cdk import (
     RuntimeImage,
 )
 from decision_cdk.artifacts import _packaging
-from decision_runtime.catalogue import CATALOGUE
+from decision_core.provisioning.catalogue import CATALOGUE
 from decision_runtime.settings import read_settings
 from tests.cdk.synth import Synthesized, new_stack, refused, synth, text
 

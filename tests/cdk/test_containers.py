@@ -15,9 +15,9 @@ from decision_cdk import (
     PrefixAwareRouting,
 )
 from decision_cdk.endpoints.hardware import INSTANCE_TYPES
-from decision_runtime.names import ENGINE_PREFIX, Env
+from decision_core.names import ENGINE_PREFIX, Env
+from decision_core.sizing import plan_engine
 from decision_runtime.settings import read_settings
-from decision_runtime.sizing import plan_engine
 from tests.cdk.synth import synth
 
 QWEN = Model.QWEN3_5_4B

@@ -5,8 +5,8 @@ import json
 from aws_cdk import aws_cloudwatch as cloudwatch
 
 from decision_cdk import DecisionEndpoint, Model
+from decision_core.names import Metric
 from decision_runtime.metrics import Metrics
-from decision_runtime.names import Metric
 from decision_runtime.settings import read_settings
 from tests.cdk.synth import Synthesized, new_stack, refused, text
 

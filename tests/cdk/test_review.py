@@ -12,7 +12,7 @@ from decision_cdk import Alarms, DecisionEndpoint, Deployment, Model, Scaling
 from decision_cdk.artifacts import _build, engine_image
 from decision_cdk.review import describe
 from decision_cdk.review.facts import hourly_cost
-from decision_runtime.catalogue import CATALOGUE
+from decision_core.provisioning.catalogue import CATALOGUE
 from tests.cdk.synth import FEATURE_FLAGS, ROOT, Synthesized, new_stack, synth
 
 REVIEW = "AWS::CloudFormation::WaitConditionHandle"

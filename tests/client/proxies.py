@@ -1,8 +1,8 @@
 from contextlib import closing, contextmanager
 
+from decision_cli.local.background import listen, serving
+from decision_cli.proxy import Proxy
 from decision_client.connections.sagemaker import SageMakerConnection
-from decision_client.local.background import listen, serving
-from decision_client.proxy import Proxy
 
 
 @contextmanager

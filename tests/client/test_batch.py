@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from decision_client.batch import jobs, model, watching, workspace
-from decision_client.cli import main
+from decision_cli.batch import jobs, model, watching, workspace
+from decision_cli.main import main
 from decision_client.s3 import S3Path
 from tests.client.stand_ins.json_services import json_services
 from tests.client.stand_ins.transform import Transform

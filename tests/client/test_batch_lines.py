@@ -6,9 +6,9 @@ import json
 
 import pytest
 
+from decision_cli.batch.lines import MAX_LINE_BYTES, read_lines
+from decision_cli.batch.sources import Source
 from decision_client import InvalidRequestError
-from decision_client.batch.lines import MAX_LINE_BYTES, read_lines
-from decision_client.batch.sources import Source
 
 ROWS = [{"id": "a", "state": "Café, 5 €"}, {"id": 2, "state": "“late”"}]
 TEXT = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)

@@ -10,7 +10,7 @@ from pathlib import Path
 import boto3
 import pytest
 
-from decision_client.cli import main
+from decision_cli.main import main
 from decision_client.connections import aws
 from tests.client.scripted import reply
 from tests.client.stand_ins.json_services import json_services

@@ -9,6 +9,7 @@ import openai
 import pytest
 import typesafe_sdk as sdk
 
+from decision_cli.main import main
 from decision_client import (
     AccessDeniedError,
     BusyError,
@@ -24,7 +25,6 @@ from decision_client import (
     Retry,
     ServerError,
 )
-from decision_client.cli import main
 from decision_client.connections import aws, waiting
 from decision_client.typesafe import SageMakerTransport
 from tests.client.proxies import proxy_to

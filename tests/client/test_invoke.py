@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from decision_client.cli import main
-from decision_runtime.catalogue import CATALOGUE
+from decision_cli.main import main
+from decision_core.provisioning.catalogue import CATALOGUE
 from tests.client.scripted import NOT_FOUND, model_error, reply
 from tests.support.servers import TYPED_QUESTIONS, decision
 

@@ -10,8 +10,8 @@ import boto3
 import psutil
 import pytest
 
-from decision_client.cli import main
-from decision_client.local.background import listen
+from decision_cli.local.background import listen
+from decision_cli.main import main
 from tests.support.servers import ENGINES, Caller, decision, model
 
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 from aiohttp import web
 
-from decision_client.local import event_stream
+from decision_cli.local import event_stream
 from tests.client.proxies import proxy_to
 from tests.client.scripted import BUSY, model_error, reply
 from tests.support.servers import Caller

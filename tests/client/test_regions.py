@@ -3,7 +3,7 @@
 import boto3
 import pytest
 
-from decision_client.cli import main
+from decision_cli.main import main
 from decision_client.openai_route import OpenAIRoute
 from tests.client.scripted import reply, scripted_server
 

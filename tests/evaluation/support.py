@@ -6,7 +6,7 @@ import random
 
 from aiohttp import web
 
-from decision_client.evaluation.predictions import Prediction, write_predictions
+from decision_cli.evaluation.predictions import Prediction, write_predictions
 
 SCORING = {
     "model_sha256": "a" * 64,

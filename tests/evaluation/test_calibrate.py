@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from decision_client.calibrating.calibrate import calibrate, held_out_figures
-from decision_client.calibrating.fitting import fit_platt
-from decision_client.calibrating.samples import Sample, folds
-from decision_client.calibrating.threshold import Target
-from decision_client.cli import main
-from decision_runtime.calibration import Calibration, Temperature
+from decision_cli.calibrating.calibrate import calibrate, held_out_figures
+from decision_cli.calibrating.fitting import fit_platt
+from decision_cli.calibrating.samples import Sample, folds
+from decision_cli.calibrating.threshold import Target
+from decision_cli.main import main
+from decision_core.calibration import Calibration, Temperature
 from tests.evaluation.support import SCORING, overconfident, prediction, saved
 
 

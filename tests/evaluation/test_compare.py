@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 from scipy.stats import binomtest
 
-from decision_client.cli import main
-from decision_client.evaluation.comparison import differences, paired
+from decision_cli.evaluation.comparison import differences, paired
+from decision_cli.main import main
 from tests.evaluation.support import overconfident, prediction, saved
 
 

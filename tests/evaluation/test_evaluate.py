@@ -3,10 +3,10 @@ from functools import partial
 
 import pytest
 
+from decision_cli.commands import target
+from decision_cli.main import main
 from decision_client import DecisionClient, Retry
-from decision_client.cli import main
-from decision_client.commands import target
-from decision_runtime.prices import hourly_price
+from decision_core.provisioning.prices import hourly_price
 from tests.client.scripted import aws_error, hang_up, reply
 from tests.evaluation.support import echoing, stored
 

@@ -3,11 +3,11 @@ import json
 import pytest
 from openpyxl import Workbook
 
+from decision_cli.evaluation.cases import BadInputError
+from decision_cli.evaluation.inputs import Reading, read_cases, sample
+from decision_cli.evaluation.inputs.columns import Columns
+from decision_cli.evaluation.inputs.table_cases import TableQuestion
 from decision_client import Choice, Score, YesNo
-from decision_client.evaluation.cases import BadInputError
-from decision_client.evaluation.inputs import Reading, read_cases, sample
-from decision_client.evaluation.inputs.columns import Columns
-from decision_client.evaluation.inputs.table_cases import TableQuestion
 from decision_client.questions import request_body
 
 ROWS = [('Où est "it", €5?', "shipping"), ("Charged\ntwice", "billing"), ("Late", "shipping")]

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from decision_cdk import Alarms, Layout, Model
+from decision_cli.local.runtime import for_this_machine
+from decision_cli.main import main
 from decision_client import Choice, DecisionClient, YesNo
-from decision_client.cli import main
-from decision_client.local.runtime import for_this_machine
-from decision_runtime.calibration import Calibration
+from decision_core.calibration import Calibration
 from tests.cdk.synth import refused, synth
 from tests.evaluation.support import stored
 from tests.support.servers import model, server, words

@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import replace
 from html.parser import HTMLParser
 
-from decision_client.cli import main
+from decision_cli.main import main
 from tests.evaluation.support import overconfident, prediction, saved
 
 MARKUP = '</pre></title>"><script>document.body.remove()</script><img src=x> &amp;'

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from decision_cli.local.background import listen, serving
+from decision_cli.local.gateway import Gateway
 from decision_client import Answers
-from decision_client.local.background import listen, serving
-from decision_client.local.gateway import Gateway
 from tests.client.scripted import model_error, scripted_server
 from tests.support.servers import ENGINES, model, server
 

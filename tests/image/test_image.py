@@ -21,7 +21,7 @@ from aws_cdk import aws_secretsmanager as secretsmanager
 
 import decision_runtime
 from decision_cdk import BuildSettings, DecisionEndpoint, EngineSettings, Model
-from decision_client.local.cache import cache_entry
+from decision_cli.local.cache import cache_entry
 from tests.cdk.artifacts.loopback import serving
 from tests.cdk.artifacts.synthesis import ENV, Synthesized, new_stack
 from tests.image import stand_in_base

@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 ROOT = Path(__file__).parents[2]
 SOURCES = (
     "constructs",
+    "core",
     "runtime",
     "client",
     "pyproject.toml",

@@ -11,7 +11,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from decision_client.offline import offline_environment
+from decision_cli.offline import offline_environment
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]

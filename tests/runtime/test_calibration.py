@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from decision_client.errors import LocalError
-from decision_runtime.calibration import Calibration, Isotonic, Platt, Rule, Scoring, Temperature
-from decision_runtime.long_values import pack
+from decision_core.calibration import Calibration, Isotonic, Platt, Rule, Scoring, Temperature
+from decision_core.long_values import pack
 from tests.support.servers import decision, server
 
 METHODS = [Temperature(0.01), Temperature(50), Platt(0.2, -3), Isotonic([0.4, 0.9], [0.0, 1.0])]

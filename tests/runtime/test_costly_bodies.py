@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from decision_core.sizing import BODIES_MIB
 from decision_runtime.api.intake import Intake
 from decision_runtime.scoring.usage import Usage
 from decision_runtime.settings import read_settings
-from decision_runtime.sizing import BODIES_MIB
 from tests.support.native_models import native_model, projector
 from tests.support.servers import decision, eventually, peak_mib, server
 

@@ -5,9 +5,9 @@ import signal
 import pytest
 
 from decision_client.errors import LocalError
+from decision_core.names import Metric
 from decision_runtime.engine.crashes import crash_clues
 from decision_runtime.metrics import Metrics
-from decision_runtime.names import Metric
 from tests.support.servers import decision, eventually, server, words
 
 SECRET = "Zq7Secret"

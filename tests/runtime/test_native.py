@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from decision_client.errors import LocalError
-from decision_runtime.model_file import read_model_file
+from decision_core.model_file import read_model_file
+from decision_core.sizing import MIB, working_bytes
 from decision_runtime.native.decider import estimate_tokens
-from decision_runtime.sizing import MIB, working_bytes
 from tests.support.native_models import KINDS, marked_smollm2, native_model
 from tests.support.servers import TYPED_QUESTIONS, Caller, decision, peak_mib, server, words
 

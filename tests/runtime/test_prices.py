@@ -1,6 +1,6 @@
 import pytest
 
-from decision_runtime.prices import hourly_price
+from decision_core.provisioning.prices import hourly_price
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from decision_core.errors import StartupError
+from decision_core.model_file import read_model_file
+from decision_core.sizing import MIB, plan_engine
 from decision_runtime.engine.command import engine_arguments, find_gpus, plan_for
-from decision_runtime.errors import StartupError
 from decision_runtime.hardware import usable_cores, usable_memory_mib
-from decision_runtime.model_file import read_model_file
 from decision_runtime.settings import read_settings
-from decision_runtime.sizing import MIB, plan_engine
 from tests.support.servers import ENGINES, decision, model, words
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from decision_cli.main import main
 from decision_client import DecisionClient, EndpointWarning
-from decision_client.cli import main
 from tests.support.servers import TYPED_QUESTIONS, decision
 
 CHOICE = {"type": "choice", "criteria": {"a": None, "b": None}}

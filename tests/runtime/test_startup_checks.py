@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from decision_client.errors import LocalError
-from decision_runtime.long_values import pack, unpack
+from decision_core.long_values import pack, unpack
 from tests.support.servers import decision, server, words
 
 ASKED = decision(words(400, "check"), id="parcel")

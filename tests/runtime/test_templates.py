@@ -6,12 +6,12 @@ import re
 import gguf
 import pytest
 
+from decision_cli.local.models import LocalModel
 from decision_client.errors import LocalError
-from decision_client.local.models import LocalModel
-from decision_runtime.calibration import Calibration, Identity, Rule, Scoring
+from decision_core.calibration import Calibration, Identity, Rule, Scoring
+from decision_core.errors import StartupError
+from decision_core.long_values import pack
 from decision_runtime.engine.process import running_engine
-from decision_runtime.errors import StartupError
-from decision_runtime.long_values import pack
 from decision_runtime.scoring.frame import make_frame
 from decision_runtime.scoring.template import render_template
 from decision_runtime.scoring.tokenizer import Tokenizer

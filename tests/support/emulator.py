@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from decision_client.offline import offline_environment
+from decision_cli.offline import offline_environment
 
 ROOT = Path(__file__).parents[2]
 PYTHON = ROOT / ".venv-emulator" / "bin" / "python"

@@ -6,8 +6,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from decision_client.local.cache import cache_entry
-from decision_runtime import engine_recipe
+from decision_cli.local.cache import cache_entry
+from decision_core.provisioning import engine_recipe
 
 RECIPE = Path(engine_recipe.__file__).parent
 LOCKED = ("--quiet", "--disable-pip-version-check", "--require-hashes", "--no-deps", "-r")

@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 from tokenizers import Tokenizer
 
-from decision_client.local.convert import read_safetensors
+from decision_cli.local.convert import read_safetensors
 
 
 class ReferenceModel:

@@ -24,14 +24,14 @@ from typing import Any
 import aiohttp
 import psutil
 
-from decision_client.local.models import LocalModel
-from decision_client.local.runtime import Record, RuntimeProcess, running_runtime
+from decision_cli.local.models import LocalModel
+from decision_cli.local.runtime import Record, RuntimeProcess, running_runtime
+from decision_core.model_file import read_model_file
+from decision_core.sizing import MIB, RESERVED_MIB, context_for
 from decision_runtime.engine.client import EngineClient
 from decision_runtime.engine.command import engine_arguments, plan_for
 from decision_runtime.engine.process import running_engine
-from decision_runtime.model_file import read_model_file
 from decision_runtime.settings import read_settings
-from decision_runtime.sizing import MIB, RESERVED_MIB, context_for
 
 
 @dataclass(frozen=True)

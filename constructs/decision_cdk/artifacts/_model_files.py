@@ -8,8 +8,8 @@ from pathlib import Path
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 
-from decision_runtime.errors import StartupError
-from decision_runtime.model_file import read_model_file
+from decision_core.errors import StartupError
+from decision_core.model_file import read_model_file
 
 from .._validation import Problems, is_known, is_pending_lookup, matches
 from ._gguf_names import shard_paths, staged_name

@@ -7,7 +7,10 @@ from pathlib import Path
 from aws_cdk import Stage
 from constructs import Construct
 
-_LEFTOVERS = shutil.ignore_patterns("__pycache__", "*.pyc", ".*", "*~", "*.orig", "*.rej")
+# No container runs `provisioning`, so a new price or catalogue entry must not change an image.
+_LEFT_OUT = shutil.ignore_patterns(
+    "provisioning", "__pycache__", "*.pyc", ".*", "*~", "*.orig", "*.rej"
+)
 
 
 def gather(scope: Construct, *packages: str) -> str:
@@ -37,7 +40,7 @@ def _copy(source: Path, target: Path) -> None:
     # Not copytree, which would carry over the modes of a read-only install.
     target.mkdir(parents=True)
     names = [child.name for child in source.iterdir()]
-    for name in set(names) - _LEFTOVERS(source, names):
+    for name in set(names) - _LEFT_OUT(source, names):
         if (source / name).is_dir():
             _copy(source / name, target / name)
         else:

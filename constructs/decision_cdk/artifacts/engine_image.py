@@ -11,7 +11,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
-from decision_runtime.engine_recipe import recipe_hash
+from decision_core.provisioning.engine_recipe import recipe_hash
 
 from .._validation import Problems
 from ._built_image import BuiltImage, shared_id
@@ -88,7 +88,7 @@ class EngineImage(BuiltImage):
             construct_id,
             base=base,
             description=f"Compiles llama.cpp for {base.accelerator.name} decision endpoints",
-            packages=["decision_runtime.engine_recipe"],
+            packages=["decision_core.provisioning.engine_recipe"],
             resource_type="Custom::EngineImage",
             properties={
                 "Kind": "engine",

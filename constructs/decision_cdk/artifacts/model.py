@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 
-from decision_runtime.catalogue import CATALOGUE, CatalogueEntry, plain_name
+from decision_core.provisioning.catalogue import CATALOGUE, CatalogueEntry, plain_name
 
 from .._validation import Problems, is_known, is_pending_lookup
 from ._gguf_names import staged_name

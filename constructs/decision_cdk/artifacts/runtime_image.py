@@ -65,7 +65,7 @@ class RuntimeImage(BuiltImage):
             construct_id,
             base=base,
             description=f"Builds the {base.accelerator.name} image of decision endpoints",
-            packages=["decision_runtime"],
+            packages=["decision_core", "decision_runtime"],
             resource_type="Custom::RuntimeImage",
             properties={},
             repository=repository,

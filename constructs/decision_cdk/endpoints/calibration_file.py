@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from decision_cdk._validation import Problems
-from decision_runtime.calibration import Calibration, Scoring
+from decision_core.calibration import Calibration, Scoring
 
 # Far more than the environment holds, but the file also has figures for its readers.
 _MAX_FILE_BYTES = 16 * 1024 * 1024

@@ -21,7 +21,7 @@ from decision_cdk.endpoints.props import EndpointProps
 from decision_cdk.endpoints.runtime_settings import RuntimeSettings
 from decision_cdk.endpoints.runtime_workload import RuntimeWorkload
 from decision_cdk.endpoints.strands_workload import StrandsWorkload
-from decision_runtime.names import Layout, Metric
+from decision_core.names import Layout, Metric
 
 
 class DecisionEndpoint(HostedEndpoint, DecisionEndpointBase):

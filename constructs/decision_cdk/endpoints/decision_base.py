@@ -6,7 +6,7 @@ from constructs import Construct
 
 from decision_cdk.endpoints.endpoint import VARIANT_NAME, Endpoint
 from decision_cdk.endpoints.mode import EndpointMode
-from decision_runtime.names import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
+from decision_core.names import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
 
 
 class DecisionEndpointBase(Endpoint):

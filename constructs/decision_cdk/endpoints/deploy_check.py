@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from decision_cdk._validation import Problems
-
-_MAX_OPTIONS = 255
+from decision_core.limits import MAX_OPTIONS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,10 +64,10 @@ class Check:
         descriptions = list(options.values()) if isinstance(options, Mapping) else []
         if not (
             all(isinstance(text, str) for text in ids + descriptions)
-            and 2 <= len(set(ids)) == len(ids) <= _MAX_OPTIONS
+            and 2 <= len(set(ids)) == len(ids) <= MAX_OPTIONS
         ):
             problems.add(
-                f"options ({options!r}) is not valid; give 2 to {_MAX_OPTIONS} different ones, "
+                f"options ({options!r}) is not valid; give 2 to {MAX_OPTIONS} different ones, "
                 "like {'billing': 'Payments and refunds', 'other': 'Anything else'}"
             )
         elif self.expected not in ids:

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from decision_cdk._validation import Problems, matches
 from decision_cdk.endpoints._checks import check_count
-from decision_runtime.names import ENGINE_PREFIX
+from decision_core.names import ENGINE_PREFIX
 
 
 class CacheType(StrEnum):

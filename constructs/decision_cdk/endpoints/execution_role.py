@@ -7,7 +7,7 @@ from constructs import Construct, IConstruct
 
 from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk.artifacts._sharing import once_per_stack
-from decision_runtime.names import METRIC_NAMESPACE
+from decision_core.names import METRIC_NAMESPACE
 
 # Metrics in log lines should need only the right to log. Ours is here in case they need more.
 _NAMESPACES = ["*SageMaker*", "*sagemaker*", METRIC_NAMESPACE]

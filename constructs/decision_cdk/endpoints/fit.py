@@ -5,7 +5,7 @@ import math
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import Model
 from decision_cdk.endpoints.hardware import INSTANCE_TYPES, Hardware
-from decision_runtime.sizing import MIB, RESERVED_MIB, EnginePlan, context_for, plan_engine
+from decision_core.sizing import MIB, RESERVED_MIB, EnginePlan, context_for, plan_engine
 
 
 def plan_for(

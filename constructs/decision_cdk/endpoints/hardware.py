@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from decision_cdk._validation import Problems, is_known, matches
 from decision_cdk.artifacts import Accelerator, Architecture
 from decision_cdk.endpoints._checks import check_count, check_type
-from decision_runtime.sizing import EnginePlan, plan_engine
+from decision_core.sizing import EnginePlan, plan_engine
 
 DEFAULT_CPU_INSTANCE = "ml.c6i.8xlarge"
 DEFAULT_GPU_INSTANCE = "ml.g6e.xlarge"

@@ -13,10 +13,11 @@ from decision_cdk.endpoints.calibration_file import check_applies, read_calibrat
 from decision_cdk.endpoints.deploy_check import Check
 from decision_cdk.endpoints.engine import EngineSettings
 from decision_cdk.endpoints.workload import check_value_size
-from decision_runtime.calibration import Calibration, Scoring
-from decision_runtime.catalogue import plain_name
-from decision_runtime.long_values import pack
-from decision_runtime.names import LEAST_BODY_BYTES, LEAST_PROMPT_TOKENS, MAX_ORDERS, Env, Layout
+from decision_core.calibration import Calibration, Scoring
+from decision_core.limits import LEAST_BODY_BYTES, LEAST_PROMPT_TOKENS, MAX_ORDERS
+from decision_core.long_values import pack
+from decision_core.names import Env, Layout
+from decision_core.provisioning.catalogue import plain_name
 
 _SAGEMAKER_BODY_BYTES = 6 * 1024 * 1024
 

@@ -13,7 +13,7 @@ from decision_cdk.endpoints.hardware import Hardware
 from decision_cdk.endpoints.model_workload import ModelWorkload, in_container
 from decision_cdk.endpoints.runtime_settings import RuntimeSettings
 from decision_cdk.endpoints.workload import Container
-from decision_runtime.names import Env
+from decision_core.names import Env
 
 _ALL_LAYERS = -1
 # The runtime gives up this long before SageMaker does, so that its reason gets back.

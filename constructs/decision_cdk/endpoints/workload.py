@@ -9,7 +9,7 @@ from constructs import Construct
 from decision_cdk._validation import Problems, is_known
 from decision_cdk.artifacts import BaseImage, ModelArtifact, RuntimeImage
 from decision_cdk.endpoints.hardware import Hardware
-from decision_runtime.names import ENGINE_PREFIX, Env
+from decision_core.names import ENGINE_PREFIX, Env
 
 MODEL_DIR = "/opt/ml/model"
 

@@ -7,7 +7,7 @@ from constructs import Construct
 
 from decision_cdk.artifacts import Model
 from decision_cdk.artifacts._sharing import fingerprint
-from decision_runtime.prices import hourly_price
+from decision_core.provisioning.prices import hourly_price
 
 _UNKNOWN = "unknown"
 

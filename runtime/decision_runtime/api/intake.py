@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 
+from decision_core.sizing import BODIES_MIB, MIB, PARSED_VALUES
 from decision_runtime.errors import BodyTooLarge, Busy
 from decision_runtime.scoring.usage import Usage
 from decision_runtime.settings import Settings
-from decision_runtime.sizing import BODIES_MIB, MIB, PARSED_VALUES
 
 # A body of the default size can hold this many numbers.
 _MOST_VALUES = 131_072

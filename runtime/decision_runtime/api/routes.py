@@ -10,6 +10,7 @@ from typing import Any
 
 from aiohttp import web
 
+from decision_core.sizing import BODIES_MIB, MIB
 from decision_runtime.api import chat, lines, semif, system_one
 from decision_runtime.api.body import LINES_COPIES, Body, Upload
 from decision_runtime.api.intake import Intake
@@ -21,7 +22,6 @@ from decision_runtime.logs import crashed, log
 from decision_runtime.metrics import Metrics
 from decision_runtime.scoring.usage import Usage
 from decision_runtime.settings import Settings
-from decision_runtime.sizing import BODIES_MIB, MIB
 from decision_runtime.supervisor import Supervisor
 
 _LINES_MIB = 6

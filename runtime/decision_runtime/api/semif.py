@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
+from decision_core.limits import MAX_OPTIONS
 from decision_runtime.api.body import Body
 from decision_runtime.api.images import Images
 from decision_runtime.api.model_info import describe_model
@@ -15,7 +16,7 @@ from decision_runtime.api.slips import as_warnings, slips
 from decision_runtime.api.validation import Content, Orders, Strict, validate
 from decision_runtime.backend import Backend
 from decision_runtime.errors import InvalidRequest, RequestError
-from decision_runtime.job import MAX_OPTIONS, Job, Option, Question
+from decision_runtime.job import Job, Option, Question
 from decision_runtime.scoring.usage import Usage
 from decision_runtime.verdict import Verdict
 

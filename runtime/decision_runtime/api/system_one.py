@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from decision_core.limits import MAX_OPTIONS
 from decision_runtime.api.body import Body
 from decision_runtime.api.images import IMAGE_FIELDS, Images
 from decision_runtime.api.slips import as_warnings, slips
@@ -13,7 +14,7 @@ from decision_runtime.api.strict_json import field_name
 from decision_runtime.api.validation import Content, InvalidFields, Orders, Strict, validate
 from decision_runtime.backend import Backend
 from decision_runtime.errors import BodyTooLarge, InvalidRequest, RequestError
-from decision_runtime.job import MAX_OPTIONS, Job, Option, Question
+from decision_runtime.job import Job, Option, Question
 from decision_runtime.scoring.prompt import as_text
 from decision_runtime.scoring.usage import Usage
 from decision_runtime.verdict import Verdict

@@ -5,9 +5,9 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import PydanticCustomError
 
+from decision_core.limits import MAX_ORDERS
 from decision_runtime.api.strict_json import Location, field_name
 from decision_runtime.errors import InvalidRequest
-from decision_runtime.names import MAX_ORDERS
 
 
 class Strict(BaseModel):

@@ -8,12 +8,12 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from decision_runtime.errors import StartupError
+from decision_core.errors import StartupError
+from decision_core.model_file import ModelFile
+from decision_core.names import Env
+from decision_core.sizing import IMAGE_TOKENS, EnginePlan, context_for, plan_engine
 from decision_runtime.hardware import usable_cores, usable_memory_mib
-from decision_runtime.model_file import ModelFile
-from decision_runtime.names import Env
 from decision_runtime.settings import Settings
-from decision_runtime.sizing import IMAGE_TOKENS, EnginePlan, context_for, plan_engine
 
 _DEVICE = re.compile(r"^\s+(?!BLAS)(\w+): .*\((\d+) MiB, \d+ MiB free\)", re.MULTILINE)
 _ALL_LAYERS = 999

@@ -9,10 +9,11 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
+from decision_core.errors import StartupError
 from decision_runtime.engine.client import EngineClient
 from decision_runtime.engine.command import listen_arguments
 from decision_runtime.engine.crashes import crash_clues
-from decision_runtime.errors import RequestError, StartupError
+from decision_runtime.errors import RequestError
 from decision_runtime.logs import log
 
 # Enough to reach past the backtrace that follows the cause of a crash.

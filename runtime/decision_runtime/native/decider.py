@@ -5,10 +5,12 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from decision_core.errors import StartupError
+from decision_core.model_file import ModelFile
+from decision_core.sizing import IMAGE_TOKENS
 from decision_runtime.engine.client import EngineClient
-from decision_runtime.errors import EngineError, InvalidRequest, StartupError, TooLong
+from decision_runtime.errors import EngineError, InvalidRequest, TooLong
 from decision_runtime.job import Job, Option, Outcome, Question, average
-from decision_runtime.model_file import ModelFile
 from decision_runtime.native.laya import HeadBudget
 from decision_runtime.native.quoting import Quoter
 from decision_runtime.scoring.backlog import Backlog
@@ -16,7 +18,6 @@ from decision_runtime.scoring.prompt import as_text
 from decision_runtime.scoring.slots import SlotPool
 from decision_runtime.scoring.tokenizer import Tokenizer
 from decision_runtime.scoring.usage import Usage
-from decision_runtime.sizing import IMAGE_TOKENS
 
 # Roughly what a model's template adds to each question. It only guides the queue.
 _TEMPLATE_TOKENS = 32

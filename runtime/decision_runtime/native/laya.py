@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from decision_core.model_file import ModelFile
 from decision_runtime.errors import TooLong
-from decision_runtime.model_file import ModelFile
 from decision_runtime.scoring.prompt import as_text
 from decision_runtime.scoring.tokenizer import Tokenizer
 

@@ -5,7 +5,8 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from decision_runtime.errors import InvalidRequest, StartupError, TooLong
+from decision_core.errors import StartupError
+from decision_runtime.errors import InvalidRequest, TooLong
 from decision_runtime.job import Job, Outcome, Question, average
 from decision_runtime.logs import log
 from decision_runtime.scoring.encoder import Encoder, Prompt

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from decision_runtime.names import Layout
+from decision_core.names import Layout
 from decision_runtime.scoring.frame import Frame
 from decision_runtime.scoring.prompt import word
 from decision_runtime.scoring.tokenizer import Tokenizer, Tokens, common_length

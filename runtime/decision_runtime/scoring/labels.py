@@ -2,8 +2,8 @@
 
 from string import ascii_lowercase, ascii_uppercase
 
-from decision_runtime.errors import StartupError
-from decision_runtime.job import MAX_OPTIONS
+from decision_core.errors import StartupError
+from decision_core.limits import MAX_OPTIONS
 from decision_runtime.scoring.tokenizer import Tokenizer
 
 _CANDIDATES = [

@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 from pydantic import JsonValue
 
-from decision_runtime.names import Layout
+from decision_core.names import Layout
 
 _INDENT = "   "
 _OTHER_BREAKS = "\r\v\f\x1c-\x1e\x85\u2028\u2029"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from decision_core.errors import StartupError
 from decision_runtime.engine.client import EngineClient
-from decision_runtime.errors import StartupError
 
 SYSTEM, USER = "SYSTEMTURNGOESHERE", "USERTURNGOESHERE"
 _THOUGHT, _ANSWER = "THOUGHTGOESHERE", "ANSWERGOESHERE"

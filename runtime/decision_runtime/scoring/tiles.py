@@ -6,7 +6,7 @@ answered sooner if the last few tokens of its state are evaluated again with it.
 
 from dataclasses import dataclass
 
-from decision_runtime.model_file import ModelFile
+from decision_core.model_file import ModelFile
 
 _TILE_TOKENS = 64
 # What the slow kernel loses for each byte of attention, in bytes of weights. SmolLM2 showed 3.

@@ -1,4 +1,4 @@
-# AWS's llama.cpp container plus decision_runtime. The context is the folder that holds that package.
+# AWS's llama.cpp container plus our runtime. The context is the folder that holds our packages.
 ARG BASE_IMAGE
 FROM ${BASE_IMAGE}
 
@@ -12,6 +12,7 @@ RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
     --require-hashes --only-binary=:all: \
     --target /opt/decision/lib --requirement /opt/decision/requirements.txt
 
+COPY decision_core /opt/decision/lib/decision_core
 COPY decision_runtime /opt/decision/lib/decision_runtime
 ENV PYTHONPATH=/opt/decision/lib PYTHONUNBUFFERED=1
 

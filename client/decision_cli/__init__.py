@@ -1,0 +1,1 @@
+"""The `decisions` command. Applications import `decision_client`, and nothing from here."""

@@ -1,0 +1,159 @@
+"""Starts, finds and stops transform jobs."""
+
+import math
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import boto3
+
+from decision_cli.batch.lines import MB, read_lines
+from decision_cli.batch.model import MAX_INSTANCES, BatchModel, describe_model
+from decision_cli.batch.results import unscored_parts
+from decision_cli.batch.sources import Source
+from decision_cli.batch.workspace import Part, Workspace
+from decision_client.connections.aws import checked_name, service_client
+from decision_client.connections.aws_failures import aws_errors
+from decision_client.errors import ConfigurationError, EndpointError
+from decision_client.s3 import S3Path
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+    from mypy_boto3_sagemaker import SageMakerClient
+
+#: `DecisionBatch`'s grant covers the jobs whose names start so.
+JOB_PREFIX = "decisions-"
+_JSON_LINES = "application/jsonlines"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    name: str
+    status: str
+    failure: str
+    model: str
+    instance_type: str
+    instance_count: int
+    workspace: Workspace
+
+    @property
+    def running(self) -> bool:
+        return self.status in ("InProgress", "Stopping")
+
+
+class Jobs:
+    def __init__(self, session: boto3.Session, region: str | None) -> None:
+        self._sagemaker: SageMakerClient = service_client(session, "sagemaker", region)
+        self.region = self._sagemaker.meta.region_name
+        self.s3: S3Client = service_client(session, "s3", self.region)
+
+    def start(
+        self,
+        model_name: str,
+        sources: Sequence[Source],
+        instance_type: str | None,
+        instances: int | None,
+    ) -> Job:
+        count = _checked_count(1 if instances is None else instances)
+        model, name = describe_model(self._sagemaker, model_name, instance_type), _new_name()
+        workspace = Workspace(self.s3, model.data / name)
+        parts = workspace.stage((line for source in sources for line in read_lines(source)), count)
+        return self._create(name, model, workspace, parts, count)
+
+    def resume(
+        self, job: Job, model_name: str | None, instance_type: str | None, instances: int | None
+    ) -> Job:
+        """A new job for what `job` left unscored, in the same folder. `job` itself if none is."""
+        if job.running or not (parts := unscored_parts(job.workspace)):
+            return job
+        count = _checked_count(job.instance_count if instances is None else instances)
+        kept_type = None if model_name else job.instance_type
+        model = describe_model(self._sagemaker, model_name or job.model, instance_type or kept_type)
+        return self._create(_new_name(), model, job.workspace, parts, count)
+
+    def find(self, name: str) -> Job:
+        with aws_errors(f"job {checked_name('job', name)} in {self.region}"):
+            found = self._sagemaker.describe_transform_job(TransformJobName=name)
+        output = S3Path.parse(found["TransformOutput"]["S3OutputPath"])
+        if not output.parent.name.startswith(JOB_PREFIX):
+            raise ConfigurationError(f"job {name} was not started by `decisions batch`")
+        return Job(
+            name=name,
+            status=found["TransformJobStatus"],
+            failure=found.get("FailureReason", ""),
+            model=found["ModelName"],
+            instance_type=found["TransformResources"]["InstanceType"],
+            instance_count=found["TransformResources"]["InstanceCount"],
+            workspace=Workspace(self.s3, output.parent),
+        )
+
+    def stop(self, job: Job) -> None:
+        if job.status == "InProgress":
+            with aws_errors(f"job {job.name} in {self.region}"):
+                self._sagemaker.stop_transform_job(TransformJobName=job.name)
+
+    def _create(
+        self, name: str, model: BatchModel, workspace: Workspace, parts: list[Part], instances: int
+    ) -> Job:
+        parts = [part for part in parts if part.sent]
+        instances = min(instances, len(parts))  # any more would idle, and be billed
+        manifest = {
+            "S3DataType": "ManifestFile",
+            "S3Uri": str(workspace.write_manifest(name, parts)),
+        }
+        # MaxConcurrentTransforms is left out: SageMaker then asks the runtime for its slots.
+        request: dict[str, Any] = {
+            "TransformJobName": name,
+            "ModelName": model.name,
+            "BatchStrategy": "SingleRecord",
+            # No more than is needed, since payload times concurrency may not pass 100 MB.
+            "MaxPayloadInMB": math.ceil(max(part.longest for part in parts) / MB),
+            # The runtime's deadline must come first: it fails one line, and this fails the job.
+            "ModelClientConfig": {"InvocationsTimeoutInSeconds": 3600, "InvocationsMaxRetries": 3},
+            "TransformInput": {
+                "DataSource": {"S3DataSource": manifest},
+                "ContentType": _JSON_LINES,
+                "SplitType": "Line",
+            },
+            "TransformOutput": {
+                "S3OutputPath": str(workspace.output),
+                "Accept": _JSON_LINES,
+                "AssembleWith": "Line",
+                **({"KmsKeyId": model.key} if model.key else {}),
+            },
+            "TransformResources": model.resources(instances),
+        }
+        if model.tags:
+            request["Tags"] = [{"Key": key, "Value": value} for key, value in model.tags.items()]
+        try:
+            with aws_errors(f"job {name} in {self.region}"):
+                self._sagemaker.create_transform_job(**request)
+        except EndpointError as error:
+            if error.code == "ResourceLimitExceeded":
+                raise ConfigurationError(
+                    f"{error} The quota '{model.instance_type} for transform job usage' must allow "
+                    f"{instances} more; `decisions doctor` prints the command that raises it"
+                ) from error
+            if error.code != "ResourceInUse":  # which means that boto3 sent it twice
+                raise
+        return Job(
+            name=name,
+            status="InProgress",
+            failure="",
+            model=model.name,
+            instance_type=model.instance_type,
+            instance_count=instances,
+            workspace=workspace,
+        )
+
+
+def _checked_count(instances: int) -> int:
+    if not 1 <= instances <= MAX_INSTANCES:
+        raise ConfigurationError(f"--instances ({instances}) must be from 1 to {MAX_INSTANCES}")
+    return instances
+
+
+def _new_name() -> str:
+    return f"{JOB_PREFIX}{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"

@@ -1,0 +1,129 @@
+"""Reads JSON Lines as people save them, and holds back the lines that would fail a whole job."""
+
+import gzip
+import io
+import json
+import logging
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import IO, Any
+
+from decision_cli.bars import printable
+from decision_cli.batch.sources import Source
+from decision_client.connections.aws_failures import aws_errors
+from decision_client.errors import InvalidRequestError
+
+#: The smaller reading of SageMaker's "MB".
+MB = 1_000_000
+MAX_PAYLOAD_MB = 6
+MAX_LINE_BYTES = MAX_PAYLOAD_MB * MB - len(b"\n")
+_SAMPLE_LINES = 50
+_GZIP = b"\x1f\x8b"
+
+_log = logging.getLogger("decision_client")
+
+
+@dataclass(frozen=True)
+class Line:
+    entry: dict[str, Any]
+    """Its file, number and id, and its error if it is held back."""
+    content: bytes = b""
+    """UTF-8 with one line break. Empty if it is held back."""
+
+
+def line_error(message: str, code: str, *, retryable: bool = False) -> dict[str, Any]:
+    """In the runtime's shape."""
+    return {"error": message, "code": code, "retryable": retryable}
+
+
+def read_lines(source: Source) -> Iterator[Line]:
+    """Every line that is not blank."""
+    try:
+        with aws_errors(source.name), source.open() as stream:
+            lines = _numbered(source.name, _as_text(stream))
+            sample = list(islice(lines, _SAMPLE_LINES))
+            _require_json_lines(source.name, sample)
+            yield from chain(sample, lines)
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidRequestError(f"cannot read {source.name}: {cause}") from error
+
+
+class _Readable(io.RawIOBase):
+    """Lets `io` buffer anything that has `read`, such as the body of an S3 object."""
+
+    def __init__(self, stream: IO[bytes] | gzip.GzipFile) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _as_text(stream: IO[bytes]) -> IO[str]:
+    buffered = io.BufferedReader(_Readable(stream), 1 << 16)
+    if buffered.peek().startswith(_GZIP):
+        buffered = io.BufferedReader(_Readable(gzip.GzipFile(fileobj=buffered)), 1 << 16)
+    encoding = json.detect_encoding(buffered.peek()[:4])
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
+    return io.TextIOWrapper(buffered, encoding, errors)
+
+
+def _numbered(name: str, stream: IO[str]) -> Iterator[Line]:
+    warned = False
+    for number, text in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), ""), 1):
+        entry: dict[str, Any] = {"file": name, "line": number}
+        if len(text) > MAX_LINE_BYTES and not text.endswith("\n"):
+            while (rest := stream.readline(MAX_LINE_BYTES)) and not rest.endswith("\n"):
+                pass
+            yield _too_large(entry)
+            continue
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            text = text.encode(errors="surrogateescape").decode("cp1252", errors="replace")
+            if not warned:
+                _log.warning("%s:%d is not UTF-8; read as Windows-1252", printable(name), number)
+            warned = True
+        # Files that were joined keep their byte order marks.
+        if text := text.lstrip("\ufeff").strip():
+            yield _checked(entry, text)
+
+
+def _checked(entry: dict[str, Any], text: str) -> Line:
+    try:
+        fields = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        where = (
+            f"{error.msg}: column {error.colno}"
+            if isinstance(error, json.JSONDecodeError)
+            else error
+        )
+        return Line(entry | line_error(f"the line is not valid JSON: {where}", "invalid_request"))
+    if not isinstance(fields, dict):
+        return Line(entry | line_error("the line must be a JSON object", "invalid_request"))
+    if isinstance(fields.get("id"), str | int):
+        entry["id"] = fields["id"]
+    content = text.encode()
+    return _too_large(entry) if len(content) > MAX_LINE_BYTES else Line(entry, content + b"\n")
+
+
+def _too_large(entry: dict[str, Any]) -> Line:
+    message = f"the line is over the limit of {MAX_PAYLOAD_MB} MB"
+    return Line(entry | line_error(message, "body_too_large"))
+
+
+def _require_json_lines(name: str, sample: list[Line]) -> None:
+    """A wrong kind of file is refused, where a few broken lines only get their errors."""
+    broken = [line.entry for line in sample if not line.content]
+    if 2 * len(broken) > len(sample) and not sample[0].content:
+        raise InvalidRequestError(
+            f"{name} is not JSON Lines (line {broken[0]['line']}: {broken[0]['error']}); "
+            "put one request on each line, as `jq -c '.[]'` does with an array"
+        )

@@ -1,0 +1,77 @@
+"""Joins SageMaker's output to the ledger, so that every input line has a result or an error."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from decision_cli.batch.lines import line_error
+from decision_cli.batch.workspace import Part, Workspace
+from decision_client.concurrency import map_in_order
+from decision_client.s3 import S3Path
+
+NOT_SCORED = "not_scored"
+Row = dict[str, Any]
+
+
+@dataclass
+class Tally:
+    results: int = 0
+    errors: Counter[str] = field(default_factory=Counter)
+    """By code."""
+    examples: dict[str, Row] = field(default_factory=dict)
+    """The first row with each code."""
+
+    def count(self, row: Row) -> None:
+        if "error" not in row:
+            self.results += 1
+            return
+        self.errors[code := str(row.get("code"))] += 1
+        self.examples.setdefault(code, row)
+
+
+def rows_by_part(workspace: Workspace) -> Iterator[tuple[Part, list[Row]]]:
+    """In the input's order."""
+    outputs = workspace.outputs()
+    return map_in_order(
+        lambda part: (part, _rows(workspace, part, outputs.get(part.name))), workspace.parts()
+    )
+
+
+def unscored_parts(workspace: Workspace) -> list[Part]:
+    return [
+        part
+        for part, rows in rows_by_part(workspace)
+        if any(row.get("code") == NOT_SCORED for row in rows)
+    ]
+
+
+def _rows(workspace: Workspace, part: Part, output: S3Path | None) -> list[Row]:
+    ledger = workspace.ledger(part)
+    sent = [entry for entry in ledger if "error" not in entry]
+    try:
+        if output is None:
+            raise ValueError("the job left no output for it")
+        answers = _matched(sent, workspace.answers(output))
+    except ValueError as fault:
+        missing = line_error(f"this line is in {part.name}: {fault}", NOT_SCORED, retryable=True)
+        answers = [missing] * len(sent)
+    pending = iter(answers)
+    return [entry if "error" in entry else entry | next(pending) for entry in ledger]
+
+
+def _matched(sent: list[Row], lines: list[bytes]) -> list[Row]:
+    """Position is all that ties an answer to its line, so one fault voids the whole part."""
+    if len(lines) != len(sent):
+        raise ValueError(f"its output has {len(lines)} lines for {len(sent)}")
+    try:
+        answers = [json.loads(line) for line in lines]
+    except ValueError:
+        answers = [None]
+    for entry, answer in zip(sent, answers, strict=False):
+        if not isinstance(answer, dict):
+            raise ValueError("its output is not JSON Lines")
+        if "id" in entry and answer.get("id", entry["id"]) != entry["id"]:
+            raise ValueError("its output is in another order")
+    return answers

@@ -1,0 +1,1 @@
+"""Fits the calibration that `decision_core.calibration` applies. It needs SciPy."""

@@ -1,0 +1,71 @@
+"""Labelled answers, and ways to divide them that never look at a label."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from decision_cli.evaluation.predictions import Prediction
+from decision_core.calibration import top_logit
+
+FOLDS = 5
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Sample:
+    prediction: Prediction
+    raw: Sequence[float]
+    """Before any calibration that the endpoint had."""
+    expected: int
+    correct: bool
+    """No method changes which option is on top."""
+    top_logit: float
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> Self:
+        raw = prediction.raw_probabilities or prediction.probabilities
+        assert raw is not None
+        expected = prediction.options.index(prediction.expected)
+        return cls(
+            prediction=prediction,
+            raw=raw,
+            expected=expected,
+            correct=raw.index(max(raw)) == expected,
+            top_logit=top_logit(raw),
+        )
+
+
+def cases(samples: Sequence[Sample]) -> list[list[Sample]]:
+    """Shuffled, the same way each time. A case's answers stay together, or they would leak."""
+    groups = defaultdict(list)
+    for sample in samples:
+        groups[sample.prediction.group].append(sample)
+    shuffled = [groups[name] for name in sorted(groups)]
+    random.Random(0).shuffle(shuffled)
+    return shuffled
+
+
+def split(samples: Sequence[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
+    shuffled = cases(samples)
+    cut = int(share * len(shuffled))
+    return _joined(shuffled[:cut]), _joined(shuffled[cut:])
+
+
+def folds(samples: Sequence[Sample]) -> Iterator[tuple[list[Sample], list[Sample]]]:
+    """What to fit on, and what to hold out."""
+    shuffled = cases(samples)
+    for fold in range(min(FOLDS, len(shuffled))):
+        rest = [case for index, case in enumerate(shuffled) if index % FOLDS != fold]
+        yield _joined(rest), _joined(shuffled[fold::FOLDS])
+
+
+def independent(samples: Sequence[Sample]) -> list[Sample]:
+    """At most one answer from each case, and every answer with the same chance."""
+    groups, chance = cases(samples), random.Random(1)
+    most = max(map(len, groups), default=1)
+    return [case[at] for case in groups if (at := chance.randrange(most)) < len(case)]
+
+
+def _joined(groups: Sequence[Sequence[Sample]]) -> list[Sample]:
+    return [sample for case in groups for sample in case]

@@ -1,0 +1,53 @@
+"""Serve a decision endpoint on this machine, with no AWS account."""
+
+import argparse
+import json
+import signal
+import sys
+
+from decision_cli.installed import require_runtime
+from decision_cli.local import DEFAULT_MODEL
+from decision_client.errors import LocalError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        default=DEFAULT_MODEL,
+        help="a name from `decisions models`, or the path of a GGUF (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--accept-licence",
+        metavar="LICENCE",
+        help="the model's licence, where that forbids commercial use",
+    )
+    parser.add_argument("--port", type=int, default=8080, help="0 picks a free one (default: 8080)")
+    parser.add_argument("--verbose", action="store_true", help="print the runtime's whole log")
+    parser.epilog = "SEMIF_* and SM_LLAMA_CPP_* variables apply as they do on SageMaker."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    require_runtime("serving a model")
+    from decision_cli.local.endpoint import local_endpoint
+
+    def show(record: dict[str, object]) -> None:
+        troubled = record.get("level") in ("warning", "error") and record["event"] != "failed"
+        if arguments.verbose or troubled:
+            print(json.dumps(record), file=sys.stderr, flush=True)
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with local_endpoint(
+        arguments.model,
+        port=arguments.port,
+        accept_licence=arguments.accept_licence,
+        on_record=show,
+    ) as endpoint:
+        print(f"Serving {arguments.model} at {endpoint.url}", flush=True)
+        print(
+            "Use it as `decisions invoke --url`, or as boto3's endpoint_url. Ctrl-C stops.",
+            flush=True,
+        )
+        if endpoint.runtime.process.wait():
+            endpoint.runtime.stop()
+            raise LocalError(f"the runtime stopped: {endpoint.runtime.error}")
+    return 0

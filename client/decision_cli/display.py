@@ -1,0 +1,36 @@
+"""A response in any format, for a person at a terminal."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from decision_cli.bars import printable, printable_lines, probability_bars
+from decision_client.answers import Answer, Answers, ScoreAnswer
+
+
+def describe_response(response: Mapping[str, Any]) -> str:
+    if "answers" in response:
+        return "\n\n".join(describe_answer(*named) for named in Answers(response).items())
+    try:
+        if "choices" in response:
+            return printable_lines(response["choices"][0]["message"]["content"])
+        results = response["results"] if "results" in response else [response["result"]]
+        return "\n\n".join(_describe_result(result) for result in results)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return json.dumps(response, indent=2)
+
+
+def describe_answer(name: str, answer: Answer) -> str:
+    verdict, rows = answer.top, answer.probabilities
+    if scale := isinstance(answer, ScoreAnswer):
+        legend = answer.raw.get("legend") or {}
+        verdict = f"{answer.score:.2f} on a scale of 0 to {len(rows) - 1}"
+        rows = {f"{level} {legend.get(level) or ''}".strip(): p for level, p in rows.items()}
+    title = printable(f"{name}: {verdict} (confidence {answer.confidence:.2f})")
+    return f"{title}\n{probability_bars(rows, likeliest_first=not scale)}"
+
+
+def _describe_result(result: Mapping[str, Any]) -> str:
+    rows = dict(zip(result["option_ids"], result["probabilities"], strict=True))
+    title = printable(f"{result['id']}: {max(rows, key=rows.__getitem__)}")
+    return f"{title}\n{probability_bars(rows)}"

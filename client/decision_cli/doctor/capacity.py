@@ -1,0 +1,76 @@
+"""Compares what the app asks for with the account's quotas."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from decision_cli.doctor.account import Account
+from decision_cli.doctor.demands import Demands, Fleet
+from decision_cli.doctor.findings import Finding, unknown
+from decision_cli.doctor.quotas import Quotas
+from decision_cli.doctor.usage import instances_in_use
+from decision_client.errors import EndpointError
+
+_ALL_INSTANCES = "Number of instances across active endpoints"
+_PER_ENDPOINT = "Maximum number of instances per endpoint"
+
+
+def check_sagemaker(account: Account, demands: Demands) -> Iterator[Finding]:
+    fleets = demands.fleets
+    hosting = {
+        f"{kind} for endpoint usage": kind for fleet in fleets for kind in fleet.instance_types
+    }
+    batch = dict.fromkeys(f"{kind} for transform job usage" for kind in demands.batch_types)
+    overall = [_ALL_INSTANCES, _PER_ENDPOINT] if fleets else []
+    try:
+        quotas = Quotas(account, "sagemaker", [*hosting, *batch, *overall])
+    except EndpointError as error:
+        yield unknown("SageMaker's quotas", error)
+        return
+    used: Counter[str] = Counter()
+    try:
+        used = instances_in_use(account, fleets) if fleets else used
+    except EndpointError as error:
+        yield unknown("Instances already in use", error)
+    for name, kind in hosting.items():
+        sharing = [fleet for fleet in fleets if kind in fleet.instance_types]
+        yield _judge_fleets(quotas, name, sharing, used[kind])
+    if _ALL_INSTANCES in quotas.found:
+        yield _judge_fleets(quotas, _ALL_INSTANCES, fleets, used.total())
+    if _PER_ENDPOINT in quotas.found:
+        most = max(fleet.most for fleet in fleets)
+        yield quotas.judge(
+            _PER_ENDPOINT, most, "the largest endpoint", "It cannot reach its maximum."
+        )
+    for name in batch:
+        yield quotas.judge(name, 1, "one batch job", "The deploy works, but no job can start.")
+
+
+def check_codebuild(account: Account, demands: Demands) -> Iterator[Finding]:
+    projects = Counter(
+        f"Concurrently running builds for {environment} environment"
+        for environment in demands.build_environments
+    )
+    try:
+        quotas = Quotas(account, "codebuild", projects)
+    except EndpointError as error:
+        yield unknown("CodeBuild's quotas", error)
+        return
+    consequence = "No build can start. If a new account's request is refused, ask AWS Support."
+    for name, count in projects.items():
+        reasoning = "one project" if count == 1 else f"{count} projects, which can take turns"
+        yield quotas.judge(name, 1, reasoning, consequence)
+
+
+def _judge_fleets(quotas: Quotas, name: str, fleets: Sequence[Fleet], used: int) -> Finding:
+    # CloudFormation updates endpoints side by side, so their second fleets add up.
+    most, update = sum(fleet.most for fleet in fleets), sum(fleet.update for fleet in fleets)
+    reasoning = f"{most} at maximum scale, {update} more during an update"
+    reasoning += f", {used} already in use" if used else ""
+    first = used + sum(fleet.initial for fleet in fleets)
+    if name not in quotas.found or quotas.found[name].value >= first:
+        consequence = "The first instances fit, but scaling out or an update can fail."
+    elif name != _ALL_INSTANCES and all(len(fleet.instance_types) > 1 for fleet in fleets):
+        consequence = "The pool cannot use this type."
+    else:
+        consequence = "The deploy would fail, after its builds."
+    return quotas.judge(name, used + most + update, reasoning, consequence)

@@ -1,0 +1,43 @@
+"""Runs every check, once for each account and region that the app deploys to."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from decision_cli.doctor.account import Account
+from decision_cli.doctor.assembly import Stack
+from decision_cli.doctor.bootstrap import check_bootstrap
+from decision_cli.doctor.capacity import check_codebuild, check_sagemaker
+from decision_cli.doctor.demands import Demands
+from decision_cli.doctor.findings import Finding, Status
+from decision_client.errors import EndpointError
+
+
+def by_environment(caller: Account, stacks: Sequence[Stack]) -> dict[tuple[str, str], list[Stack]]:
+    groups = defaultdict(list)
+    for stack in stacks:
+        groups[stack.account or caller.id, stack.region or caller.region].append(stack)
+    return groups
+
+
+def check(
+    caller: Account, account_id: str, region: str, stacks: Sequence[Stack]
+) -> Iterator[Finding]:
+    account = replace(caller, region=region)
+    if account_id != caller.id:
+        mismatch = f"the credentials are for {caller.id}; name a --profile of {account_id}"
+        if not (role := stacks[0].lookup_role):
+            yield Finding(Status.UNKNOWN, "Account", mismatch)
+            return
+        try:
+            account = account.through(role, account_id)
+        except EndpointError as error:
+            yield Finding(Status.UNKNOWN, "Account", f"{mismatch} ({error})")
+            return
+    demands = Demands()
+    for stack in stacks:
+        demands.add(stack)
+    yield from check_bootstrap(account, stacks)
+    yield from (Finding(Status.UNKNOWN, *entry) for entry in demands.unread.items())
+    yield from check_sagemaker(account, demands)
+    yield from check_codebuild(account, demands)

@@ -1,0 +1,150 @@
+"""What a stack asks of its account: endpoint instances, transform jobs and builds."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from decision_cli.batch.model import INSTANCE_TYPE_TAG
+from decision_cli.doctor.assembly import Json, Stack, Template
+
+_SCALERS = ("AWS::ApplicationAutoScaling::ScalableTarget", "Custom::EndpointScaling")
+_PLATFORMS = {"LINUX_CONTAINER": "Linux", "ARM_CONTAINER": "ARM"}
+_SIZES = {
+    f"BUILD_GENERAL1_{size.upper()}": size
+    for size in ("Small", "Medium", "Large", "XLarge", "2XLarge")
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fleet:
+    """One variant of an endpoint."""
+
+    stack: str
+    path: tuple[str, ...]
+    """The logical ids of its nested stacks and its endpoint."""
+    instance_types: tuple[str, ...]
+    """Any one type of a pool may have to hold the whole fleet."""
+    initial: int
+    most: int
+    update: int
+    """The instances that an update adds, at most."""
+
+
+@dataclass
+class Demands:
+    fleets: list[Fleet] = field(default_factory=list)
+    batch_types: list[str] = field(default_factory=list)
+    build_environments: list[str] = field(default_factory=list)
+    """As CodeBuild's quotas name them, such as Linux/Small; one for each project."""
+    unread: dict[str, str] = field(default_factory=dict)
+    """Resources that could not be sized, with the reason."""
+
+    def add(self, stack: Stack) -> None:
+        for logical_id in stack.unread:
+            self.unread[f"{stack.id}/{logical_id}"] = "its template is not in the assembly"
+        for template in stack.templates:
+            for logical_id in template.resources("AWS::SageMaker::Endpoint"):
+                try:
+                    self.fleets += list(_fleets(stack, template, logical_id))
+                except (KeyError, TypeError, ValueError):
+                    reason = "its instances are not known until it is deployed"
+                    self.unread[f"{stack.id}/{logical_id}"] = reason
+            self.batch_types += _batch_types(template)
+            self.build_environments += _build_environments(template)
+
+
+def _fleets(stack: Stack, template: Template, logical_id: str) -> Iterator[Fleet]:
+    resources = template.content["Resources"]
+    endpoint = resources[logical_id]["Properties"]
+    config = resources[endpoint["EndpointConfigName"]["Fn::GetAtt"][0]]["Properties"]
+    for variant in config["ProductionVariants"] + config.get("ShadowProductionVariants", []):
+        if "ServerlessConfig" in variant:
+            continue
+        initial = int(_known(template, variant.get("InitialInstanceCount", 1)))
+        scaled = [
+            int(_known(template, value))
+            for scaler in template.resources(*_SCALERS).values()
+            if _scales(scaler, logical_id, endpoint, variant)
+            for value in _values(scaler, "MaxCapacity")
+        ]
+        most = max([initial, *scaled])
+        update = _update_fleet(template, endpoint, most)
+        if limit := variant.get("ManagedInstanceScaling", {}).get("MaxInstanceCount"):
+            limit = int(_known(template, limit))
+            # Ours has one copy on each instance, and leaves the rest of its limit for an update.
+            most, update = (
+                (most, limit - most) if 0 < max(scaled, default=0) < limit else (limit, limit)
+            )
+        pools = variant.get("InstancePools") or [variant]
+        yield Fleet(
+            stack=stack.name,
+            path=(*template.path, logical_id),
+            instance_types=tuple(str(_known(template, pool["InstanceType"])) for pool in pools),
+            initial=initial,
+            most=most,
+            update=update,
+        )
+
+
+def _scales(scaler: Json, logical_id: str, endpoint: Json, variant: Json) -> bool:
+    name = endpoint.get("EndpointName")
+    if "EndpointName" in scaler:
+        return scaler["EndpointName"] in (name, {"Fn::GetAtt": [logical_id, "EndpointName"]})
+    target = json.dumps(scaler.get("ResourceId"))
+    ours = (
+        f'"{logical_id}"' in target
+        or f"${{{logical_id}." in target
+        or f"endpoint/{name}/" in target
+    )
+    return ours and f'/variant/{variant["VariantName"]}"' in target
+
+
+def _update_fleet(template: Template, endpoint: Json, most: int) -> int:
+    rolling = endpoint.get("DeploymentConfig", {}).get("RollingUpdatePolicy")
+    if not rolling:
+        return most
+
+    def instances(size: Json) -> int:
+        value = int(_known(template, size["Value"]))
+        return value if size["Type"] == "INSTANCE_COUNT" else math.ceil(most * value / 100)
+
+    # Without a batch size of its own, a rollback replaces the whole fleet at once.
+    back = rolling.get("RollbackMaximumBatchSize")
+    return max(instances(rolling["MaximumBatchSize"]), instances(back) if back else most)
+
+
+def _batch_types(template: Template) -> list[str]:
+    return [
+        tag["Value"]
+        for model in template.resources("AWS::SageMaker::Model").values()
+        for tag in model.get("Tags", ())
+        if tag["Key"] == INSTANCE_TYPE_TAG
+    ]
+
+
+def _build_environments(template: Template) -> Iterator[str]:
+    for project in template.resources("AWS::CodeBuild::Project").values():
+        environment = project["Environment"]
+        platform = _PLATFORMS.get(str(environment["Type"]))
+        size = _SIZES.get(str(environment["ComputeType"]))
+        if platform and size and "Fleet" not in environment:  # as all of ours are
+            yield f"{platform}/{size}"
+
+
+def _known(template: Template, value: Any) -> Any:
+    """A parameter counts as its default. Raises KeyError for what only a deploy resolves."""
+    if not isinstance(value, dict):
+        return value
+    parameter = template.content["Parameters"][value["Ref"]]
+    return {"String": parameter, "Number": parameter}[parameter["Type"]]["Default"]
+
+
+def _values(tree: Any, key: str) -> Iterator[Any]:
+    if isinstance(tree, dict):
+        for name, value in tree.items():
+            yield from [value] if name == key else _values(value, key)
+    elif isinstance(tree, list):
+        for value in tree:
+            yield from _values(value, key)

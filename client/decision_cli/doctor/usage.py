@@ -1,0 +1,101 @@
+"""The endpoint instances that an account already runs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from decision_cli.doctor.account import Account
+from decision_cli.doctor.demands import Fleet
+from decision_client.concurrency import map_in_order
+from decision_client.connections.aws_failures import aws_errors
+from decision_client.errors import EndpointError, InvalidRequestError
+
+if TYPE_CHECKING:
+    from mypy_boto3_cloudformation import CloudFormationClient
+    from mypy_boto3_sagemaker import SageMakerClient
+
+
+def instances_in_use(account: Account, fleets: Sequence[Fleet]) -> Counter[str]:
+    """By type, without those that `fleets` will keep, which their own maximum already counts."""
+    sagemaker: SageMakerClient = account.client("sagemaker")
+    with aws_errors("sagemaker:ListEndpoints"):
+        pages = sagemaker.get_paginator("list_endpoints").paginate(
+            PaginationConfig={"PageSize": 100}
+        )
+        names = [
+            endpoint["EndpointName"]
+            for page in pages
+            for endpoint in page["Endpoints"]
+            if endpoint["EndpointStatus"] != "Failed"
+        ]
+    if not names:
+        return Counter()
+    cloudformation = account.client("cloudformation")
+    kept = {
+        (name, instance_type)
+        for fleet in fleets
+        if (name := _deployed_name(cloudformation, fleet))
+        for instance_type in fleet.instance_types
+    }
+    used: Counter[str] = Counter()
+    for name, running in zip(
+        names, map_in_order(lambda name: _running(sagemaker, name), names), strict=True
+    ):
+        used.update(
+            {kind: count for kind, count in running.items() if (name.lower(), kind) not in kept}
+        )
+    return used
+
+
+def _deployed_name(cloudformation: "CloudFormationClient", fleet: Fleet) -> str | None:
+    """In lower case, as an ARN may have it."""
+    physical_id = fleet.stack
+    try:
+        with aws_errors("cloudformation:DescribeStackResource"):
+            for logical_id in fleet.path:
+                found = cloudformation.describe_stack_resource(
+                    StackName=physical_id, LogicalResourceId=logical_id
+                )
+                if not (physical_id := found["StackResourceDetail"].get("PhysicalResourceId", "")):
+                    return None
+    except InvalidRequestError:  # not deployed yet
+        return None
+    return physical_id.rpartition("/")[2].lower()
+
+
+def _running(sagemaker: "SageMakerClient", name: str) -> Counter[str]:
+    try:
+        with aws_errors("sagemaker:DescribeEndpoint"):
+            endpoint = sagemaker.describe_endpoint(EndpointName=name)
+    except InvalidRequestError:  # deleted since it was listed
+        return Counter()
+    running: Counter[str] = Counter()
+    variants = [
+        *endpoint.get("ProductionVariants", ()),
+        *endpoint.get("ShadowProductionVariants", ()),
+    ]
+    counts = {}
+    for variant in variants:
+        if pools := variant.get("InstancePools"):
+            running.update({pool["InstanceType"]: pool["CurrentInstanceCount"] for pool in pools})
+        else:
+            counts[variant["VariantName"]] = max(
+                variant.get("CurrentInstanceCount", 0), variant.get("DesiredInstanceCount", 0)
+            )
+    if variants and not any(counts.values()):
+        return running
+    try:
+        with aws_errors("sagemaker:DescribeEndpointConfig"):
+            config = sagemaker.describe_endpoint_config(
+                EndpointConfigName=endpoint["EndpointConfigName"]
+            )
+    except InvalidRequestError as error:
+        raise EndpointError(
+            f"endpoint {name} has lost its config, so its type is unknown"
+        ) from error
+    for planned in [*config["ProductionVariants"], *config.get("ShadowProductionVariants", ())]:
+        if "InstanceType" in planned:
+            # An endpoint that is being created lists no variants yet.
+            initial = 0 if variants else planned.get("InitialInstanceCount", 0)
+            running[planned["InstanceType"]] += counts.get(planned["VariantName"], initial)
+    return running

@@ -1,0 +1,44 @@
+"""Flags and number types that the commands of this loop share."""
+
+import argparse
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from decision_cli.evaluation.hosting import priced
+
+
+def share(text: str) -> float:
+    """0.95 or 95%."""
+    value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 <= value <= 1:
+        raise argparse.ArgumentTypeError(f"{text} must be between 0 and 1, such as 0.95 or 95%")
+    return value
+
+
+def count(text: str) -> int:
+    if (value := int(text)) < 1:
+        raise argparse.ArgumentTypeError(f"{text} must be 1 or more")
+    return value
+
+
+def dollars(text: str) -> float:
+    if not 0 < (value := float(text.removeprefix("$"))) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} must be above 0")
+    return value
+
+
+def add_cost_flags(parser: argparse.ArgumentParser) -> None:
+    cost = parser.add_argument_group("cost")
+    cost.add_argument("--instance-type", metavar="TYPE", help="such as ml.c6i.8xlarge")
+    cost.add_argument("--instances", type=count, metavar="N", help="how many serve the endpoint")
+    cost.add_argument("--hourly-price", type=dollars, metavar="USD", help="of one instance")
+
+
+def hosting_for(arguments: argparse.Namespace, known: Mapping[str, int]) -> dict[str, Any]:
+    """The flags go before what is `known` about the instances."""
+    instances = dict(known)
+    if arguments.instance_type or arguments.instances or (arguments.hourly_price and not known):
+        kind = arguments.instance_type or next(iter(known), "instance")
+        instances = {kind: arguments.instances or sum(known.values()) or 1}
+    return priced(instances, arguments.hourly_price)

@@ -1,0 +1,141 @@
+"""Cases in JSON Lines: SemIf decisions, System One cases and JevBench tasks."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from decision_cli.evaluation.cases import YES_NO, BadInputError, Case, Label, as_text
+from decision_cli.evaluation.inputs.labels import listed, option_for
+from decision_client.questions import ONLY_QUESTION
+
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff\x1a\x1e]*")
+Parsed = tuple[dict[str, Any], list[Label]]
+
+
+def json_cases(text: str, file: str, *, jevbench_as_semif: bool) -> Iterator[Case]:
+    for number, (line, record) in enumerate(_records(text, file), 1):
+        try:
+            if not isinstance(record, dict):
+                raise ValueError("it is not a JSON object")
+            if isinstance(record.get("decision"), dict):
+                record = record | record["decision"]
+            name = as_text(record.get("id") or number)
+            request, labels = _parse(record, name, jevbench_as_semif)
+        except ValueError as error:
+            raise BadInputError(f"{file}, line {line}: {error}") from error
+        group, family = record.get("group"), record.get("family") or record.get("domain")
+        yield Case(
+            id=name,
+            file=file,
+            row=line,
+            request=request,
+            labels=labels,
+            group=None if group in (None, "") else as_text(group),
+            family=as_text(family) if family else None,
+        )
+
+
+def _records(text: str, file: str) -> Iterator[tuple[int, Any]]:
+    """With the line on which each starts. They may be indented, or stand in one array."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    start = end = 0
+    line = 1
+    while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
+        line += text.count("\n", start, gap.end())
+        start = gap.end()
+        try:
+            record, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+            raise BadInputError(f"{file}, line {line}: it is not valid JSON ({cause})") from error
+        yield line, record
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {_commonest([key for key, _ in pairs])!r} stands twice")
+    return fields
+
+
+def _parse(record: dict[str, Any], name: str, jevbench_as_semif: bool) -> Parsed:
+    if record.get("state") is None:
+        raise ValueError(f'it has no "state", only {listed(list(record))}')
+    if "questions" in record:
+        return _system_one(record)
+    if not isinstance(question := record.get("question"), dict):
+        return _semif(record, name)
+    if jevbench_as_semif:
+        asked = {"question": question.get("instructions"), "options": _jevbench_options(question)}
+        return _semif(record | asked, name)
+    expected = {ONLY_QUESTION: record.get("expected")}
+    return _system_one(record | {"questions": {ONLY_QUESTION: question}, "expected": expected})
+
+
+def _semif(record: dict[str, Any], name: str) -> Parsed:
+    options = record.get("options")
+    if not isinstance(record.get("question"), str) or not isinstance(options, list):
+        raise ValueError('it needs "question" and a list of "options", or "questions"')
+    if not all(isinstance(item, dict) and isinstance(item.get("id"), str) for item in options):
+        raise ValueError('each option must be an object with a text "id"')
+    ids = [option["id"] for option in options]
+    if len(set(ids)) < len(ids):
+        raise ValueError(f"the option {_commonest(ids)!r} stands twice")
+    question = {"question": record["question"], "options": options}
+    request = {"decision": {"id": name, "state": record["state"], **question}}
+    return request, _labels(ONLY_QUESTION, question, ids, record.get("expected"))
+
+
+def _system_one(record: dict[str, Any]) -> Parsed:
+    questions, expected = record["questions"], record.get("expected") or {}
+    if not isinstance(questions, dict) or not isinstance(expected, dict):
+        raise ValueError('"questions" and "expected" must be objects, with the same keys')
+    labels = []
+    for key, answer in expected.items():
+        if key not in questions:
+            raise ValueError(f'"expected" has {key!r}, which is not among the questions')
+        try:
+            labels += _labels(key, questions[key], list(_criteria(questions[key])), answer)
+        except ValueError as error:
+            raise ValueError(f"question {key!r}: {error}") from error
+    # Unlabelled questions go along, since some models read all of a request's questions together.
+    sent = ("model", "state", "questions", "images", "assets")
+    return {field: record[field] for field in sent if field in record}, labels
+
+
+def _labels(
+    key: str, question: Mapping[str, Any], options: Sequence[str], answer: object
+) -> list[Label]:
+    if answer is None or answer == "":
+        return []
+    expected = option_for(answer, options)
+    return [Label(key=key, question=question, options=options, expected=expected)]
+
+
+def _criteria(question: object) -> dict[str, Any]:
+    """Each option's description, in the order that the endpoint uses."""
+    fields = question if isinstance(question, dict) else {}
+    kind, criteria = fields.get("type"), fields.get("criteria")
+    if kind == "noul" and isinstance(criteria, dict | None):
+        return {side: (criteria or {}).get(side) for side in YES_NO}
+    if kind == "choice" and isinstance(criteria, dict):
+        return criteria
+    if kind == "score" and isinstance(criteria, list):
+        return {str(level): text for level, text in enumerate(criteria)}
+    raise ValueError(
+        "a question must be a choice with an object of criteria, a score with a list, or a noul"
+    )
+
+
+def _jevbench_options(question: dict[str, Any]) -> list[dict[str, str]]:
+    """Worded as JevBench's harness words them for SemIf."""
+    fallback = "The proposition is {}." if question.get("type") == "noul" else "{}"
+    return [
+        {"id": name, "description": f"{name}: {as_text(text or fallback.format(name))}"}
+        for name, text in _criteria(question).items()
+    ]
+
+
+def _commonest(names: Sequence[str]) -> str:
+    return Counter(names).most_common(1)[0][0]

@@ -1,0 +1,55 @@
+"""Reads one question's answer from a reply in either format."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from decision_cli.evaluation.cases import Label
+from decision_client.errors import ServerError
+
+#: As in JevBench's harness: a sum this close to 1 is rescaled, and any other is malformed.
+_SUM_TOLERANCE = 0.02
+ANSWER_FIELDS = ("calibrated", "needs_review", "question_hash")
+
+
+def read_answer(reply: Mapping[str, Any], label: Label) -> dict[str, Any]:
+    """The fields of a `Prediction` that the endpoint decides."""
+    try:
+        if "result" in reply:
+            answer = about = reply["result"]
+            ids = answer["option_ids"]
+            given, raw = (
+                answer.get(name) and dict(zip(ids, answer[name], strict=True))
+                for name in ("probabilities", "raw_probabilities")
+            )
+        else:
+            answer, about = reply["answers"][label.key], reply
+            given, raw = answer.get("probabilities"), answer.get("raw_probabilities")
+            if "noul" in answer:
+                given = {"true": answer["noul"], "false": 1 - answer["noul"]}
+        return {
+            "probabilities": _distribution(given, label.options),
+            "raw_probabilities": _distribution(raw, label.options) if raw else None,
+            "scoring": about.get("scoring"),
+            "model": _model_name(about.get("model")),
+            **{name: answer.get(name) for name in ANSWER_FIELDS},
+        }
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ServerError(f"the answer is malformed: {cause}", code="invalid_response") from error
+
+
+def _distribution(given: Mapping[str, float] | None, options: Sequence[str]) -> list[float]:
+    if not given or set(given) != set(options):
+        raise ValueError("it does not give one probability for each option")
+    values = [float(given[option]) for option in options]
+    total = math.fsum(values)
+    if not (min(values) >= 0 and abs(total - 1) <= _SUM_TOLERANCE + 1e-9):
+        raise ValueError(f"its probabilities are negative or do not sum to 1 (sum: {total:.3g})")
+    return values if abs(total - 1) < 1e-9 else [value / total for value in values]
+
+
+def _model_name(model: object) -> str | None:
+    if isinstance(model, dict):
+        model = next((model[key] for key in ("name", "source", "id") if model.get(key)), None)
+    return str(model) if model else None

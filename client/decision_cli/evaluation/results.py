@@ -1,0 +1,38 @@
+"""Writes a run's metrics and report, and says what they hold."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from decision_cli.bars import printable
+from decision_cli.evaluation import wording
+from decision_cli.evaluation.files import METRICS, REPORT, write_json, write_whole
+from decision_cli.evaluation.metrics import Metrics, measure
+from decision_cli.evaluation.predictions import Prediction
+from decision_cli.evaluation.report.pages import run_page
+
+
+def publish(folder: Path, predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metrics:
+    metrics = measure(predictions, run)
+    write_json(folder / METRICS, metrics)
+    write_whole(folder / REPORT, [run_page(predictions, metrics)])
+    print(wording.aligned(wording.headline(metrics)), *wording.cautions(metrics), sep="\n")
+    if failed := next((prediction for prediction in predictions if prediction.failed), None):
+        print(printable(f"First failure, at {failed.file}:{failed.row}: {failed.error}"))
+    print(printable(f"Report: {folder / REPORT}"))
+    return metrics
+
+
+def missed_limits(metrics: Metrics, min_accuracy: float | None, max_ece: float | None) -> list[str]:
+    missed = []
+    if metrics["failed"] == metrics["count"]:
+        return ["every request failed"]
+    if min_accuracy is not None and metrics["accuracy"] < min_accuracy:
+        missed.append(f"accuracy {metrics['accuracy']:.4f} is below --min-accuracy {min_accuracy}")
+    # Otherwise an endpoint could pass by failing on the hard cases.
+    failed = metrics["failed"] / metrics["count"]
+    ece = metrics["ece"] * (1 - failed) + failed
+    if max_ece is not None and ece > max_ece:
+        counted = ", with each failure as a certain mistake," if failed else ""
+        missed.append(f"ECE {ece:.4f}{counted} is above --max-ece {max_ece}")
+    return missed

@@ -1,0 +1,184 @@
+"""Asks an endpoint about every case, and carries on where an earlier run stopped."""
+
+import math
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from decision_cli.evaluation.cases import Case, as_text, digest
+from decision_cli.evaluation.files import METRICS, PREDICTIONS, REPORT, UNUSED, writing
+from decision_cli.evaluation.predictions import (
+    Prediction,
+    read_predictions,
+    write_predictions,
+)
+from decision_cli.evaluation.progress import Progress
+from decision_cli.evaluation.replies import ANSWER_FIELDS, read_answer
+from decision_client.client import NO_ITEMS_OWN, DecisionClient
+from decision_client.concurrency import map_in_order
+from decision_client.errors import ConfigurationError, EndpointError, UnavailableError
+
+_STATE_CHARACTERS = 400
+#: This many unanswered requests in a row may be an outage.
+_OUTAGE = 4
+_UNREACHABLE = (UnavailableError.code, "connection_failed")
+_KEPT = (
+    *ANSWER_FIELDS,
+    *("probabilities", "raw_probabilities", "scoring", "model", "seconds", "run_seconds"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runner:
+    client: DecisionClient
+    target: str
+    folder: Path
+    concurrency: int = 4
+    orders: int | None = None
+
+    def run(self, cases: Sequence[Case]) -> list[Prediction]:
+        path, spare_path = self.folder / PREDICTIONS, self.folder / UNUSED
+        results = list(self._unanswered(cases))
+        stored = [p for file in (spare_path, path) if file.exists() for p in read_predictions(file)]
+        spare = self._resume(cases, results, [p for p in stored if not p.failed])
+        waiting = [index for index, result in enumerate(results) if result[0].failed]
+        if spare:
+            write_predictions(spare_path, spare)
+        write_predictions(path, (p for result in results for p in result if not p.failed))
+        for outdated in (METRICS, REPORT) if spare else (METRICS, REPORT, UNUSED):
+            (self.folder / outdated).unlink(missing_ok=True)
+        with (
+            writing(path),
+            path.open("a", encoding="utf-8", newline="") as journal,
+            closing(Progress(len(cases), len(cases) - len(waiting))) as progress,
+        ):
+            for index, result in self._answers(cases, results, waiting):
+                results[index] = result
+                journal.writelines(prediction.to_line() for prediction in result)
+                journal.flush()
+                progress.advance(failed=any(prediction.failed for prediction in result))
+        predictions = [prediction for result in results for prediction in result]
+        if len(waiting) < len(cases):
+            write_predictions(path, predictions)  # back into the cases' order
+        return predictions
+
+    def _request(self, case: Case) -> dict[str, Any]:
+        return {**case.request, **({"orders": self.orders} if self.orders else {})}
+
+    def _unanswered(self, cases: Sequence[Case]) -> Iterator[list[Prediction]]:
+        repeats: Counter[str] = Counter()
+        for case in cases:
+            state_hash, request = digest(case.state), self._request(case)
+            if "decision" in request:  # its id has no part in the answer
+                request["decision"] = request["decision"] | {"id": ""}
+            repeats[request_hash := digest(request)] += 1
+            yield [
+                Prediction(
+                    id=case.id,
+                    key=label.key,
+                    file=Path(case.file).name,
+                    row=case.row,
+                    group=case.group or f"{state_hash}-{repeats[request_hash]}",
+                    family=case.family,
+                    state=as_text(case.state)[:_STATE_CHARACTERS],
+                    state_hash=state_hash,
+                    request_hash=request_hash,
+                    question=label.question,
+                    options=label.options,
+                    expected=label.expected,
+                    target=self.target,
+                )
+                for label in case.labels
+            ]
+
+    def _resume(
+        self, cases: Sequence[Case], results: list[list[Prediction]], stored: list[Prediction]
+    ) -> list[Prediction]:
+        """Fills `results` from stored answers to the same requests. Returns those left over."""
+        earlier: dict[tuple[str, str], list[Prediction]] = {}
+        for prediction in reversed(stored):
+            earlier.setdefault((prediction.request_hash, prediction.key), []).append(prediction)
+        kept = []
+        for index, result in enumerate(results):
+            matches = [earlier.get((blank.request_hash, blank.key), []) for blank in result]
+            if all(matches):
+                kept.append(index)
+                results[index] = [
+                    replace(blank, **{name: getattr(old, name) for name in _KEPT})
+                    for blank, old in zip(result, (match.pop() for match in matches), strict=True)
+                ]
+        if stored and not kept:
+            raise self._other_run("other cases, another question or other --orders")
+        if stored and stored[0].target != self.target:
+            raise self._other_run(stored[0].target)
+        if kept:
+            # The same name may serve another model by now, and old answers must not speak for it.
+            case, old = cases[kept[0]], results[kept[0]][0]
+            if _changed(old, read_answer(self.client.invoke(self._request(case)), case.labels[0])):
+                raise self._other_run("another model, prompt or calibration")
+            print(f"Keeping the earlier answers to {len(kept):,} cases.", file=sys.stderr)
+        return [prediction for rest in earlier.values() for prediction in rest]
+
+    def _other_run(self, what: str) -> ConfigurationError:
+        return ConfigurationError(
+            f"{self.folder} holds a run on {what}; choose another --out, or delete that folder"
+        )
+
+    def _answers(
+        self, cases: Sequence[Case], results: list[list[Prediction]], waiting: Sequence[int]
+    ) -> Iterator[tuple[int, list[Prediction]]]:
+        last, unreachable = time.monotonic(), 0
+        replies = map_in_order(self._ask, (cases[i] for i in waiting), concurrency=self.concurrency)
+        for index, (answers, seconds) in zip(waiting, replies, strict=True):
+            now = time.monotonic()
+            times: dict[str, Any] = {
+                "seconds": seconds,
+                "run_seconds": round((now - last) / len(answers), 7),
+            }
+            last = now
+            pairs = zip(results[index], answers, strict=True)
+            yield index, [replace(blank, **answer, **times) for blank, answer in pairs]
+            unreachable = unreachable + 1 if answers[0].get("error_code") in _UNREACHABLE else 0
+            if unreachable == _OUTAGE:
+                # A case that was answered before tells an outage from cases that always fail.
+                good = next((i for i, result in enumerate(results) if not result[0].failed), None)
+                if good is None or "error" in self._ask(cases[good])[0][0]:
+                    cause = answers[0]["error"]
+                    raise UnavailableError(f"{cause}\nThe same command resumes the run.")
+                unreachable = 0
+
+    def _ask(self, case: Case) -> tuple[list[dict[str, Any]], float]:
+        started = time.monotonic()
+        try:
+            reply = self.client.invoke(self._request(case))
+        except NO_ITEMS_OWN:
+            raise
+        except EndpointError as error:
+            return [_failure(error)] * len(case.labels), round(time.monotonic() - started, 6)
+        seconds, answers = round(time.monotonic() - started, 6), []
+        for label in case.labels:
+            try:
+                answers.append(read_answer(reply, label))
+            except EndpointError as error:
+                answers.append(_failure(error))
+        return answers, seconds
+
+
+def _changed(old: Prediction, new: dict[str, Any]) -> bool:
+    def moved(name: str) -> float:
+        pairs = zip(getattr(old, name) or (), new[name] or (), strict=False)
+        return max((abs(before - after) for before, after in pairs), default=math.inf)
+
+    recalibrated = moved("raw_probabilities") < 1e-5 and moved("probabilities") > 1e-3
+    return recalibrated or any(
+        new[name] != getattr(old, name) for name in ("model", "scoring", "calibrated")
+    )
+
+
+def _failure(error: EndpointError) -> dict[str, Any]:
+    return {"error": str(error), "error_code": error.code}

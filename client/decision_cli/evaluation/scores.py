@@ -1,0 +1,125 @@
+"""How good a set of predictions is."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from decision_cli.evaluation.predictions import Prediction
+
+Key = TypeVar("Key")
+BINS = 10
+_Z95 = 1.959963984540054
+#: A probability of 0 for the right answer would make the log loss infinite.
+_FLOOR = 1e-15
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bin:
+    low: float
+    high: float
+    count: int
+    confidence: float
+    accuracy: float
+
+
+def grouped(
+    predictions: Iterable[Prediction], key: Callable[[Prediction], Key]
+) -> dict[Key, list[Prediction]]:
+    groups = defaultdict(list)
+    for prediction in predictions:
+        groups[key(prediction)].append(prediction)
+    return groups
+
+
+def summary(predictions: Sequence[Prediction]) -> dict[str, Any]:
+    """A failure is a wrong answer. It has no probabilities, so the other scores leave it out."""
+    answered = [prediction for prediction in predictions if not prediction.failed]
+    correct = sum(prediction.correct for prediction in answered)
+    gaps = math.fsum(b.count * abs(b.confidence - b.accuracy) for b in reliability(answered))
+    totals = {
+        "ece": gaps,
+        "brier": math.fsum(map(brier, answered)),
+        "log_loss": math.fsum(map(log_loss, answered)),
+    }
+    return {
+        "count": len(predictions),
+        "failed": len(predictions) - len(answered),
+        "correct": correct,
+        "accuracy": correct / len(predictions),
+        "accuracy_interval": accuracy_interval(predictions),
+        **{name: total / len(answered) if answered else None for name, total in totals.items()},
+    }
+
+
+def brier(prediction: Prediction) -> float:
+    """Summed over all options, both of a yes or no included."""
+    return math.fsum(p * p for p in prediction.probabilities or ()) - 2 * _given(prediction) + 1
+
+
+def log_loss(prediction: Prediction) -> float:
+    return -math.log(max(_given(prediction), _FLOOR))
+
+
+def bin_of(prediction: Prediction) -> int:
+    return min(int(prediction.confidence * BINS), BINS - 1)
+
+
+def reliability(predictions: Iterable[Prediction]) -> list[Bin]:
+    """By top probability, in bins of equal width. Empty ones are left out."""
+    bins = grouped((prediction for prediction in predictions if not prediction.failed), bin_of)
+    return [
+        Bin(
+            low=index / BINS,
+            high=(index + 1) / BINS,
+            count=len(members),
+            confidence=math.fsum(member.confidence for member in members) / len(members),
+            accuracy=sum(member.correct for member in members) / len(members),
+        )
+        for index, members in sorted(bins.items())
+    ]
+
+
+def coverage(predictions: Sequence[Prediction], points: int = 100) -> list[dict[str, float]]:
+    """For a falling threshold: the share of all cases at or above it, and their accuracy."""
+    ranked = sorted(((p.confidence, p.correct) for p in predictions if not p.failed), reverse=True)
+    curve, right, step = [], 0, 0
+    for taken, (threshold, correct) in enumerate(ranked, 1):
+        right += correct
+        last = taken == len(ranked)
+        # No threshold can part equal probabilities.
+        if last or (ranked[taken][0] < threshold and taken * points // len(predictions) > step):
+            step = taken * points // len(predictions)
+            share = taken / len(predictions)
+            curve.append({"threshold": threshold, "coverage": share, "accuracy": right / taken})
+    return curve
+
+
+def accuracy_interval(predictions: Sequence[Prediction]) -> list[float]:
+    """Wilson's at 95%, widened as far as the decisions of a group are right or wrong together."""
+    groups = grouped(predictions, lambda prediction: prediction.group).values()
+    tallies = [(sum(member.correct for member in group), len(group)) for group in groups]
+    count = len(predictions)
+    share = sum(right for right, _ in tallies) / count
+    variance = math.fsum((right - share * size) ** 2 for right, size in tallies) / count**2
+    worth = min(count, share * (1 - share) / variance) if variance else len(tallies)
+    return wilson(share, worth)
+
+
+def wilson(share: float, count: float) -> list[float]:
+    pull = _Z95**2 / count
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    ends = ((share + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
+    return [min(1.0, max(0.0, end)) for end in ends]
+
+
+def percentile(ascending: Sequence[float], share: float) -> float:
+    low, part = divmod(share * (len(ascending) - 1), 1)
+    below, above = ascending[int(low)], ascending[min(int(low) + 1, len(ascending) - 1)]
+    return below + part * (above - below)
+
+
+def _given(prediction: Prediction) -> float:
+    assert prediction.probabilities is not None
+    return prediction.probabilities[prediction.options.index(prediction.expected)]

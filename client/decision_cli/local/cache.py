@@ -1,0 +1,29 @@
+"""Where downloaded engines and converted models are kept."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from decision_cli.installed import require
+
+
+def cache_dir() -> Path:
+    if chosen := os.environ.get("DECISIONS_CACHE"):
+        return Path(chosen).expanduser().resolve()
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(base) / "cdk-decision-endpoints"
+
+
+@contextmanager
+def cache_entry(name: str) -> Iterator[Path]:
+    """The path of one entry, locked so that two processes do not both make it."""
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    with (cache_dir() / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield cache_dir() / name
+
+
+def require_local_extra(purpose: str, *modules: str) -> None:
+    require(purpose, "install this package with its [local] extra", *modules)

@@ -1,0 +1,40 @@
+"""The whole local endpoint: engine, runtime and gateway."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from decision_cli.local.background import listen, serving
+from decision_cli.local.engine_choice import engine_for
+from decision_cli.local.gateway import Gateway
+from decision_cli.local.models import resolve_model
+from decision_cli.local.runtime import Record, RuntimeProcess, running_runtime
+from decision_core.names import Env
+
+
+@dataclass(frozen=True)
+class LocalEndpoint:
+    url: str
+    runtime: RuntimeProcess
+
+
+@contextmanager
+def local_endpoint(
+    model: str,
+    *,
+    port: int = 0,
+    settings: Mapping[str, str] | None = None,
+    accept_licence: str | None = None,
+    on_record: Callable[[Record], object] = lambda _record: None,
+) -> Iterator[LocalEndpoint]:
+    # The port comes first, so that a busy one is reported before any download.
+    with listen(port) as listener:
+        weights = resolve_model(model, accept_licence=accept_licence)
+        known = {Env.MMPROJ_PATH: weights.projector, Env.MODEL_SHA256: weights.sha256}
+        environment = {str(name): str(value) for name, value in known.items() if value}
+        environment |= settings or {}
+        with (
+            running_runtime(weights, engine_for(weights.path), environment, on_record) as runtime,
+            serving(Gateway(runtime.url).application(), listener) as url,
+        ):
+            yield LocalEndpoint(url, runtime)

@@ -1,0 +1,73 @@
+"""Downloads pinned files from Hugging Face, or from the mirror that HF_ENDPOINT names."""
+
+import hashlib
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from decision_cli.local.cache import cache_entry, require_local_extra
+from decision_client.errors import LocalError
+from decision_core.provisioning.catalogue import PinnedFile
+
+
+def download_pinned(repository: str, revision: str, files: Sequence[PinnedFile]) -> list[Path]:
+    require_local_extra("Downloading a model", "huggingface_hub", "tqdm")
+    from huggingface_hub import constants, try_to_load_from_cache
+
+    needed = sum(
+        file.size_bytes
+        for file in files
+        if not isinstance(try_to_load_from_cache(repository, file.name, revision=revision), str)
+    )
+    if needed:
+        _require_room(Path(constants.HF_HUB_CACHE), needed, repository)
+    paths = []
+    for file in files:
+        paths.append(download(repository, revision, file.name))
+        verify(paths[-1], file.sha256)
+    return paths
+
+
+def download(repository: str, revision: str, file: str) -> Path:
+    require_local_extra("Downloading a model", "huggingface_hub")
+    from huggingface_hub import hf_hub_download
+    from tqdm import tqdm
+
+    class Progress(tqdm):  # type: ignore[type-arg]
+        """Shown in a log or a pipe too, where the hub's own bar stays silent."""
+
+        def __init__(self, **options: object) -> None:
+            shown = {key: options[key] for key in ("total", "initial") if key in options}
+            super().__init__(desc=file, unit="B", unit_scale=True, mininterval=1, **shown)  # type: ignore[call-overload]
+
+    try:
+        return Path(hf_hub_download(repository, file, revision=revision, tqdm_class=Progress))
+    except Exception as error:  # the hub lets its HTTP library's errors through
+        raise LocalError(f"could not download {file} of {repository}: {error}") from error
+
+
+def verify(path: Path, sha256: str) -> None:
+    """A file that passed, and has not changed since, is not read again: it may be 19 GB."""
+    details = path.stat()
+    identity = f"{path.resolve()} {details.st_size} {details.st_mtime_ns}"
+    with cache_entry(f"verified-{sha256}") as note:
+        if note.exists() and note.read_text(encoding="utf-8") == identity:
+            return
+        print(f"Checking {path.name}", file=sys.stderr)
+        with path.open("rb") as file:
+            found = hashlib.file_digest(file, "sha256").hexdigest()
+        if found != sha256:
+            raise LocalError(
+                f"{path.resolve()} has SHA-256 {found}, not {sha256}; delete it and try again"
+            )
+        note.write_text(identity, encoding="utf-8")
+
+
+def _require_room(folder: Path, needed: int, repository: str) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if (free := shutil.disk_usage(nearest).free) < needed:
+        raise LocalError(
+            f"{repository} needs {needed / 1e9:.1f} GB, and {folder} has {free / 1e9:.1f} GB free; "
+            "make room, or set HF_HOME to a folder on another disk"
+        )

@@ -1,0 +1,114 @@
+"""Runs `python -m decision_runtime serve` as a child process."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from decision_cli.local.models import LocalModel
+from decision_client.errors import LocalError
+from decision_core.names import ENGINE_PREFIX, Env
+from decision_runtime.engine.process import die_with_parent
+
+Record = dict[str, Any]
+
+# What a deployed endpoint's environment says about its weights and its instance.
+_MODEL_AND_HARDWARE = {
+    Env.MODEL_DIR,
+    Env.GGUF_PATH,
+    Env.MMPROJ_PATH,
+    Env.MODEL_SOURCE,
+    Env.MODEL_REVISION,
+    Env.MODEL_SHA256,
+    Env.THREADS,
+    Env.N_GPU_LAYERS,
+    f"{ENGINE_PREFIX}PARALLEL",
+}
+
+
+def for_this_machine(deployed: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in deployed.items() if name not in _MODEL_AND_HARDWARE}
+
+
+class RuntimeProcess:
+    def __init__(
+        self, process: "subprocess.Popen[str]", url: str, on_record: Callable[[Record], object]
+    ) -> None:
+        self.process = process
+        self.url = url
+        self.error: str | None = None
+        self._on_record = on_record
+        self._ready = False
+        self._settled = threading.Event()
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def wait_until_ready(self) -> None:
+        self._settled.wait()
+        if not self._ready:
+            raise LocalError(f"the runtime did not start: {self.error}")
+
+    def stop(self) -> None:
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+        self._reader.join()
+
+    def _read(self) -> None:
+        assert self.process.stdout
+        for line in self.process.stdout:
+            try:
+                record = json.loads(line) if line.startswith("{") else {"text": line.rstrip()}
+            except ValueError:
+                record = {"text": line.rstrip()}
+            self.error = record.get("error") or record.get("text") or self.error
+            self._on_record(record)
+            if record.get("event") == "ready":
+                self._ready = True
+                self._settled.set()
+        self._settled.set()
+
+
+@contextmanager
+def running_runtime(
+    model: LocalModel,
+    engine: Path,
+    settings: Mapping[str, str],
+    on_record: Callable[[Record], object] = lambda _record: None,
+) -> Iterator[RuntimeProcess]:
+    """Yields once it can answer, on a free loopback port. `on_record` gets each log line."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    environment = {
+        **os.environ,
+        Env.GGUF_PATH: str(model.path),
+        Env.MODEL_SOURCE: model.source,
+        Env.MODEL_REVISION: model.revision or "",
+        **settings,
+        Env.HOST: "127.0.0.1",
+        Env.PORT: str(port),
+        "PATH": f"{engine.parent}{os.pathsep}{os.environ.get('PATH', '')}",
+    }
+    with subprocess.Popen(
+        [sys.executable, "-m", "decision_runtime", "serve"],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        preexec_fn=die_with_parent(signal.SIGTERM),
+    ) as process:
+        runtime = RuntimeProcess(process, f"http://127.0.0.1:{port}", on_record)
+        try:
+            runtime.wait_until_ready()
+            yield runtime
+        finally:
+            runtime.stop()

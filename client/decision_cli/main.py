@@ -1,0 +1,60 @@
+"""The `decisions` command."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from decision_cli.bars import printable_lines
+from decision_cli.commands import (
+    batch,
+    calibrate,
+    compare,
+    doctor,
+    evaluate,
+    invoke,
+    local,
+    models,
+    proxy,
+    report,
+)
+from decision_client.errors import BatchError, DecisionError, EndpointError, InvalidRequestError
+
+_COMMANDS = {
+    "local": local,
+    "invoke": invoke,
+    "evaluate": evaluate,
+    "report": report,
+    "compare": compare,
+    "calibrate": calibrate,
+    "batch": batch,
+    "doctor": doctor,
+    "models": models,
+    "proxy": proxy,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The status is 2 if the user must change something, and 1 if the endpoint failed."""
+    parser = argparse.ArgumentParser(prog="decisions", description="Work with decision endpoints.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = int(_COMMANDS[arguments.command].run(arguments))
+        sys.stdout.flush()
+    except DecisionError as error:
+        print(f"decisions {arguments.command}: {printable_lines(str(error))}", file=sys.stderr)
+        failed = isinstance(error, EndpointError | BatchError)
+        return 1 if failed and not isinstance(error, InvalidRequestError) else 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # `| head` has left. Without this, Python complains again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status

@@ -1,1 +1,0 @@
-"""Fits the calibration that `decision_runtime.calibration` applies. It needs SciPy."""

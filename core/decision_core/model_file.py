@@ -1,0 +1,167 @@
+"""Reads the header of a GGUF. The `gguf` package would bring numpy into the image for this."""
+
+import math
+import re
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from decision_core.errors import StartupError
+
+_SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
+_STRING, _ARRAY = 8, 9
+_SPECIAL_TOKEN_TYPES = {2, 3, 4}  # unknown, control, user-defined
+_FIRST_PART = re.compile(r"-00001(-of-\d{5}\.gguf)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFile:
+    path: Path
+    size_bytes: int
+    """Of all parts."""
+    metadata: Mapping[str, Any]
+    """Without the tokenizer's long lists."""
+    vocab_size: int
+    special_tokens: Mapping[int, str]
+
+    @property
+    def name(self) -> str:
+        return _FIRST_PART.sub(".gguf", self.path.name).rsplit(".", 1)[0]
+
+    @property
+    def full_precision(self) -> bool:
+        return self.metadata.get("general.file_type") == 0
+
+    @property
+    def decision_type(self) -> str | None:
+        """Set for a native decision model."""
+        return self.get("decision.type") or None
+
+    @property
+    def shares_state(self) -> bool:
+        """Whether the engine reads a native model's state once for several questions."""
+        return self.decision_type in ("openjev", "lev", "kev")
+
+    @property
+    def letters_its_options(self) -> bool:
+        """Whether a native model's prompt gives each option a line that starts with a letter."""
+        return self.decision_type in ("openjev", "lev")
+
+    @property
+    def answers_jointly(self) -> bool:
+        """Whether all of a request's questions go into one prompt."""
+        return self.decision_type == "clef"
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """A key of the model's own architecture."""
+        return self.metadata.get(f"{self.metadata.get('general.architecture')}.{key}", default)
+
+    @cached_property
+    def _attention(self) -> tuple[int, int, int]:
+        """The layers that attend, their heads, and each head's size."""
+        heads = _largest(self.get("attention.head_count", 1)) or 1
+        head_size = _largest(self.get("attention.key_length", 0)) or (
+            self.get("embedding_length", 0) // heads
+        )
+        return (
+            self.get("block_count", 0) // self.get("full_attention_interval", 1),
+            heads,
+            head_size,
+        )
+
+    @property
+    def attention_width(self) -> int:
+        """The size of a token's queries, over all layers."""
+        return math.prod(self._attention)
+
+    def sequence_bytes(self, tokens: int) -> int:
+        """About how much memory the engine needs to remember this many tokens."""
+        layers, (attention_layers, heads, head_size) = self.get("block_count", 0), self._attention
+        kv_heads = _largest(self.get("attention.head_count_kv", heads))
+        per_token = 2 * attention_layers * kv_heads * head_size * (4 if self.full_precision else 2)
+        state_size = self.get("ssm.state_size", 0) + 2 * self.get("ssm.conv_kernel", 0)
+        recurrent_layers = layers - attention_layers or layers
+        return int(
+            tokens * per_token + 4 * recurrent_layers * self.get("ssm.inner_size", 0) * state_size
+        )
+
+
+def read_model_file(path: Path) -> ModelFile:
+    try:
+        with path.open("rb") as file:
+            metadata = _read_metadata(file, path.stat().st_size)
+    except OSError as error:
+        raise StartupError(f"cannot read {path}: {error.strerror}") from error
+    except (struct.error, KeyError, ValueError) as error:
+        cause = error if isinstance(error, ValueError) else "its header is cut short or damaged"
+        raise StartupError(f"{path} is not a usable GGUF: {cause}") from error
+    tokens = metadata.pop("tokenizer.ggml.tokens", [])
+    types = metadata.pop("tokenizer.ggml.token_type", [])
+    metadata.pop("tokenizer.ggml.scores", None)
+    return ModelFile(
+        path=path,
+        size_bytes=sum(part.stat().st_size for part in _parts(path)),
+        metadata=metadata,
+        vocab_size=len(tokens),
+        special_tokens={
+            index: text
+            for index, (text, kind) in enumerate(zip(tokens, types, strict=False))
+            if kind in _SPECIAL_TOKEN_TYPES
+        },
+    )
+
+
+def _parts(path: Path) -> list[Path]:
+    if not (split := _FIRST_PART.search(path.name)):
+        return [path]
+    stem, count = path.name[: split.start()], int(split[1][4:9])
+    parts = [path.with_name(f"{stem}-{number:05}{split[1]}") for number in range(1, count + 1)]
+    if missing := [part.name for part in parts if not part.is_file()]:
+        raise StartupError(f"{path} is the first of {count} parts, and {missing[0]} is missing")
+    return parts
+
+
+def _read_metadata(file: BinaryIO, file_size: int) -> dict[str, Any]:
+    def take(size: int) -> bytes:
+        if size > file_size or len(data := file.read(size)) < size:
+            raise struct.error
+        return data
+
+    def text() -> str:
+        return take(int.from_bytes(take(8), "little")).decode(errors="replace")
+
+    def numbers(kind: int, count: int) -> tuple[Any, ...]:
+        code = _SCALARS[kind]
+        return struct.unpack(f"<{count}{code}", take(count * struct.calcsize(f"<{code}")))
+
+    def value(kind: int, keep: bool) -> Any:
+        if kind == _STRING:
+            return text()
+        if kind != _ARRAY:
+            return numbers(kind, 1)[0]
+        item_kind, count = struct.unpack("<IQ", take(12))
+        if item_kind in _SCALARS:
+            return numbers(item_kind, count)
+        items = (value(item_kind, keep) for _ in range(count))
+        return [item for item in items if keep]
+
+    start = file.read(24)
+    if start.startswith(b"version https://git-lfs"):
+        raise ValueError("it is a Git LFS pointer; download the file that it points to")
+    if not start.startswith(b"GGUF"):
+        raise ValueError("it does not start with the letters GGUF")
+    version, _tensors, entries = struct.unpack("<IQQ", start[4:])
+    if version not in (2, 3):
+        raise ValueError(f"its format version is {version}, not 2 or 3")
+    metadata = {}
+    for _ in range(entries):
+        key = text()
+        metadata[key] = value(int.from_bytes(take(4), "little"), not key.endswith(".merges"))
+    return metadata
+
+
+def _largest(value: int | tuple[int, ...]) -> int:
+    return max(value) if isinstance(value, tuple) else value

@@ -1,0 +1,1 @@
+"""What is chosen or built before a container starts. The image leaves this folder out."""
