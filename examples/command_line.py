@@ -5,9 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from decision_cli.commands.target import add_target, client_for
-from decision_cli.installed import require_runtime
-from decision_cli.local import DEFAULT_MODEL
+from decision_cli.scripting import DEFAULT_MODEL, add_target, client_for, local_endpoint
 from decision_client import DecisionClient, DecisionError
 
 
@@ -34,9 +32,6 @@ def run(
     try:
         with ExitStack() as stack:
             if not named:
-                require_runtime("running a model here")
-                from decision_cli.local.endpoint import local_endpoint
-
                 local = local_endpoint(arguments.model or DEFAULT_MODEL)
                 arguments.url = stack.enter_context(local).url
             example(stack.enter_context(client_for(arguments)), arguments.threshold)

@@ -1,1 +1,1 @@
-"""The `decisions` command. Applications import `decision_client`, and nothing from here."""
+"""The `decisions` command. Only `decision_cli.scripting` is public."""

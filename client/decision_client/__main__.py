@@ -1,5 +1,3 @@
-import sys
+import runpy
 
-from decision_cli.main import main
-
-sys.exit(main())
+runpy.run_module("decision_cli", run_name="__main__")

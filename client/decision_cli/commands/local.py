@@ -5,8 +5,8 @@ import json
 import signal
 import sys
 
-from decision_cli.installed import require_runtime
-from decision_cli.local import DEFAULT_MODEL
+from decision_cli.local.endpoint import local_endpoint
+from decision_cli.local.models import DEFAULT_MODEL
 from decision_client.errors import LocalError
 
 
@@ -27,9 +27,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    require_runtime("serving a model")
-    from decision_cli.local.endpoint import local_endpoint
-
     def show(record: dict[str, object]) -> None:
         troubled = record.get("level") in ("warning", "error") and record["event"] != "failed"
         if arguments.verbose or troubled:

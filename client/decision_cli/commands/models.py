@@ -5,7 +5,8 @@ import json
 from dataclasses import asdict
 
 from decision_cli.evaluation.wording import aligned
-from decision_cli.installed import require_runtime
+from decision_cli.local.models import CHECKPOINTS
+from decision_core.provisioning.catalogue import CATALOGUE
 
 _HEADINGS = "NAME KIND SIZE LICENCE LANGUAGES CONTEXT OPTIONS IMAGES INSTANCE"
 
@@ -15,14 +16,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    require_runtime("the catalogue")
-    from decision_core.provisioning.catalogue import CATALOGUE
-
     if arguments.json:
         print(json.dumps([asdict(entry) for entry in CATALOGUE.values()], indent=2))
         return 0
-    from decision_cli.local.models import CHECKPOINTS
-
     rows = [_HEADINGS.split()] + [
         [
             entry.name,

@@ -1,6 +1,5 @@
 """Where downloaded engines and converted models are kept."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +18,8 @@ def cache_dir() -> Path:
 @contextmanager
 def cache_entry(name: str) -> Iterator[Path]:
     """The path of one entry, locked so that two processes do not both make it."""
+    import fcntl  # not at the top, since the other commands also run on Windows
+
     cache_dir().mkdir(parents=True, exist_ok=True)
     with (cache_dir() / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from decision_cli.local.background import listen, serving
+from decision_cli.installed import require_runtime
 from decision_cli.local.engine_choice import engine_for
-from decision_cli.local.gateway import Gateway
 from decision_cli.local.models import resolve_model
 from decision_cli.local.runtime import Record, RuntimeProcess, running_runtime
 from decision_core.names import Env
@@ -27,6 +26,11 @@ def local_endpoint(
     accept_licence: str | None = None,
     on_record: Callable[[Record], object] = lambda _record: None,
 ) -> Iterator[LocalEndpoint]:
+    """Serves a model, given by its name or a GGUF's path, on loopback until the block ends."""
+    require_runtime("serving a model")
+    from decision_cli.local.background import listen, serving
+    from decision_cli.local.gateway import Gateway
+
     # The port comes first, so that a busy one is reported before any download.
     with listen(port) as listener:
         weights = resolve_model(model, accept_licence=accept_licence)

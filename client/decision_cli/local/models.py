@@ -5,12 +5,13 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from decision_cli.local import ACCEPTANCE_VARIABLE
-from decision_cli.local import DEFAULT_MODEL as DEFAULT_MODEL
 from decision_cli.local.cache import cache_entry, require_local_extra
 from decision_cli.local.hub import download, download_pinned, verify
 from decision_client.errors import LocalError
 from decision_core.provisioning.catalogue import CATALOGUE, CatalogueEntry, find_entry, plain_name
+
+DEFAULT_MODEL = "smollm2-1.7b"
+ACCEPTANCE_VARIABLE = "DECISIONS_ACCEPT_LICENCE"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,9 +57,8 @@ def resolve_model(name_or_path: str, *, accept_licence: str | None = None) -> Lo
         return LocalModel(path=path.absolute(), source=path.name)
     if entry := find_entry(name_or_path):
         return catalogue_model(entry, accept_licence=accept_licence)
-    wanted = name_or_path.strip().lower()
     for name, checkpoint in CHECKPOINTS.items():
-        if wanted in (name, checkpoint.repository.lower()):
+        if plain_name(name_or_path) in (plain_name(name), plain_name(checkpoint.repository)):
             return converted_model(name)
     raise LocalError(
         f"model {name_or_path!r} is neither a file nor a known name; "

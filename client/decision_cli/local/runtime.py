@@ -15,7 +15,6 @@ from typing import Any
 from decision_cli.local.models import LocalModel
 from decision_client.errors import LocalError
 from decision_core.names import ENGINE_PREFIX, Env
-from decision_runtime.engine.process import die_with_parent
 
 Record = dict[str, Any]
 
@@ -86,6 +85,8 @@ def running_runtime(
     on_record: Callable[[Record], object] = lambda _record: None,
 ) -> Iterator[RuntimeProcess]:
     """Yields once it can answer, on a free loopback port. `on_record` gets each log line."""
+    from decision_runtime.engine.process import die_with_parent  # not in the client alone
+
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = {
