@@ -15,7 +15,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from decision_cli import main as cli
-from decision_cli.evaluation.wording import aligned
+from decision_cli.common.terminal import aligned
 from decision_client.connections import JSON, Reply
 from decision_client.connections.url import UrlConnection
 

@@ -19,7 +19,7 @@ from aws_cdk import App, Environment
 from botocore.exceptions import BotoCoreError, ClientError
 
 from decision_cdk import Accelerator, DecisionEndpoint, InvalidProps
-from decision_cli.bars import probability_bars
+from decision_cli.common.terminal import probability_bars
 from decision_client import Choice, DecisionClient
 from decision_client.connections.aws import aws_session
 from decision_client.errors import DecisionError

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Sequence
 
-from decision_cli.bars import printable_lines
 from decision_cli.commands import (
     batch,
     calibrate,
@@ -19,33 +18,25 @@ from decision_cli.commands import (
     proxy,
     report,
 )
-from decision_client.errors import BatchError, DecisionError, EndpointError, InvalidRequestError
+from decision_cli.common.terminal import printable_lines
+from decision_cli.errors import BatchError
+from decision_client.errors import DecisionError, EndpointError, InvalidRequestError
 
-_COMMANDS = {
-    "local": local,
-    "invoke": invoke,
-    "evaluate": evaluate,
-    "report": report,
-    "compare": compare,
-    "calibrate": calibrate,
-    "batch": batch,
-    "doctor": doctor,
-    "models": models,
-    "proxy": proxy,
-}
+_COMMANDS = (local, invoke, evaluate, report, compare, calibrate, batch, doctor, models, proxy)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """The status is 2 if the user must change something, and 1 if the endpoint failed."""
     parser = argparse.ArgumentParser(prog="decisions", description="Work with decision endpoints.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in _COMMANDS.items():
+    modules = {module.__name__.rpartition(".")[2]: module for module in _COMMANDS}
+    for name, module in modules.items():
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = int(_COMMANDS[arguments.command].run(arguments))
+        status = int(modules[arguments.command].run(arguments))
         sys.stdout.flush()
     except DecisionError as error:
         print(f"decisions {arguments.command}: {printable_lines(str(error))}", file=sys.stderr)

@@ -1,7 +1,6 @@
 """A plain HTTP API on loopback, whose requests are signed and sent to a deployed endpoint."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +11,7 @@ from decision_client import relay
 from decision_client.connections import JSON, POOL_SIZE
 from decision_client.connections.sagemaker import SageMakerConnection
 from decision_client.errors import EndpointError, EndpointNotFoundError, InputTooLongError
+from decision_client.replies import json_object
 
 POST_PATHS = ("/invocations", "/v1/systemone", "/v1/chat/completions")
 # The larger of the two limits that AWS documents. SageMaker applies the one in force.
@@ -94,11 +94,8 @@ class Proxy:
 
 
 def _asks_for_a_stream(body: bytes) -> bool:
-    try:
-        fields = json.loads(body)
-    except (ValueError, RecursionError):
-        return False
-    return isinstance(fields, dict) and "messages" in fields and fields.get("stream") is True
+    fields = json_object(body) or {}
+    return "messages" in fields and fields.get("stream") is True
 
 
 def _response(reply: relay.HttpReply) -> web.Response:

@@ -3,6 +3,7 @@
 from decision_client.answers import Answer, Answers, ChoiceAnswer, ScoreAnswer, YesNoAnswer
 from decision_client.client import DecisionClient
 from decision_client.concurrency import map_in_order
+from decision_client.connections import Connection, Reply
 from decision_client.errors import (
     AccessDeniedError,
     BusyError,
@@ -30,6 +31,7 @@ __all__ = [
     "Choice",
     "ChoiceAnswer",
     "ConfigurationError",
+    "Connection",
     "DecisionClient",
     "DecisionError",
     "EndpointError",
@@ -41,6 +43,7 @@ __all__ = [
     "NoCapacityError",
     "OpenAIRoute",
     "Question",
+    "Reply",
     "Retry",
     "Score",
     "ScoreAnswer",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from decision_client.errors import ServerError
+from decision_client.replies import probabilities_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,10 +109,10 @@ def _read(raw: Mapping[str, Any]) -> Answer:
         "calibrated": bool(raw.get("calibrated")),
         "needs_review": bool(raw.get("needs_review")),
     }
-    uncalibrated = raw.get("raw_probabilities")
+    given, uncalibrated = probabilities_of(raw)
+    uncalibrated = uncalibrated or dict(given)
     if raw["type"] == "noul":
-        yes = float(raw["noul"])
-        raw_yes = float(uncalibrated["true"]) if uncalibrated else yes
+        yes, raw_yes = given["true"], uncalibrated["true"]
         return YesNoAnswer(
             probability_of_yes=yes,
             probabilities={"yes": yes, "no": 1 - yes},
@@ -120,14 +121,10 @@ def _read(raw: Mapping[str, Any]) -> Answer:
             **shared,
         )
     shared |= {
-        "probabilities": _numbers(raw["probabilities"]),
-        "raw_probabilities": _numbers(uncalibrated or raw["probabilities"]),
+        "probabilities": given,
+        "raw_probabilities": uncalibrated,
         "confidence": float(raw["confidence"]),
     }
     if raw["type"] == "score":
         return ScoreAnswer(score=float(raw["score"]), **shared)
     return ChoiceAnswer(choice=raw["choice"], **shared)
-
-
-def _numbers(values: Mapping[str, Any]) -> dict[str, float]:
-    return {key: float(value) for key, value in values.items()}

@@ -3,23 +3,20 @@
 import json
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, InitVar, dataclass, field
 from typing import Any, Literal, Self, TypeVar, overload
-
-import boto3
 
 from decision_client.answers import Answers, AnswerT, invalid_response
 from decision_client.concurrency import map_in_order
-from decision_client.connections import JSON, TIMEOUT_SECONDS, WAIT_SECONDS, Connection
+from decision_client.connections import JSON, Connection, ConnectionOptions
 from decision_client.connections.sagemaker import SageMakerConnection
 from decision_client.connections.url import UrlConnection
 from decision_client.errors import (
-    AccessDeniedError,
+    ENDPOINT_WIDE_ERRORS,
     ConfigurationError,
     EndpointError,
-    EndpointNotFoundError,
     EndpointWarning,
     InvalidRequestError,
-    NoCapacityError,
 )
 from decision_client.images import Image
 from decision_client.questions import (
@@ -30,65 +27,43 @@ from decision_client.questions import (
     request_options,
     require_several,
 )
+from decision_client.replies import json_object
 from decision_client.retry import Retry
 
 T = TypeVar("T")
 Questions = Mapping[str, Question[Any]]
 OnError = Literal["raise", "return"]
 
-#: These would fail every request that follows.
-NO_ITEMS_OWN = (AccessDeniedError, EndpointNotFoundError, NoCapacityError)
 
-_DEFAULT_RETRY = Retry()
-
-
-class DecisionClient:
+@dataclass(eq=False, repr=False)
+class DecisionClient(ConnectionOptions):
     """Asks a SageMaker endpoint, by name, or a server at a `url`. Threads may share one."""
 
-    def __init__(
-        self,
-        endpoint: str | None = None,
-        *,
-        url: str | None = None,
-        region: str | None = None,
-        profile: str | None = None,
-        session: boto3.Session | None = None,
-        endpoint_url: str | None = None,
-        timeout_seconds: float = TIMEOUT_SECONDS,
-        wait_seconds: float = WAIT_SECONDS,
-        inference_component: str | None = None,
-        asynchronous: bool = False,
-        async_input: str | None = None,
-        retry: Retry = _DEFAULT_RETRY,
-    ) -> None:
-        self._retry = retry
-        self._connection: Connection
-        if endpoint is not None and url is None:
-            self._connection = SageMakerConnection(
-                endpoint,
-                region=region,
-                profile=profile,
-                session=session,
-                endpoint_url=endpoint_url,
-                timeout_seconds=timeout_seconds,
-                wait_seconds=wait_seconds,
-                inference_component=inference_component,
-                asynchronous=asynchronous,
-                async_input=async_input,
+    endpoint: str | None = None
+    _: KW_ONLY
+    url: str | None = None
+    connection: InitVar[Connection | None] = None
+    """Carries the requests, in place of an endpoint or a url. Closing the client closes it."""
+    retry: Retry = field(default_factory=Retry)
+
+    def __post_init__(self, connection: Connection | None) -> None:
+        if [self.endpoint, self.url, connection].count(None) != 2:
+            raise ConfigurationError("give either an endpoint's name or a url, or a connection")
+        given = "a connection" if self.url is None else "a url"
+        if self.endpoint is not None:
+            connection = SageMakerConnection(self.endpoint, self)
+        elif self.region or self.profile or self.session or self.endpoint_url:
+            raise ConfigurationError(
+                f"{given} is called without AWS credentials; "
+                "name an endpoint, or leave out the region, profile and session"
             )
-        elif url is not None and endpoint is None:
-            if region or profile or session or endpoint_url:
-                raise ConfigurationError(
-                    "a url is called without AWS credentials; "
-                    "name an endpoint, or leave out the region, profile and session"
-                )
-            if inference_component or asynchronous or async_input:
-                raise ConfigurationError(
-                    "a url has no inference component and no asynchronous mode; name an endpoint"
-                )
-            self._connection = UrlConnection(url, timeout_seconds)
-        else:
-            raise ConfigurationError("give either an endpoint's name or a url")
+        elif self.inference_component or self.asynchronous or self.async_input:
+            raise ConfigurationError(
+                f"{given} has no inference component and no asynchronous mode; name an endpoint"
+            )
+        elif connection is None:
+            connection = UrlConnection(str(self.url), self.timeout_seconds)
+        self._connection = connection
 
     def decide(
         self,
@@ -210,12 +185,8 @@ class DecisionClient:
             content = json.dumps(body, ensure_ascii=False, allow_nan=False, default=_plain).encode()
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidRequestError(f"the request cannot be written as JSON: {error}") from error
-        reply = self._retry.run(lambda: self._connection.send(content, JSON))
-        try:
-            response = json.loads(reply.body)
-        except ValueError:
-            response = None
-        if not isinstance(response, dict):
+        reply = self.retry.run(lambda: self._connection.send(content, JSON))
+        if (response := json_object(reply.body)) is None:
             raise invalid_response(f"is not a JSON object: {reply.body[:80]!r}", reply.request_id)
         if isinstance(notes := response.get("warnings"), list):
             for note in notes:
@@ -236,7 +207,7 @@ def _for_each(
         try:
             return call(state)
         except EndpointError as error:
-            if on_error == "raise" or isinstance(error, NO_ITEMS_OWN):
+            if on_error == "raise" or isinstance(error, ENDPOINT_WIDE_ERRORS):
                 raise
             return error
 

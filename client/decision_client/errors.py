@@ -13,10 +13,6 @@ class ConfigurationError(DecisionError):
     """A setting is wrong, or something needed is not installed."""
 
 
-class LocalError(DecisionError):
-    """The local server, its engine or its model could not be set up."""
-
-
 class EndpointError(DecisionError):
     """One request failed."""
 
@@ -101,5 +97,5 @@ class ServerError(EndpointError):
     """The endpoint failed, or sent something other than an answer."""
 
 
-class BatchError(DecisionError):
-    """A batch job ended before it had scored every line."""
+#: These are not about one request, so they would fail every request that follows.
+ENDPOINT_WIDE_ERRORS = (AccessDeniedError, EndpointNotFoundError, NoCapacityError)

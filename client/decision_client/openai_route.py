@@ -12,7 +12,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from decision_client import relay
-from decision_client.connections import WAIT_SECONDS
+from decision_client.connections import WAIT_SECONDS, ConnectionOptions
 from decision_client.connections.aws import aws_session, checked_name, runtime_client
 from decision_client.connections.sagemaker import SageMakerConnection
 from decision_client.errors import AccessDeniedError, ConfigurationError
@@ -49,8 +49,9 @@ class OpenAIRoute:
         if inference_component is not None:
             checked_name("inference_component", inference_component)
         self._session = aws_session(profile, session)
+        options = ConnectionOptions(region=region, endpoint_url=endpoint_url)
         # boto3 knows each partition's host, and the user's FIPS and endpoint settings.
-        with closing(runtime_client(self._session, region, endpoint_url)) as client:
+        with closing(runtime_client(self._session, options)) as client:
             self._region = client.meta.region_name
             self._host = client.meta.endpoint_url.rstrip("/")
 
@@ -61,15 +62,14 @@ class OpenAIRoute:
 
     def wake(self, wait_seconds: float = WAIT_SECONDS) -> None:
         """Returns once the endpoint has an instance, and `base_url` names its component if any."""
-        connection = SageMakerConnection(
-            self._endpoint,
+        options = ConnectionOptions(
             region=self._region,
             session=self._session,
             endpoint_url=self._host,
             wait_seconds=wait_seconds,
             inference_component=self._component,
         )
-        with closing(connection):
+        with closing(SageMakerConnection(self._endpoint, options)) as connection:
             relay.list_models(connection)
         if connection.mode.asynchronous:
             raise ConfigurationError(

@@ -35,15 +35,12 @@ class Choice(Question[ChoiceAnswer]):
     """Picks one option. `options` holds names, or names with their descriptions."""
 
     options: Mapping[str, Content | None] | Sequence[str]
+    answer_type = ChoiceAnswer
 
     def __post_init__(self) -> None:
         require_several("options", self.options)
         if repeated := [name for name, count in Counter(iter(self.options)).items() if count > 1]:
             raise InvalidRequestError(f"options holds {repeated[0]!r} more than once")
-
-    @property
-    def answer_type(self) -> type[ChoiceAnswer]:
-        return ChoiceAnswer
 
     def to_json(self) -> dict[str, Any]:
         options = self.options
@@ -56,13 +53,10 @@ class Score(Question[ScoreAnswer]):
     """Places the state on a scale. `levels` describes each step, the lowest first."""
 
     levels: Sequence[Content]
+    answer_type = ScoreAnswer
 
     def __post_init__(self) -> None:
         require_several("levels", self.levels)
-
-    @property
-    def answer_type(self) -> type[ScoreAnswer]:
-        return ScoreAnswer
 
     def to_json(self) -> dict[str, Any]:
         return {"type": "score", "instructions": self.instructions, "criteria": list(self.levels)}
@@ -75,10 +69,7 @@ class YesNo(Question[YesNoAnswer]):
     _: KW_ONLY
     yes: Content | None = None
     no: Content | None = None
-
-    @property
-    def answer_type(self) -> type[YesNoAnswer]:
-        return YesNoAnswer
+    answer_type = YesNoAnswer
 
     def to_json(self) -> dict[str, Any]:
         sides = {side: text for side, text in (("true", self.yes), ("false", self.no)) if text}

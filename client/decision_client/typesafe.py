@@ -1,9 +1,9 @@
 """Lets `typesafe-sdk`, unchanged, call a deployed endpoint."""
 
-import boto3
+from dataclasses import dataclass
 
 from decision_client import relay
-from decision_client.connections import JSON, TIMEOUT_SECONDS, WAIT_SECONDS
+from decision_client.connections import JSON, ConnectionOptions
 from decision_client.connections.sagemaker import SageMakerConnection
 from decision_client.errors import EndpointError, EndpointNotFoundError, NoAnswerError
 
@@ -15,39 +15,18 @@ except ModuleNotFoundError as missing:
     raise
 
 
-class SageMakerTransport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
+@dataclass(eq=False, repr=False)
+class SageMakerTransport(ConnectionOptions, httpx2.BaseTransport, httpx2.AsyncBaseTransport):
     """The `transport` of a `TypeSafeClient` or an `AsyncTypeSafeClient`.
 
     Retries are left to the SDK. `timeout_seconds` replaces the SDK's timeout, whose 10 s would
     abandon and resend a request that the endpoint is still working on.
     """
 
-    def __init__(
-        self,
-        endpoint: str,
-        *,
-        region: str | None = None,
-        profile: str | None = None,
-        session: boto3.Session | None = None,
-        endpoint_url: str | None = None,
-        timeout_seconds: float = TIMEOUT_SECONDS,
-        wait_seconds: float = WAIT_SECONDS,
-        inference_component: str | None = None,
-        asynchronous: bool = False,
-        async_input: str | None = None,
-    ) -> None:
-        self._connection = SageMakerConnection(
-            endpoint,
-            region=region,
-            profile=profile,
-            session=session,
-            endpoint_url=endpoint_url,
-            timeout_seconds=timeout_seconds,
-            wait_seconds=wait_seconds,
-            inference_component=inference_component,
-            asynchronous=asynchronous,
-            async_input=async_input,
-        )
+    endpoint: str
+
+    def __post_init__(self) -> None:
+        self._connection = SageMakerConnection(self.endpoint, self)
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         try:

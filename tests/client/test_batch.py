@@ -10,7 +10,7 @@ import pytest
 
 from decision_cli.batch import jobs, model, watching, workspace
 from decision_cli.main import main
-from decision_client.s3 import S3Path
+from decision_client.connections.s3 import S3Path
 from tests.client.stand_ins.json_services import json_services
 from tests.client.stand_ins.transform import Transform
 from tests.support.servers import TYPED_QUESTIONS, Caller, decision, words

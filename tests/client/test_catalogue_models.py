@@ -8,10 +8,10 @@ import pytest
 from aiohttp import web
 from huggingface_hub import constants
 
+from decision_cli.errors import LocalError
 from decision_cli.local import engine_choice, models
 from decision_cli.local.endpoint import local_endpoint
 from decision_client import DecisionClient, YesNo
-from decision_client.errors import LocalError
 from decision_core.provisioning.catalogue import CATALOGUE, PinnedFile
 from tests.client.scripted import scripted_server
 from tests.support.native_models import native_model, projector

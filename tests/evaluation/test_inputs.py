@@ -3,7 +3,7 @@ import json
 import pytest
 from openpyxl import Workbook
 
-from decision_cli.evaluation.cases import BadInputError
+from decision_cli.errors import BadInputError
 from decision_cli.evaluation.inputs import Reading, read_cases, sample
 from decision_cli.evaluation.inputs.columns import Columns
 from decision_cli.evaluation.inputs.table_cases import TableQuestion

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from decision_client.errors import LocalError
+from decision_cli.errors import LocalError
 from decision_core.calibration import Calibration, Isotonic, Platt, Rule, Scoring, Temperature
 from decision_core.long_values import pack
 from tests.support.servers import decision, server

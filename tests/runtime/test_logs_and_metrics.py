@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from decision_client.errors import LocalError
+from decision_cli.errors import LocalError
 from decision_core.names import Metric
 from decision_runtime.engine.crashes import crash_clues
 from decision_runtime.metrics import Metrics

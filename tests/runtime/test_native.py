@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 
-from decision_client.errors import LocalError
+from decision_cli.errors import LocalError
 from decision_core.model_file import read_model_file
 from decision_core.sizing import MIB, working_bytes
 from decision_runtime.native.decider import estimate_tokens

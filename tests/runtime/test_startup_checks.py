@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from decision_client.errors import LocalError
+from decision_cli.errors import LocalError
 from decision_core.long_values import pack, unpack
 from tests.support.servers import decision, server, words
 

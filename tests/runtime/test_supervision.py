@@ -12,8 +12,8 @@ from contextlib import closing
 import psutil
 import pytest
 
+from decision_cli.errors import LocalError
 from decision_cli.local.models import LocalModel
-from decision_client.errors import LocalError
 from decision_runtime.engine.process import running_engine
 from tests.support.servers import bare_engine, decision, eventually, model, server, words
 

@@ -6,8 +6,8 @@ import re
 import gguf
 import pytest
 
+from decision_cli.errors import LocalError
 from decision_cli.local.models import LocalModel
-from decision_client.errors import LocalError
 from decision_core.calibration import Calibration, Identity, Rule, Scoring
 from decision_core.errors import StartupError
 from decision_core.long_values import pack

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from decision_client import DecisionClient, EndpointError, map_in_order
-from decision_client.client import NO_ITEMS_OWN
+from decision_client.errors import ENDPOINT_WIDE_ERRORS
 from tools.bench.figures import percentile
 from tools.bench.traffic import (
     APART,
@@ -60,7 +60,7 @@ def _measure(
         start = time.perf_counter()
         try:
             client.invoke(body)
-        except NO_ITEMS_OWN:
+        except ENDPOINT_WIDE_ERRORS:
             raise
         except EndpointError as error:
             return error

@@ -15,9 +15,9 @@ from decision_cli.batch.results import unscored_parts
 from decision_cli.batch.sources import Source
 from decision_cli.batch.workspace import Part, Workspace
 from decision_client.connections.aws import checked_name, service_client
-from decision_client.connections.aws_failures import aws_errors
+from decision_client.connections.failures import aws_errors
+from decision_client.connections.s3 import S3Path
 from decision_client.errors import ConfigurationError, EndpointError
-from decision_client.s3 import S3Path
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, Any
 
-from decision_cli.bars import printable
 from decision_cli.batch.sources import Source
-from decision_client.connections.aws_failures import aws_errors
+from decision_cli.common.terminal import printable
+from decision_client.connections.failures import aws_errors
 from decision_client.errors import InvalidRequestError
 
 #: The smaller reading of SageMaker's "MB".

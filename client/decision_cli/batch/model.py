@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from decision_client.connections.aws import checked_name
-from decision_client.connections.aws_failures import aws_errors
+from decision_client.connections.failures import aws_errors
+from decision_client.connections.s3 import S3Path
 from decision_client.errors import ConfigurationError
-from decision_client.s3 import S3Path
 
 if TYPE_CHECKING:
     from mypy_boto3_sagemaker import SageMakerClient

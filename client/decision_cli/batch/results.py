@@ -9,7 +9,7 @@ from typing import Any
 from decision_cli.batch.lines import line_error
 from decision_cli.batch.workspace import Part, Workspace
 from decision_client.concurrency import map_in_order
-from decision_client.s3 import S3Path
+from decision_client.connections.s3 import S3Path
 
 NOT_SCORED = "not_scored"
 Row = dict[str, Any]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
 
-from decision_cli.text_files import STDIN
-from decision_client.connections.aws_failures import aws_errors
+from decision_cli.common.files import STDIN
+from decision_client.connections.failures import aws_errors
+from decision_client.connections.s3 import SCHEME, S3Path
 from decision_client.errors import EndpointNotFoundError, InvalidRequestError
-from decision_client.s3 import SCHEME, S3Path
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -62,8 +62,7 @@ def _in_s3(top: S3Path, s3: "S3Client") -> list[Source]:
             return [source(top)]
         except EndpointNotFoundError:
             pass  # a folder, without its last slash
-    with aws_errors(str(top)):
-        files, start = list(top.files(s3)), len((top / "").key)
+    files, start = top.files(s3), len((top / "").key)
     return [source(path) for path in files if _is_data(path.key[start:].split("/"))]
 
 

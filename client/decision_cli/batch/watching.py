@@ -1,7 +1,6 @@
 """Follows a job to its end, and explains a failure."""
 
 import re
-import sys
 import time
 from collections import deque
 from contextlib import suppress
@@ -9,7 +8,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from decision_cli.batch.jobs import Job, Jobs
-from decision_client.connections.aws_failures import aws_errors
+from decision_cli.common.terminal import say
+from decision_client.connections.failures import aws_errors
 from decision_client.errors import EndpointError, NoAnswerError, UnavailableError
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def wait_for(jobs: Jobs, job: Job) -> Job:
             state = "AWS cannot be reached; still trying"
         now = time.monotonic()
         if state != shown or now - shown_at > _REPEAT_SECONDS:
-            print(f"{timedelta(seconds=round(now - started))} {state}", file=sys.stderr, flush=True)
+            say(f"{timedelta(seconds=round(now - started))} {state}")
             shown, shown_at = state, now
         if job.running:
             time.sleep(POLL_SECONDS)

@@ -15,9 +15,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 from decision_cli.batch.lines import Line
 from decision_client.concurrency import map_in_order
-from decision_client.connections.aws_failures import aws_errors
+from decision_client.connections.s3 import S3Path
 from decision_client.errors import ConfigurationError, InvalidRequestError
-from decision_client.s3 import S3Path
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -61,7 +60,8 @@ class Workspace:
         return parts
 
     def parts(self) -> list[Part]:
-        return [Part(**part) for part in json.loads(self._read(self.folder / "plan.json"))["parts"]]
+        plan = json.loads((self.folder / "plan.json").read(self._s3))
+        return [Part(**part) for part in plan["parts"]]
 
     def write_manifest(self, job: str, parts: Iterable[Part]) -> S3Path:
         entries = [{"prefix": str(self.folder / "input/")}, *(part.name for part in parts)]
@@ -69,15 +69,14 @@ class Workspace:
 
     def outputs(self) -> dict[str, S3Path]:
         """By the name of their part, since AWS's pages disagree on the folders in between."""
-        with aws_errors(str(self.output)):
-            return {path.name.removesuffix(".out"): path for path in self.output.files(self._s3)}
+        return {path.name.removesuffix(".out"): path for path in self.output.files(self._s3)}
 
     def ledger(self, part: Part) -> list[dict[str, Any]]:
-        content = self._read(self.folder / f"ledger/{part.name}")
+        content = (self.folder / f"ledger/{part.name}").read(self._s3)
         return [json.loads(line) for line in content.splitlines()]
 
     def answers(self, output: S3Path) -> list[bytes]:
-        return [line for line in self._read(output).splitlines() if line.strip()]
+        return [line for line in output.read(self._s3).splitlines() if line.strip()]
 
     def _upload(self, numbered: tuple[int, list[tuple[bytes, bytes]]]) -> Part:
         number, group = numbered
@@ -88,13 +87,9 @@ class Workspace:
         self._write(f"ledger/{name}", b"".join(entry for entry, _ in group))
         return Part(name, len(group), len(sent), max(map(len, sent), default=0))
 
-    def _read(self, path: S3Path) -> bytes:
-        with aws_errors(str(path)):
-            return path.read(self._s3)
-
     def _write(self, name: str, content: bytes) -> S3Path:
-        with aws_errors(str(path := self.folder / name)):
-            path.write(self._s3, content)
+        path = self.folder / name
+        path.write(self._s3, content)
         return path
 
 

@@ -8,9 +8,10 @@ from typing import Any
 from decision_cli.calibrating.choosing import Choice, choose
 from decision_cli.calibrating.samples import Sample, folds, independent, split
 from decision_cli.calibrating.threshold import Target, find_threshold
-from decision_cli.evaluation.cases import BadInputError
+from decision_cli.common.grouping import grouped
+from decision_cli.errors import BadInputError
 from decision_cli.evaluation.predictions import Prediction
-from decision_cli.evaluation.scores import grouped, summary
+from decision_cli.evaluation.scores import summary
 from decision_core.calibration import Calibration, Identity, Rule, Scoring
 
 #: A question with fewer answers shares one rule with the other such questions.

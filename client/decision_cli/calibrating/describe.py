@@ -4,15 +4,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from decision_cli.calibrating.calibrate import (
-    ENOUGH_ANSWERS,
-    Fit,
-    Result,
-    held_out_figures,
-)
+from decision_cli.calibrating.calibrate import ENOUGH_ANSWERS, Fit, Result, held_out_figures
 from decision_cli.calibrating.choosing import FEWEST_CASES
 from decision_cli.calibrating.threshold import Target
-from decision_cli.evaluation.wording import aligned, percent, score, shortened
+from decision_cli.common.terminal import aligned
+from decision_cli.evaluation.wording import percent, score, shortened
 from decision_core.calibration import Identity, Isotonic
 
 

@@ -1,11 +1,11 @@
 """Labelled answers, and ways to divide them that never look at a label."""
 
 import random
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from decision_cli.common.grouping import grouped
 from decision_cli.evaluation.predictions import Prediction
 from decision_core.calibration import top_logit
 
@@ -38,9 +38,7 @@ class Sample:
 
 def cases(samples: Sequence[Sample]) -> list[list[Sample]]:
     """Shuffled, the same way each time. A case's answers stay together, or they would leak."""
-    groups = defaultdict(list)
-    for sample in samples:
-        groups[sample.prediction.group].append(sample)
+    groups = grouped(samples, lambda sample: sample.prediction.group)
     shuffled = [groups[name] for name in sorted(groups)]
     random.Random(0).shuffle(shuffled)
     return shuffled

@@ -3,18 +3,18 @@
 import argparse
 import json
 import shlex
-import sys
 from collections.abc import Iterator
 
-from decision_cli.bars import printable
 from decision_cli.batch.destination import check_destination, write_results
 from decision_cli.batch.jobs import Job, Jobs
 from decision_cli.batch.results import NOT_SCORED, Tally, rows_by_part
 from decision_cli.batch.sources import find_sources
 from decision_cli.batch.watching import explain, wait_for
 from decision_cli.commands.target import add_account
+from decision_cli.common.terminal import printable, say
+from decision_cli.errors import BatchError
 from decision_client.connections.aws import aws_session, service_client
-from decision_client.errors import BatchError, ConfigurationError, DecisionError
+from decision_client.errors import ConfigurationError, DecisionError
 
 SOME_LINES_FAILED = 3
 
@@ -42,21 +42,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check_flags(arguments)
-    session = aws_session(arguments.profile, None)
+    session = aws_session(arguments.profile)
     jobs = Jobs(session, arguments.region)
     job = _job_for(arguments, jobs)
     if arguments.no_wait:
         print(job.name)
         return 0
-    out, again = (
-        arguments.out or f"{job.workspace.folder.name}.jsonl",
-        _command(arguments, jobs, job),
-    )
+    out = arguments.out or f"{job.workspace.folder.name}.jsonl"
+    again = _command(arguments, jobs, job)
     try:
         job = wait_for(jobs, job)
         tally = _collect(job, out, jobs)
     except (KeyboardInterrupt, DecisionError):
-        _say(f"The job is not affected. Return to it with `{again}`; add --stop to end it.")
+        say(f"The job is not affected. Return to it with `{again}`; add --stop to end it.")
         raise
     _summarize(tally, out)
     if unscored := tally.errors[NOT_SCORED]:
@@ -88,7 +86,7 @@ def _job_for(arguments: argparse.Namespace, jobs: Jobs) -> Job:
     if arguments.out:
         check_destination(arguments.out, sources)
     if arguments.job is None:
-        _say(f"Reading and uploading {len(sources):,} file(s).")
+        say(f"Reading and uploading {len(sources):,} file(s).")
         job = jobs.start(arguments.model, sources, arguments.instance_type, arguments.instances)
     else:
         job = jobs.find(arguments.job)
@@ -97,8 +95,8 @@ def _job_for(arguments: argparse.Namespace, jobs: Jobs) -> Job:
     if arguments.resume:
         job = jobs.resume(job, arguments.model, arguments.instance_type, arguments.instances)
     if job.name != arguments.job:
-        _say(f"Started {job.name} on {job.instance_count} x {job.instance_type}.")
-        _say(f"If you leave, return to it with `{_command(arguments, jobs, job)}`.")
+        say(f"Started {job.name} on {job.instance_count} x {job.instance_type}.")
+        say(f"If you leave, return to it with `{_command(arguments, jobs, job)}`.")
     return job
 
 
@@ -135,7 +133,3 @@ def _command(arguments: argparse.Namespace, jobs: Jobs, job: Job) -> str:
     }
     given = (f"--{flag} {shlex.quote(value)}" for flag, value in flags.items() if value)
     return " ".join(["decisions batch", *given])
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)

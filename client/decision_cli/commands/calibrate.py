@@ -1,14 +1,13 @@
 """Fit a calibration, and a threshold for review, from evaluation runs."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from decision_cli.bars import printable, printable_lines
-from decision_cli.evaluation.files import METRICS, PREDICTIONS, UNUSED, write_json
+from decision_cli.common.files import write_json
+from decision_cli.common.installed import require
+from decision_cli.common.terminal import printable, printable_lines, say
 from decision_cli.evaluation.flags import share
-from decision_cli.evaluation.predictions import read_run
-from decision_cli.installed import require
+from decision_cli.evaluation.predictions import METRICS, PREDICTIONS, UNUSED, read_run
 from decision_client.errors import ConfigurationError
 
 
@@ -37,8 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    advice = "install cdk-decision-endpoints[evaluate]"
-    require("calibrating", advice, "decision_runtime", "numpy", "scipy")
+    require("calibrating", "evaluate", "numpy", "scipy")
     from decision_cli.calibrating.calibrate import calibrate
     from decision_cli.calibrating.describe import describe, document, warnings
     from decision_cli.calibrating.threshold import Target
@@ -58,6 +56,6 @@ def run(arguments: argparse.Namespace) -> int:
     write_json(out, document(result))
     print(printable_lines(describe(result)))
     for warning in warnings(result):
-        print(printable(f"Warning: {warning}"), file=sys.stderr)
+        say(f"Warning: {warning}")
     print(printable(f"Wrote {out}"))
     return 1 if target and not any(fit.automated_share for fit in result.fits) else 0

@@ -4,10 +4,10 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from decision_cli.bars import printable
+from decision_cli.common.files import write_json, write_whole
+from decision_cli.common.terminal import aligned, printable
 from decision_cli.evaluation import wording
 from decision_cli.evaluation.comparison import differences, paired
-from decision_cli.evaluation.files import write_json, write_whole
 from decision_cli.evaluation.metrics import measure, stored_run
 from decision_cli.evaluation.predictions import read_run
 from decision_cli.evaluation.report.pages import comparison_page
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
             scope += f" Left out, being only in {name}: {len(run) - len(pairs):,}."
     print(printable(scope))
     rows = wording.difference_rows(found, names) + wording.cost_rows(list(runs.values()))
-    print(wording.aligned(rows))
+    print(aligned(rows))
     if arguments.out:
         page = arguments.out / "comparison.html"
         write_whole(page, [comparison_page(runs, pairs, found, scope)])

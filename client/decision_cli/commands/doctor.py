@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from decision_cli.bars import printable
 from decision_cli.commands.target import add_account
+from decision_cli.common.grouping import grouped
+from decision_cli.common.terminal import printable
 from decision_cli.doctor.account import sign_in
 from decision_cli.doctor.assembly import Stack, read_assembly
-from decision_cli.doctor.checkup import by_environment, check
+from decision_cli.doctor.checkup import check
 from decision_cli.doctor.findings import Finding, Status, command
 from decision_cli.doctor.synthesis import synthesize
 from decision_client.connections.aws import aws_session
@@ -69,7 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _findings(arguments: argparse.Namespace) -> Iterator[tuple[str, Finding]]:
-    session = aws_session(arguments.profile, None)
+    session = aws_session(arguments.profile)
     if not (region := arguments.region or session.region_name):
         fix = command(["aws", "configure", "set", "region", "us-east-1"], arguments.profile)
         yield "", Finding(Status.FIX, "Region", "none is set; give --region, or set yours", fix)
@@ -78,7 +79,8 @@ def _findings(arguments: argparse.Namespace) -> Iterator[tuple[str, Finding]]:
     yield "", finding
     if caller is None:
         return
-    environments = by_environment(caller, _stacks(arguments, region))
+    stacks = _stacks(arguments, region)
+    environments = grouped(stacks, lambda s: (s.account or caller.id, s.region or caller.region))
     for (account, region), stacks in environments.items():
         place = f"aws://{account}/{region}: {', '.join(stack.id for stack in stacks)}"
         yield from ((place, finding) for finding in check(caller, account, region, stacks))

@@ -1,12 +1,11 @@
 """Score an endpoint on your own labelled cases, and write a report."""
 
 import argparse
-import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from decision_cli.bars import printable
 from decision_cli.commands.target import add_target, client_for
+from decision_cli.common.terminal import say
 from decision_cli.evaluation.flags import add_cost_flags, count, hosting_for, share
 from decision_cli.evaluation.hosting import deployed_instances
 from decision_cli.evaluation.inputs import Reading, read_cases, sample
@@ -58,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     with client_for(arguments) as client:
         cases, unlabelled = read_cases(arguments.files, _reading(arguments))
         if arguments.question and not (arguments.option or arguments.level or arguments.yes_no):
-            print(f"Options, in this order: {listed(cases[0].labels[0].options)}", file=sys.stderr)
+            say(f"Options, in this order: {listed(cases[0].labels[0].options)}")
         runner = Runner(
             client=client,
             target=arguments.endpoint or _without_secrets(arguments.url),
@@ -69,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             predictions = runner.run(sample(cases, arguments.limit) if arguments.limit else cases)
         except KeyboardInterrupt:
-            print("Stopped. The same command resumes the run.", file=sys.stderr)
+            say("Stopped. The same command resumes the run.")
             raise
     known = {}
     if arguments.endpoint and not (arguments.instance_type and arguments.instances):
@@ -82,7 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
     metrics = publish(arguments.out, predictions, facts)
     missed = missed_limits(metrics, arguments.min_accuracy, arguments.max_ece)
     for limit in missed:
-        print(printable(f"decisions evaluate: {limit}"), file=sys.stderr)
+        say(f"decisions evaluate: {limit}")
     return 1 if missed else 0
 
 

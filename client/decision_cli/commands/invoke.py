@@ -7,10 +7,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from decision_cli.bars import printable_lines
 from decision_cli.commands.target import add_target, client_for
-from decision_cli.display import describe_response
-from decision_cli.text_files import read_json_object, read_text
+from decision_cli.common.files import read_json_object, read_text
+from decision_cli.common.responses import describe_response
+from decision_cli.common.terminal import printable_lines
 from decision_client.errors import EndpointWarning, InvalidRequestError
 from decision_client.questions import Choice, Question, Score, YesNo, request_body, request_options
 

@@ -5,9 +5,9 @@ import json
 import signal
 import sys
 
+from decision_cli.errors import LocalError
 from decision_cli.local.endpoint import local_endpoint
 from decision_cli.local.models import DEFAULT_MODEL
-from decision_client.errors import LocalError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 import json
 from dataclasses import asdict
 
-from decision_cli.evaluation.wording import aligned
+from decision_cli.common.terminal import aligned
 from decision_cli.local.models import CHECKPOINTS
 from decision_core.provisioning.catalogue import CATALOGUE
 

@@ -6,15 +6,11 @@ import sys
 import time
 from contextlib import closing
 
-from decision_cli.bars import printable
-from decision_cli.commands.target import (
-    ENDPOINT_HELP,
-    add_connection_settings,
-    connection_settings,
-)
-from decision_cli.installed import require
+from decision_cli.commands.target import ENDPOINT_HELP, add_connection_settings, connection_settings
+from decision_cli.common.installed import require
+from decision_cli.common.terminal import say
+from decision_client.connections import ConnectionOptions
 from decision_client.connections.sagemaker import SageMakerConnection
-from decision_client.errors import EndpointError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,19 +21,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    require("the proxy", "install this package with its [proxy] extra", "aiohttp")
+    require("the proxy", "proxy", "aiohttp")
     from decision_cli.local.background import listen, serving
     from decision_cli.proxy import Proxy
 
-    def report(error: EndpointError) -> None:
-        print(printable(f"{error.status} {error}"), file=sys.stderr, flush=True)
-
-    connection = SageMakerConnection(arguments.endpoint, **connection_settings(arguments))
+    options = ConnectionOptions(**connection_settings(arguments))
+    connection = SageMakerConnection(arguments.endpoint, options)
+    proxy = Proxy(connection, lambda error: say(f"{error.status} {error}"))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with (
         closing(connection),
         listen(arguments.port) as listener,
-        serving(Proxy(connection, report).application(), listener) as url,
+        serving(proxy.application(), listener) as url,
     ):
         print(f"Serving {connection.description} at {url}", flush=True)
         print(f"OpenAI clients take {url}/v1, and any key. Ctrl-C stops.", flush=True)

@@ -1,14 +1,14 @@
 """The credentials, and the account and region that a stack deploys to."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import boto3
 
 from decision_cli.doctor.findings import Finding, Status, command
 from decision_client.connections.aws import service_client
-from decision_client.connections.aws_failures import aws_errors
+from decision_client.connections.failures import aws_errors
 from decision_client.errors import AccessDeniedError, EndpointError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Account:
     def aws(self, *words: str) -> str:
         return command(["aws", *words, "--region", self.region], self.profile)
 
-    def through(self, role: str, account_id: str) -> "Account":
+    def by_lookup_role(self, role: str, account_id: str) -> "Account":
         """Another account, by the read-only role that its bootstrap made for the CDK's lookups."""
         known = {"Partition": self.partition, "AccountId": account_id, "Region": self.region}
         for name, value in known.items():
@@ -39,14 +39,7 @@ class Account:
         with aws_errors("sts:AssumeRole"):
             keys = sts.assume_role(RoleArn=role, RoleSessionName="decisions-doctor")["Credentials"]
         session = boto3.Session(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"])
-        profile = f"PROFILE_OF_{account_id}"
-        return Account(
-            session=session,
-            id=account_id,
-            region=self.region,
-            partition=self.partition,
-            profile=profile,
-        )
+        return replace(self, session=session, id=account_id, profile=f"PROFILE_OF_{account_id}")
 
 
 def sign_in(

@@ -1,6 +1,5 @@
 """Runs every check, once for each account and region that the app deploys to."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -13,13 +12,6 @@ from decision_cli.doctor.findings import Finding, Status
 from decision_client.errors import EndpointError
 
 
-def by_environment(caller: Account, stacks: Sequence[Stack]) -> dict[tuple[str, str], list[Stack]]:
-    groups = defaultdict(list)
-    for stack in stacks:
-        groups[stack.account or caller.id, stack.region or caller.region].append(stack)
-    return groups
-
-
 def check(
     caller: Account, account_id: str, region: str, stacks: Sequence[Stack]
 ) -> Iterator[Finding]:
@@ -30,7 +22,7 @@ def check(
             yield Finding(Status.UNKNOWN, "Account", mismatch)
             return
         try:
-            account = account.through(role, account_id)
+            account = account.by_lookup_role(role, account_id)
         except EndpointError as error:
             yield Finding(Status.UNKNOWN, "Account", f"{mismatch} ({error})")
             return

@@ -3,10 +3,10 @@
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from decision_cli.common.terminal import say
 from decision_client.errors import ConfigurationError
 
 _OR_ELSE = "or name a synthesized app with --assembly cdk.out"
@@ -25,7 +25,7 @@ def synthesize(
     command += [f"--context={pair}" for pair in context] + (
         ["--profile", profile] if profile else []
     )
-    print("Synthesizing the app.", file=sys.stderr, flush=True)
+    say("Synthesizing the app.")
     # Its messages, and any prompt for an MFA code, go to the user. Standard output is the report's.
     environment = {**os.environ, **({"AWS_REGION": region} if region else {})}
     if subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=False).returncode:

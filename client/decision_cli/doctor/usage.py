@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from decision_cli.common.instances import instances_of
 from decision_cli.doctor.account import Account
 from decision_cli.doctor.demands import Fleet
 from decision_client.concurrency import map_in_order
-from decision_client.connections.aws_failures import aws_errors
-from decision_client.errors import EndpointError, InvalidRequestError
+from decision_client.connections.failures import aws_errors
+from decision_client.errors import InvalidRequestError
 
 if TYPE_CHECKING:
     from mypy_boto3_cloudformation import CloudFormationClient
@@ -38,12 +39,9 @@ def instances_in_use(account: Account, fleets: Sequence[Fleet]) -> Counter[str]:
         for instance_type in fleet.instance_types
     }
     used: Counter[str] = Counter()
-    for name, running in zip(
-        names, map_in_order(lambda name: _running(sagemaker, name), names), strict=True
-    ):
-        used.update(
-            {kind: count for kind, count in running.items() if (name.lower(), kind) not in kept}
-        )
+    counted = map_in_order(lambda name: instances_of(sagemaker, name, for_quota=True), names)
+    for name, running in zip(names, counted, strict=True):
+        used.update({kind: n for kind, n in running.items() if (name.lower(), kind) not in kept})
     return used
 
 
@@ -61,41 +59,3 @@ def _deployed_name(cloudformation: "CloudFormationClient", fleet: Fleet) -> str 
     except InvalidRequestError:  # not deployed yet
         return None
     return physical_id.rpartition("/")[2].lower()
-
-
-def _running(sagemaker: "SageMakerClient", name: str) -> Counter[str]:
-    try:
-        with aws_errors("sagemaker:DescribeEndpoint"):
-            endpoint = sagemaker.describe_endpoint(EndpointName=name)
-    except InvalidRequestError:  # deleted since it was listed
-        return Counter()
-    running: Counter[str] = Counter()
-    variants = [
-        *endpoint.get("ProductionVariants", ()),
-        *endpoint.get("ShadowProductionVariants", ()),
-    ]
-    counts = {}
-    for variant in variants:
-        if pools := variant.get("InstancePools"):
-            running.update({pool["InstanceType"]: pool["CurrentInstanceCount"] for pool in pools})
-        else:
-            counts[variant["VariantName"]] = max(
-                variant.get("CurrentInstanceCount", 0), variant.get("DesiredInstanceCount", 0)
-            )
-    if variants and not any(counts.values()):
-        return running
-    try:
-        with aws_errors("sagemaker:DescribeEndpointConfig"):
-            config = sagemaker.describe_endpoint_config(
-                EndpointConfigName=endpoint["EndpointConfigName"]
-            )
-    except InvalidRequestError as error:
-        raise EndpointError(
-            f"endpoint {name} has lost its config, so its type is unknown"
-        ) from error
-    for planned in [*config["ProductionVariants"], *config.get("ShadowProductionVariants", ())]:
-        if "InstanceType" in planned:
-            # An endpoint that is being created lists no variants yet.
-            initial = 0 if variants else planned.get("InitialInstanceCount", 0)
-            running[planned["InstanceType"]] += counts.get(planned["VariantName"], initial)
-    return running

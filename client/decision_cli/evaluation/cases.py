@@ -6,13 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from decision_client.errors import InvalidRequestError
-
 YES_NO = ("true", "false")
-
-
-class BadInputError(InvalidRequestError):
-    """A file cannot be used as it is."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

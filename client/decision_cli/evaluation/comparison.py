@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 
-from decision_cli.evaluation.cases import BadInputError
+from decision_cli.errors import BadInputError
 from decision_cli.evaluation.predictions import Prediction
 from decision_cli.evaluation.scores import BINS, bin_of, brier, log_loss
 

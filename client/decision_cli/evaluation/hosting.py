@@ -1,13 +1,12 @@
 """What the instances behind an endpoint cost."""
 
-from collections import Counter
 from collections.abc import Mapping
-from importlib.util import find_spec
 from typing import Any
 
-from botocore.exceptions import BotoCoreError, ClientError
-
+from decision_cli.common.instances import instances_of
+from decision_client import EndpointError
 from decision_client.connections.aws import aws_session, service_client
+from decision_core.provisioning.prices import hourly_price
 
 
 def priced(instances: Mapping[str, int], each_usd: float | None) -> dict[str, Any]:
@@ -15,12 +14,8 @@ def priced(instances: Mapping[str, int], each_usd: float | None) -> dict[str, An
     hosting: dict[str, Any] = {"instances": dict(instances), "hourly_usd": None}
     if each_usd is not None:
         return hosting | {"hourly_usd": each_usd * sum(instances.values()), "price": "your price"}
-    if not instances or find_spec("decision_runtime") is None:
-        return hosting
-    from decision_core.provisioning.prices import hourly_price
-
     prices = [(price, count) for kind, count in instances.items() if (price := hourly_price(kind))]
-    if len(prices) < len(instances):
+    if not prices or len(prices) < len(instances):
         return hosting
     sources = {
         f"{'estimated' if price.estimated else 'on-demand'} price in {price.region}, {price.date}"
@@ -32,16 +27,8 @@ def priced(instances: Mapping[str, int], each_usd: float | None) -> dict[str, An
 
 def deployed_instances(endpoint: str, region: str | None, profile: str | None) -> dict[str, int]:
     """Empty if SageMaker will not say: a caller often may invoke an endpoint and nothing else."""
-    sagemaker = service_client(aws_session(profile, None), "sagemaker", region)
-    instances: Counter[str] = Counter()
+    sagemaker = service_client(aws_session(profile), "sagemaker", region)
     try:
-        live = sagemaker.describe_endpoint(EndpointName=endpoint)
-        planned = sagemaker.describe_endpoint_config(EndpointConfigName=live["EndpointConfigName"])
-        types = {v["VariantName"]: v.get("InstanceType") for v in planned["ProductionVariants"]}
-        for variant in live["ProductionVariants"]:
-            only = {"InstanceType": types[variant["VariantName"]], **variant}
-            for pool in variant.get("InstancePools") or [only]:
-                instances[pool["InstanceType"]] += pool["CurrentInstanceCount"]
-    except (BotoCoreError, ClientError, KeyError):
+        return dict(instances_of(sagemaker, endpoint))
+    except (EndpointError, KeyError):
         return {}
-    return dict(+instances) if all(instances) else {}

@@ -7,11 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from decision_cli.evaluation.cases import BadInputError
-from decision_cli.evaluation.files import METRICS
-from decision_cli.evaluation.predictions import Prediction
-from decision_cli.evaluation.scores import coverage, grouped, percentile, reliability, summary
-from decision_cli.text_files import read_json_object
+from decision_cli.common.files import read_json_object
+from decision_cli.common.grouping import grouped
+from decision_cli.errors import BadInputError
+from decision_cli.evaluation.predictions import METRICS, Prediction
+from decision_cli.evaluation.scores import coverage, percentile, reliability, summary
 
 FORMAT, VERSION = "decision-metrics", 1
 Metrics = dict[str, Any]

@@ -6,10 +6,15 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from decision_cli.evaluation.cases import YES_NO, BadInputError, as_text
-from decision_cli.evaluation.files import PREDICTIONS, write_whole
+from decision_cli.common.files import write_whole
+from decision_cli.errors import BadInputError
+from decision_cli.evaluation.cases import YES_NO, as_text
 
 VERSION = 1
+#: The files in a run's folder.
+PREDICTIONS, METRICS, REPORT = "predictions.jsonl", "metrics.json", "report.html"
+#: Answers to cases that the latest run left out. They were paid for, and may be wanted again.
+UNUSED = "unused.jsonl"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

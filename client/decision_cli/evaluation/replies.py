@@ -6,6 +6,7 @@ from typing import Any
 
 from decision_cli.evaluation.cases import Label
 from decision_client.errors import ServerError
+from decision_client.replies import probabilities_of
 
 #: As in JevBench's harness: a sum this close to 1 is rescaled, and any other is malformed.
 _SUM_TOLERANCE = 0.02
@@ -17,16 +18,9 @@ def read_answer(reply: Mapping[str, Any], label: Label) -> dict[str, Any]:
     try:
         if "result" in reply:
             answer = about = reply["result"]
-            ids = answer["option_ids"]
-            given, raw = (
-                answer.get(name) and dict(zip(ids, answer[name], strict=True))
-                for name in ("probabilities", "raw_probabilities")
-            )
         else:
             answer, about = reply["answers"][label.key], reply
-            given, raw = answer.get("probabilities"), answer.get("raw_probabilities")
-            if "noul" in answer:
-                given = {"true": answer["noul"], "false": 1 - answer["noul"]}
+        given, raw = probabilities_of(answer)
         return {
             "probabilities": _distribution(given, label.options),
             "raw_probabilities": _distribution(raw, label.options) if raw else None,
@@ -39,10 +33,10 @@ def read_answer(reply: Mapping[str, Any], label: Label) -> dict[str, Any]:
         raise ServerError(f"the answer is malformed: {cause}", code="invalid_response") from error
 
 
-def _distribution(given: Mapping[str, float] | None, options: Sequence[str]) -> list[float]:
-    if not given or set(given) != set(options):
+def _distribution(given: Mapping[str, float], options: Sequence[str]) -> list[float]:
+    if set(given) != set(options):
         raise ValueError("it does not give one probability for each option")
-    values = [float(given[option]) for option in options]
+    values = [given[option] for option in options]
     total = math.fsum(values)
     if not (min(values) >= 0 and abs(total - 1) <= _SUM_TOLERANCE + 1e-9):
         raise ValueError(f"its probabilities are negative or do not sum to 1 (sum: {total:.3g})")

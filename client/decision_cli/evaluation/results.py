@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from decision_cli.bars import printable
+from decision_cli.common.files import write_json, write_whole
+from decision_cli.common.terminal import aligned, printable
 from decision_cli.evaluation import wording
-from decision_cli.evaluation.files import METRICS, REPORT, write_json, write_whole
 from decision_cli.evaluation.metrics import Metrics, measure
-from decision_cli.evaluation.predictions import Prediction
+from decision_cli.evaluation.predictions import METRICS, REPORT, Prediction
 from decision_cli.evaluation.report.pages import run_page
 
 
@@ -16,7 +16,7 @@ def publish(folder: Path, predictions: Sequence[Prediction], run: Mapping[str, A
     metrics = measure(predictions, run)
     write_json(folder / METRICS, metrics)
     write_whole(folder / REPORT, [run_page(predictions, metrics)])
-    print(wording.aligned(wording.headline(metrics)), *wording.cautions(metrics), sep="\n")
+    print(aligned(wording.headline(metrics)), *wording.cautions(metrics), sep="\n")
     if failed := next((prediction for prediction in predictions if prediction.failed), None):
         print(printable(f"First failure, at {failed.file}:{failed.row}: {failed.error}"))
     print(printable(f"Report: {folder / REPORT}"))

@@ -1,7 +1,6 @@
 """Asks an endpoint about every case, and carries on where an earlier run stopped."""
 
 import math
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,18 +9,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from decision_cli.common.files import writing
+from decision_cli.common.grouping import grouped
+from decision_cli.common.progress import Progress
+from decision_cli.common.terminal import say
 from decision_cli.evaluation.cases import Case, as_text, digest
-from decision_cli.evaluation.files import METRICS, PREDICTIONS, REPORT, UNUSED, writing
 from decision_cli.evaluation.predictions import (
+    METRICS,
+    PREDICTIONS,
+    REPORT,
+    UNUSED,
     Prediction,
     read_predictions,
     write_predictions,
 )
-from decision_cli.evaluation.progress import Progress
 from decision_cli.evaluation.replies import ANSWER_FIELDS, read_answer
-from decision_client.client import NO_ITEMS_OWN, DecisionClient
+from decision_client.client import DecisionClient
 from decision_client.concurrency import map_in_order
-from decision_client.errors import ConfigurationError, EndpointError, UnavailableError
+from decision_client.errors import (
+    ENDPOINT_WIDE_ERRORS,
+    ConfigurationError,
+    EndpointError,
+    UnavailableError,
+)
 
 _STATE_CHARACTERS = 400
 #: This many unanswered requests in a row may be an outage.
@@ -55,7 +65,7 @@ class Runner:
         with (
             writing(path),
             path.open("a", encoding="utf-8", newline="") as journal,
-            closing(Progress(len(cases), len(cases) - len(waiting))) as progress,
+            closing(Progress("Asking", len(cases), "cases", len(cases) - len(waiting))) as progress,
         ):
             for index, result in self._answers(cases, results, waiting):
                 results[index] = result
@@ -100,9 +110,7 @@ class Runner:
         self, cases: Sequence[Case], results: list[list[Prediction]], stored: list[Prediction]
     ) -> list[Prediction]:
         """Fills `results` from stored answers to the same requests. Returns those left over."""
-        earlier: dict[tuple[str, str], list[Prediction]] = {}
-        for prediction in reversed(stored):
-            earlier.setdefault((prediction.request_hash, prediction.key), []).append(prediction)
+        earlier = grouped(reversed(stored), lambda old: (old.request_hash, old.key))
         kept = []
         for index, result in enumerate(results):
             matches = [earlier.get((blank.request_hash, blank.key), []) for blank in result]
@@ -121,7 +129,7 @@ class Runner:
             case, old = cases[kept[0]], results[kept[0]][0]
             if _changed(old, read_answer(self.client.invoke(self._request(case)), case.labels[0])):
                 raise self._other_run("another model, prompt or calibration")
-            print(f"Keeping the earlier answers to {len(kept):,} cases.", file=sys.stderr)
+            say(f"Keeping the earlier answers to {len(kept):,} cases.")
         return [prediction for rest in earlier.values() for prediction in rest]
 
     def _other_run(self, what: str) -> ConfigurationError:
@@ -156,7 +164,7 @@ class Runner:
         started = time.monotonic()
         try:
             reply = self.client.invoke(self._request(case))
-        except NO_ITEMS_OWN:
+        except ENDPOINT_WIDE_ERRORS:
             raise
         except EndpointError as error:
             return [_failure(error)] * len(case.labels), round(time.monotonic() - started, 6)

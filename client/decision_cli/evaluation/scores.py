@@ -1,14 +1,13 @@
 """How good a set of predictions is."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
+from decision_cli.common.grouping import grouped
 from decision_cli.evaluation.predictions import Prediction
 
-Key = TypeVar("Key")
 BINS = 10
 _Z95 = 1.959963984540054
 #: A probability of 0 for the right answer would make the log loss infinite.
@@ -22,15 +21,6 @@ class Bin:
     count: int
     confidence: float
     accuracy: float
-
-
-def grouped(
-    predictions: Iterable[Prediction], key: Callable[[Prediction], Key]
-) -> dict[Key, list[Prediction]]:
-    groups = defaultdict(list)
-    for prediction in predictions:
-        groups[key(prediction)].append(prediction)
-    return groups
 
 
 def summary(predictions: Sequence[Prediction]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from decision_cli.bars import printable
 from decision_cli.evaluation.comparison import Difference
 from decision_cli.evaluation.metrics import Metrics
 
@@ -101,15 +100,6 @@ def cost_rows(runs: Sequence[Metrics]) -> list[list[str]]:
         ["Cost per 1,000", *(_cost(run)[0] for run in runs)],
         ["Failed", *(f"{run['failed']:,}" for run in runs)],
     ]
-
-
-def aligned(rows: Iterable[Sequence[str]]) -> str:
-    """For a terminal."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [
-        max(len(row[at]) for row in cells if at < len(row)) for at in range(max(map(len, cells)))
-    ]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def _cost(metrics: Metrics) -> tuple[str, str]:

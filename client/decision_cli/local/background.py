@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from decision_client.errors import LocalError
+from decision_cli.errors import LocalError
 
 
 def listen(port: int) -> socket.socket:

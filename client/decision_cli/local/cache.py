@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from decision_cli.installed import require
-
 
 def cache_dir() -> Path:
     if chosen := os.environ.get("DECISIONS_CACHE"):
@@ -24,7 +22,3 @@ def cache_entry(name: str) -> Iterator[Path]:
     with (cache_dir() / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield cache_dir() / name
-
-
-def require_local_extra(purpose: str, *modules: str) -> None:
-    require(purpose, "install this package with its [local] extra", *modules)

@@ -9,7 +9,8 @@ from typing import Any
 import gguf
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
+
+from decision_cli.common.progress import Progress
 
 Weights = NDArray[np.float32]
 
@@ -37,12 +38,14 @@ def convert_smollm2(
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     tensors = read_safetensors(checkpoint / "model.safetensors")
-    total = 9 * config["num_hidden_layers"] + 2
-    for name, weights in tqdm(tensors, desc="Converting to GGUF", total=total, mininterval=1):
+    progress = Progress("Converting to GGUF", 9 * config["num_hidden_layers"] + 2, "tensors")
+    for name, weights in tensors:
         if rotated := re.search("[qk]_proj", name):
             weights = _interleave_rotary_halves(weights, heads[rotated[0]])
         stem = name.removesuffix(".weight")
         add_weights(writer, f"{names[stem]}.weight", weights, quantize=quantize)
+        progress.advance()
+    progress.close()
     finish(writer)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from decision_cli.installed import require_runtime
+from decision_cli.common.installed import require_runtime
 from decision_cli.local.engine_choice import engine_for
 from decision_cli.local.models import resolve_model
 from decision_cli.local.runtime import Record, RuntimeProcess, running_runtime

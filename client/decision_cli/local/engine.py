@@ -1,4 +1,4 @@
-"""Finds a llama-server for this machine."""
+"""Installs or compiles a llama-server for this machine, once."""
 
 import asyncio
 import os
@@ -7,25 +7,22 @@ import subprocess
 import sys
 from pathlib import Path
 
-from decision_cli.local.cache import cache_entry, require_local_extra
-from decision_client.errors import LocalError
+from decision_cli.common.installed import require
+from decision_cli.common.terminal import say
+from decision_cli.errors import LocalError
+from decision_cli.local.cache import cache_entry
 from decision_core.provisioning.engine_recipe import recipe_hash
 
 PACKAGED_BUILD = 9222
+_COMPILER = "decision_core.provisioning.engine_recipe.compile"
 BUILD_TOOLS = ("cc", "c++", "ar", "ranlib")
-
-
-def find_engine() -> Path:
-    """The llama-server on PATH, else conda-forge's."""
-    found = shutil.which("llama-server")
-    return Path(found) if found else packaged_engine()
 
 
 def packaged_engine() -> Path:
     with cache_entry(f"llama.cpp-{PACKAGED_BUILD}") as prefix:
         finished = prefix / ".finished"
         if not finished.exists():
-            print(f"Installing llama.cpp build {PACKAGED_BUILD} from conda-forge", file=sys.stderr)
+            say(f"Installing llama.cpp build {PACKAGED_BUILD} from conda-forge")
             install_from_conda_forge([f"llama.cpp =={PACKAGED_BUILD} cpu*"], prefix)
             finished.touch()
     return prefix / "bin" / "llama-server"
@@ -36,13 +33,8 @@ def recent_engine() -> Path:
     with cache_entry(f"llama.cpp-{recipe_hash()}") as folder:
         finished = folder / ".finished"
         if not finished.exists():
-            print("Compiling llama.cpp, once. On two cores it takes 15 minutes.", file=sys.stderr)
-            command = [
-                sys.executable,
-                "-m",
-                "decision_core.provisioning.engine_recipe.compile",
-                str(folder),
-            ]
+            say("Compiling llama.cpp, once. On two cores it takes 15 minutes.")
+            command = [sys.executable, "-m", _COMPILER, str(folder)]
             if subprocess.run(command, env=compiler_environment(), stdout=sys.stderr).returncode:
                 raise LocalError("llama.cpp did not compile; the compiler's messages are above")
             finished.touch()
@@ -62,7 +54,7 @@ def compiler_environment() -> dict[str, str]:
 
 
 def install_from_conda_forge(specs: list[str], prefix: Path) -> None:
-    require_local_extra("Fetching llama-server", "rattler")
+    require("Fetching llama-server", "local", "rattler")
     import rattler
 
     async def install() -> None:

@@ -3,11 +3,11 @@
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
-from decision_cli.local.engine import find_engine, recent_engine
-from decision_client.errors import LocalError
+from decision_cli.common.terminal import say
+from decision_cli.errors import LocalError
+from decision_cli.local.engine import packaged_engine, recent_engine
 from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
 
@@ -20,13 +20,11 @@ def engine_for(weights: Path) -> Path:
         native = read_model_file(weights).decision_type
     except StartupError as error:
         raise LocalError(str(error)) from error
-    if not native:
-        return find_engine()
     if found := shutil.which("llama-server"):
-        if runs_native_models(Path(found)):
+        if not native or runs_native_models(Path(found)):
             return Path(found)
-        print(f"{weights.name} needs a newer llama.cpp than {found}", file=sys.stderr)
-    return recent_engine()
+        say(f"{weights.name} needs a newer llama.cpp than {found}")
+    return recent_engine() if native else packaged_engine()
 
 
 def runs_native_models(engine: Path) -> bool:

@@ -2,17 +2,19 @@
 
 import hashlib
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from decision_cli.local.cache import cache_entry, require_local_extra
-from decision_client.errors import LocalError
+from decision_cli.common.installed import require
+from decision_cli.common.progress import Progress
+from decision_cli.common.terminal import say
+from decision_cli.errors import LocalError
+from decision_cli.local.cache import cache_entry
 from decision_core.provisioning.catalogue import PinnedFile
 
 
 def download_pinned(repository: str, revision: str, files: Sequence[PinnedFile]) -> list[Path]:
-    require_local_extra("Downloading a model", "huggingface_hub", "tqdm")
+    require("Downloading a model", "local", "huggingface_hub")
     from huggingface_hub import constants, try_to_load_from_cache
 
     needed = sum(
@@ -21,7 +23,7 @@ def download_pinned(repository: str, revision: str, files: Sequence[PinnedFile])
         if not isinstance(try_to_load_from_cache(repository, file.name, revision=revision), str)
     )
     if needed:
-        _require_room(Path(constants.HF_HUB_CACHE), needed, repository)
+        _require_disk_space(Path(constants.HF_HUB_CACHE), needed, repository)
     paths = []
     for file in files:
         paths.append(download(repository, revision, file.name))
@@ -30,19 +32,28 @@ def download_pinned(repository: str, revision: str, files: Sequence[PinnedFile])
 
 
 def download(repository: str, revision: str, file: str) -> Path:
-    require_local_extra("Downloading a model", "huggingface_hub")
+    require("Downloading a model", "local", "huggingface_hub")
     from huggingface_hub import hf_hub_download
     from tqdm import tqdm
 
-    class Progress(tqdm):  # type: ignore[type-arg]
-        """Shown in a log or a pipe too, where the hub's own bar stays silent."""
+    class HubProgress(tqdm):  # type: ignore[type-arg]
+        """The hub reports only to a tqdm, and its own stays silent in a log or a pipe."""
 
-        def __init__(self, **options: object) -> None:
-            shown = {key: options[key] for key in ("total", "initial") if key in options}
-            super().__init__(desc=file, unit="B", unit_scale=True, mininterval=1, **shown)  # type: ignore[call-overload]
+        def __init__(self, total: int | None = None, initial: int = 0, **_options: object) -> None:
+            super().__init__(total=total, initial=initial, disable=True)
+            self._progress: Progress | None = Progress(file, total or 0, "bytes", initial)
+
+        def update(self, n: float | None = 1) -> None:
+            if self._progress:
+                self._progress.advance(int(n or 0))
+
+        def close(self) -> None:
+            if self._progress:  # tqdm closes a bar again when it is collected
+                self._progress.close()
+            self._progress = None
 
     try:
-        return Path(hf_hub_download(repository, file, revision=revision, tqdm_class=Progress))
+        return Path(hf_hub_download(repository, file, revision=revision, tqdm_class=HubProgress))
     except Exception as error:  # the hub lets its HTTP library's errors through
         raise LocalError(f"could not download {file} of {repository}: {error}") from error
 
@@ -54,7 +65,7 @@ def verify(path: Path, sha256: str) -> None:
     with cache_entry(f"verified-{sha256}") as note:
         if note.exists() and note.read_text(encoding="utf-8") == identity:
             return
-        print(f"Checking {path.name}", file=sys.stderr)
+        say(f"Checking {path.name}")
         with path.open("rb") as file:
             found = hashlib.file_digest(file, "sha256").hexdigest()
         if found != sha256:
@@ -64,7 +75,7 @@ def verify(path: Path, sha256: str) -> None:
         note.write_text(identity, encoding="utf-8")
 
 
-def _require_room(folder: Path, needed: int, repository: str) -> None:
+def _require_disk_space(folder: Path, needed: int, repository: str) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if (free := shutil.disk_usage(nearest).free) < needed:
         raise LocalError(

@@ -1,13 +1,14 @@
 """Turns a model's name or path into a GGUF on this machine."""
 
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from decision_cli.local.cache import cache_entry, require_local_extra
+from decision_cli.common.installed import require
+from decision_cli.common.terminal import say
+from decision_cli.errors import LocalError
+from decision_cli.local.cache import cache_entry
 from decision_cli.local.hub import download, download_pinned, verify
-from decision_client.errors import LocalError
 from decision_core.provisioning.catalogue import CATALOGUE, CatalogueEntry, find_entry, plain_name
 
 DEFAULT_MODEL = "smollm2-1.7b"
@@ -88,7 +89,7 @@ def converted_model(name: str, *, quantize: bool = True) -> LocalModel:
     checkpoint = CHECKPOINTS[name]
     with cache_entry(f"{name}-{'q8_0' if quantize else 'f32'}.gguf") as target:
         if not target.exists():
-            require_local_extra(f"Converting {name}", "gguf")
+            require(f"Converting {name}", "local", "gguf")
             from decision_cli.local.convert import convert_smollm2
 
             folder = download_checkpoint(name)
@@ -101,7 +102,7 @@ def converted_model(name: str, *, quantize: bool = True) -> LocalModel:
 
 def download_checkpoint(name: str) -> Path:
     checkpoint = CHECKPOINTS[name]
-    print(f"Fetching {checkpoint.repository}", file=sys.stderr)
+    say(f"Fetching {checkpoint.repository}")
     for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
         path = download(checkpoint.repository, checkpoint.revision, file)
     return path.parent

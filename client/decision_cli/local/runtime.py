@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from decision_cli.errors import LocalError
 from decision_cli.local.models import LocalModel
-from decision_client.errors import LocalError
 from decision_core.names import ENGINE_PREFIX, Env
 
 Record = dict[str, Any]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 from urllib.parse import urlsplit
 
+import boto3
+
 from decision_client.errors import ConfigurationError
 
 JSON = "application/json"
@@ -18,14 +20,31 @@ CONNECT_SECONDS = 5.0
 POOL_SIZE = 64
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
+class ConnectionOptions:
+    """A subclass's constructor lists all of these. They are read once, when it connects."""
+
+    region: str | None = None
+    profile: str | None = None
+    session: boto3.Session | None = None
+    endpoint_url: str | None = None
+    timeout_seconds: float = TIMEOUT_SECONDS
+    wait_seconds: float = WAIT_SECONDS
+    inference_component: str | None = None
+    asynchronous: bool = False
+    async_input: str | None = None
+
+
 @dataclass(frozen=True)
 class Reply:
     body: bytes
-    content_type: str
-    request_id: str | None
+    content_type: str = JSON
+    request_id: str | None = None
 
 
 class Connection(Protocol):
+    """Carries a request to an endpoint. Threads share one, and a failure is an `EndpointError`."""
+
     def send(self, body: bytes, content_type: str) -> Reply: ...
 
     def close(self) -> None: ...

@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, NoRegionError
 from decision_client.connections import (
     CONNECT_SECONDS,
     POOL_SIZE,
-    TIMEOUT_SECONDS,
+    ConnectionOptions,
     checked_timeout,
     is_loopback,
 )
@@ -36,7 +36,7 @@ def checked_name(kind: str, name: str) -> str:
     return name
 
 
-def aws_session(profile: str | None, session: boto3.Session | None) -> boto3.Session:
+def aws_session(profile: str | None, session: boto3.Session | None = None) -> boto3.Session:
     if profile and session:
         raise ConfigurationError("give either a profile or a session")
     with _settings_errors():
@@ -57,26 +57,20 @@ def _region_in_environment() -> str | None:
     return next((region for name in _REGION_VARIABLES if (region := os.environ.get(name))), None)
 
 
-def runtime_client(
-    session: boto3.Session,
-    region: str | None,
-    endpoint_url: str | None,
-    timeout_seconds: float = TIMEOUT_SECONDS,
-) -> "SageMakerRuntimeClient":
+def runtime_client(session: boto3.Session, options: ConnectionOptions) -> "SageMakerRuntimeClient":
+    url = options.endpoint_url
     with _settings_errors():
         config = Config(
             connect_timeout=CONNECT_SECONDS,
-            read_timeout=checked_timeout(timeout_seconds),
+            read_timeout=checked_timeout(options.timeout_seconds),
             # boto3 resends after a timeout, which doubles the load, and never after a busy 503.
             retries={"mode": "standard", "total_max_attempts": 1},
             max_pool_connections=POOL_SIZE,
             tcp_keepalive=True,
-            proxies={} if endpoint_url and is_loopback(endpoint_url) else None,
+            proxies={} if url and is_loopback(url) else None,
         )
-        region = region or _default_region(session)
-        return session.client(
-            "sagemaker-runtime", region_name=region, endpoint_url=endpoint_url, config=config
-        )
+        region = _region(options.region, session)
+        return session.client("sagemaker-runtime", region, endpoint_url=url, config=config)
 
 
 def service_client(session: boto3.Session, service: str, region: str | None) -> Any:
@@ -87,13 +81,12 @@ def service_client(session: boto3.Session, service: str, region: str | None) -> 
         max_pool_connections=POOL_SIZE,
     )
     with _settings_errors():
-        region = region or _default_region(session)
-        return session.client(service, region_name=region, config=config)  # type: ignore[call-overload]
+        return session.client(service, _region(region, session), config=config)  # type: ignore[call-overload]
 
 
-def _default_region(session: boto3.Session) -> str | None:
+def _region(chosen: str | None, session: boto3.Session) -> str | None:
     # The caller's own session may have none.
-    return session.region_name or _region_in_environment()
+    return chosen or session.region_name or _region_in_environment()
 
 
 @contextmanager

@@ -1,6 +1,6 @@
-"""Turns a container's refusal, or a failure of the network, into one of our exceptions."""
+"""Turns a refusal by the container or by AWS, or a network failure, into one of our exceptions."""
 
-import json
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,9 +17,11 @@ from decision_client.errors import (
     InputTooLongError,
     InvalidRequestError,
     NoAnswerError,
+    NoCapacityError,
     ServerError,
     UnavailableError,
 )
+from decision_client.replies import json_object
 
 #: A connection that drops sooner than this was an idle one that the other side had closed.
 STALE_CONNECTION_SECONDS = 1.0
@@ -39,20 +41,15 @@ _BY_STATUS: dict[int, type[EndpointError]] = {
     504: NoAnswerError,
     529: BusyError,
 }
-
-
-def error_type(status: int) -> type[EndpointError]:
-    return _BY_STATUS.get(status, InvalidRequestError if 400 <= status < 500 else ServerError)
+# SageMaker has no codes for these: each is a ValidationError like any other.
+_NOT_FOUND = re.compile(r"(Endpoint|Inference ?Component) \S+ (of account \d+ )?not found", re.I)
+_NO_CAPACITY = "has no capacity to process this request"
 
 
 def container_error(status: int, body: bytes, request_id: str | None) -> EndpointError:
-    try:
-        fields = json.loads(body)
-    except ValueError:  # also JSON that SageMaker cut at 2,048 characters
-        fields = None
-    fields = fields if isinstance(fields, dict) else {}
+    fields = json_object(body) or {}  # SageMaker cuts a body at 2,048 characters, JSON or not
     code = fields["code"] if isinstance(fields.get("code"), str) else None
-    kind = _BY_CODE.get(code or "") or error_type(status)
+    kind = _BY_CODE.get(code or "") or _error_type(status)
     if fields.get("retryable") is True and not kind.retryable:
         kind = UnavailableError
     message = _message(fields) or f"HTTP {status} {body.decode(errors='replace')[:500]}".strip()
@@ -75,6 +72,48 @@ def network_errors(target: str) -> Iterator[None]:
             message = f"{target} closed the connection"
             raise UnavailableError(message, code="connection_failed") from error
         raise NoAnswerError(f"no answer from {target} after {seconds:.0f} s: {error}") from error
+
+
+@contextmanager
+def aws_errors(target: str) -> Iterator[None]:
+    try:
+        with network_errors(target):
+            yield
+    except boto.ClientError as error:
+        raise _aws_refusal(target, dict(error.response)) from error
+    except boto.ParamValidationError as error:
+        raise InvalidRequestError(str(error)) from error
+    except boto.BotoCoreError as error:  # what is left comes from the credential providers
+        message = f"cannot sign the request: {error}; sign in to AWS, or name a profile"
+        raise AccessDeniedError(message, status=401, code="no_credentials") from error
+
+
+def _aws_refusal(target: str, response: dict[str, Any]) -> EndpointError:
+    metadata, details = response.get("ResponseMetadata", {}), response.get("Error", {})
+    request_id, status = metadata.get("RequestId"), metadata.get("HTTPStatusCode", 502)
+    code = details.get("Code") or ""
+    message = f"{target}: {details.get('Message') or code}"
+    if code == "ModelError":
+        if (original := response.get("OriginalStatusCode") or 0) < 400:
+            return NoAnswerError(message, request_id=request_id)
+        body = (response.get("OriginalMessage") or "").encode()
+        return container_error(original, body, request_id)
+    if _NO_CAPACITY in message:
+        return NoCapacityError(message, request_id=request_id)
+    kind = _error_type(status)
+    if code.startswith("Throttl"):  # which AWS sends with status 400
+        kind, status = BusyError, 429
+    elif code.startswith(("AccessDenied", "ExpiredToken")):
+        kind, status = AccessDeniedError, 403
+    elif _NOT_FOUND.search(message):
+        kind, status = EndpointNotFoundError, 404
+    elif code == "InternalFailure" or (status == 502 and metadata):
+        kind = UnavailableError
+    return kind(message, status=status, code=code, request_id=request_id)
+
+
+def _error_type(status: int) -> type[EndpointError]:
+    return _BY_STATUS.get(status, InvalidRequestError if 400 <= status < 500 else ServerError)
 
 
 def _message(fields: dict[str, Any]) -> str:

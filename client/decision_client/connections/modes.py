@@ -2,13 +2,27 @@
 
 from dataclasses import dataclass
 
-from decision_client.errors import EndpointError
+from decision_client.connections import ConnectionOptions
+from decision_client.connections.aws import checked_name
+from decision_client.errors import ConfigurationError, EndpointError
 
 
 @dataclass(frozen=True)
 class Mode:
     component: str | None = None
     asynchronous: bool = False
+
+    @classmethod
+    def first(cls, options: ConnectionOptions) -> "Mode":
+        """The one to try before any refusal."""
+        if isinstance(asynchronous := options.asynchronous, str):
+            raise ConfigurationError(f"asynchronous ({asynchronous!r}) must be True or False")
+        mode = cls(options.inference_component, asynchronous or options.async_input is not None)
+        if mode.component is not None:
+            checked_name("inference_component", mode.component)
+            if mode.asynchronous:
+                raise ConfigurationError("an asynchronous endpoint has no inference component")
+        return mode
 
     def corrected(self, refusal: EndpointError, endpoint: str) -> "Mode":
         """Itself, if the refusal is about something else."""

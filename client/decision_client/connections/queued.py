@@ -1,15 +1,16 @@
 """An asynchronous endpoint: a request is queued, and its answer appears in S3."""
 
-import json
 import re
+import threading
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from decision_client.connections import JSON, Reply
-from decision_client.connections.aws_failures import aws_errors
-from decision_client.connections.failures import container_error
+import boto3
+
+from decision_client.connections import JSON, ConnectionOptions, Reply
+from decision_client.connections.aws import service_client
+from decision_client.connections.failures import aws_errors, container_error
+from decision_client.connections.s3 import S3Path
 from decision_client.connections.waiting import Waiting
 from decision_client.errors import (
     AccessDeniedError,
@@ -19,7 +20,7 @@ from decision_client.errors import (
     ServerError,
     UnavailableError,
 )
-from decision_client.s3 import S3Path
+from decision_client.replies import json_object
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -42,18 +43,17 @@ _STATUS_BY_CODE = {
 class QueuedRequests:
     def __init__(
         self,
-        *,
         endpoint: str,
-        description: str,
+        options: ConnectionOptions,
+        session: boto3.Session,
         runtime: "SageMakerRuntimeClient",
-        s3: Callable[[], "S3Client"],
-        uploads: S3Path | None,
         waiting: Waiting,
-        timeout_seconds: float,
     ) -> None:
-        self._endpoint, self._description, self._runtime = endpoint, description, runtime
-        self._s3, self._uploads = s3, uploads
-        self._waiting, self._timeout_seconds = waiting, timeout_seconds
+        self._endpoint, self._description, self._runtime = endpoint, waiting.target, runtime
+        self._uploads = None if options.async_input is None else S3Path.parse(options.async_input)
+        self._waiting, self._timeout_seconds = waiting, options.timeout_seconds
+        self._session, self._s3_lock = session, threading.Lock()
+        self._s3_client: S3Client | None = None
         shape = runtime.meta.service_model.operation_model("InvokeEndpointAsync").input_shape
         # An older boto3 cannot send a body inline.
         inline = shape.members.get("Body") if shape else None
@@ -82,6 +82,18 @@ class QueuedRequests:
             request_id=request_id,
         )
 
+    def close(self) -> None:
+        if self._s3_client:
+            self._s3_client.close()
+
+    def _s3(self) -> "S3Client":
+        """Made when first needed, since loading S3's model would slow every cold start."""
+        with self._s3_lock:
+            if self._s3_client is None:
+                region = self._runtime.meta.region_name
+                self._s3_client = service_client(self._session, "s3", region)
+            return self._s3_client
+
     def _payload(self, body: bytes) -> dict[str, Any]:
         if len(body) <= self._inline_bytes:
             return {"Body": body}
@@ -94,16 +106,14 @@ class QueuedRequests:
                 code="body_too_large",
             )
         place = self._uploads / f"{uuid.uuid4()}.json"
-        with aws_errors(str(place)):
-            place.write(self._s3(), body)
+        place.write(self._s3(), body)
         return {"InputLocation": str(place)}
 
     def _fetch(self, location: str | None) -> bytes | None:
         if location is None:
             return None
         try:
-            with aws_errors(location):
-                return S3Path.parse(location).read(self._s3())
+            return S3Path.parse(location).read(self._s3())
         except (UnavailableError, NoAnswerError, ServerError):
             return None  # raising would have the request queued twice
         except EndpointError as error:
@@ -124,14 +134,13 @@ class QueuedRequests:
 
 def _status_of(content: bytes) -> int | None:
     """None unless the container wrote this, as JSON."""
-    with suppress(ValueError):
-        match json.loads(content):
-            case {"detail": list()}:
-                return 422
-            case {"code": str(code)}:
-                return _STATUS_BY_CODE.get(code, 500)
-            case {"error": {"code": int(status)}} if status >= 400:  # llama-server's own
-                return status
-            case dict():
-                return 500
+    match json_object(content):
+        case {"detail": list()}:
+            return 422
+        case {"code": str(code)}:
+            return _STATUS_BY_CODE.get(code, 500)
+        case {"error": {"code": int(status)}} if status >= 400:  # llama-server's own
+            return status
+        case dict():
+            return 500
     return None

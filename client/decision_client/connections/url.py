@@ -1,10 +1,12 @@
 """A server at a URL, such as `decisions local`."""
 
-from urllib.parse import urlsplit
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-from botocore.awsrequest import AWSRequest
-from botocore.httpsession import URLLib3Session
-from botocore.utils import get_environ_proxies
+import botocore.exceptions as boto
+import urllib3
 
 from decision_client.connections import (
     CONNECT_SECONDS,
@@ -22,24 +24,53 @@ from decision_client.errors import ConfigurationError
 class UrlConnection:
     def __init__(self, url: str, timeout_seconds: float) -> None:
         self._url = _invocation_url(url)
-        # boto3's own HTTP layer, so that both kinds of connection fail in the same ways.
-        self._http = URLLib3Session(
-            timeout=(CONNECT_SECONDS, checked_timeout(timeout_seconds)),  # type: ignore[arg-type]
-            max_pool_connections=POOL_SIZE,
-            proxies={} if is_loopback(self._url) else get_environ_proxies(self._url),
-        )
+        checked_timeout(timeout_seconds)
+        self._timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=timeout_seconds)
+        self._pool = _pool_for(self._url)
 
     def send(self, body: bytes, content_type: str) -> Reply:
-        request = AWSRequest("POST", self._url, {"Content-Type": content_type}, body)
         with network_errors("the server"):
-            response = self._http.send(request.prepare())
+            response = self._post(body, {"Content-Type": content_type})
         request_id = response.headers.get(REQUEST_ID_HEADER)
-        if response.status_code >= 300:
-            raise container_error(response.status_code, response.content, request_id)
-        return Reply(response.content, response.headers.get("Content-Type", JSON), request_id)
+        if response.status >= 300:
+            raise container_error(response.status, response.data, request_id)
+        return Reply(response.data, response.headers.get("Content-Type", JSON), request_id)
 
     def close(self) -> None:
-        self._http.close()
+        self._pool.clear()
+
+    def _post(self, body: bytes, headers: dict[str, str]) -> "urllib3.BaseHTTPResponse":
+        """Raises what boto3 would, so that both kinds of connection fail in the same ways."""
+        try:
+            return self._pool.request(
+                "POST", self._url, body=body, headers=headers, timeout=self._timeout, retries=False
+            )
+        except urllib3.exceptions.SSLError as error:
+            raise boto.SSLError(endpoint_url=self._url, error=error) from error
+        except (urllib3.exceptions.ConnectTimeoutError, urllib3.exceptions.ProxyError) as error:
+            raise boto.ConnectionError(error=error) from error
+        except urllib3.exceptions.ProtocolError as error:
+            raise boto.ConnectionClosedError(endpoint_url=self._url) from error
+
+
+def _pool_for(url: str) -> urllib3.PoolManager:
+    parts, authorities = urlsplit(url), _certificate_authorities()
+    proxy = getproxies().get(parts.scheme)
+    if not proxy or is_loopback(url) or proxy_bypass(parts.netloc):
+        return urllib3.PoolManager(maxsize=POOL_SIZE, ca_certs=authorities)
+    proxy = proxy if "://" in proxy else f"http://{proxy.removeprefix('//')}"
+    login = unquote(urlsplit(proxy).netloc.rpartition("@")[0])
+    headers = urllib3.make_headers(proxy_basic_auth=login or None)
+    return urllib3.proxy_from_url(
+        proxy, proxy_headers=headers, maxsize=POOL_SIZE, ca_certs=authorities
+    )
+
+
+def _certificate_authorities() -> str | None:
+    """Those that boto3 trusts, else the system's. Python may find none of its own on a Mac."""
+    packages = filter(None, map(find_spec, ("certifi", "botocore")))
+    bundles = (Path(package.origin or "").with_name("cacert.pem") for package in packages)
+    return next((str(bundle) for bundle in bundles if bundle.is_file()), None)
 
 
 def _invocation_url(url: str) -> str:

@@ -21,8 +21,7 @@ class Waiting:
     def __init__(self, target: str, seconds: float) -> None:
         if not seconds >= 0:
             raise ConfigurationError(f"the wait ({seconds}) must be 0 or more seconds")
-        self.seconds = seconds
-        self._target = target
+        self.target, self.seconds = target, seconds
         self._stopped = threading.Event()
         self._next_notice = 0.0
 
@@ -34,7 +33,7 @@ class Waiting:
         while (waited := time.monotonic() - started) < budget:
             if waited >= QUIET_SECONDS and time.monotonic() >= self._next_notice:
                 self._next_notice = time.monotonic() + NOTICE_SECONDS
-                _log.warning("%s %s; waited %.0f s of %.0f", self._target, reason, waited, budget)
+                _log.warning("%s %s; waited %.0f s of %.0f", self.target, reason, waited, budget)
             if self._stopped.wait(min(random.uniform(longest / 2, longest), budget - waited)):
                 return
             longest = min(1.5 * longest, LONGEST_PAUSE_SECONDS)

@@ -12,12 +12,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from decision_cli.errors import LocalError
 from decision_cli.local.background import listen, serving
 from decision_cli.local.engine import packaged_engine
 from decision_cli.local.gateway import Gateway
 from decision_cli.local.models import LocalModel
 from decision_cli.local.runtime import running_runtime
-from decision_client.errors import LocalError
 from decision_core.names import Env
 from tests.support.stand_ins.api_model import Refused
 from tests.support.stand_ins.permissions import require

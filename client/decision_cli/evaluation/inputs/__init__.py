@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from decision_cli.evaluation.cases import BadInputError, Case, digest
+from decision_cli.common.files import read_text
+from decision_cli.errors import BadInputError
+from decision_cli.evaluation.cases import Case, digest
 from decision_cli.evaluation.inputs.columns import Columns
 from decision_cli.evaluation.inputs.delimited import delimited_rows
 from decision_cli.evaluation.inputs.json_cases import json_cases
 from decision_cli.evaluation.inputs.table_cases import Entry, TableQuestion, table_cases
 from decision_cli.evaluation.inputs.workbook import workbook_rows
-from decision_cli.text_files import read_text
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _JSON_START = re.compile(r'[\s\[\ufeff\x1e]*\{\s*"')

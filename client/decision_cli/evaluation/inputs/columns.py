@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from decision_cli.evaluation.cases import BadInputError
+from decision_cli.errors import BadInputError
 from decision_cli.evaluation.inputs.labels import folded, listed, tidy
 
 Row = tuple[int, Sequence[str]]

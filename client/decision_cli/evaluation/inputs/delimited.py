@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 
-from decision_cli.evaluation.cases import BadInputError
+from decision_cli.errors import BadInputError
 from decision_cli.evaluation.inputs.columns import HEADER_ROWS, Columns, Row
 
 _SEPARATORS = ",;\t|"

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from decision_cli.evaluation.cases import YES_NO, BadInputError, Case, Label, as_text
+from decision_cli.errors import BadInputError
+from decision_cli.evaluation.cases import YES_NO, Case, Label, as_text
 from decision_cli.evaluation.inputs.labels import listed, option_for
 from decision_client.questions import ONLY_QUESTION
+from decision_core.unique_keys import RepeatedKey, unique_keys
 
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff\x1a\x1e]*")
 Parsed = tuple[dict[str, Any], list[Label]]
@@ -39,7 +41,7 @@ def json_cases(text: str, file: str, *, jevbench_as_semif: bool) -> Iterator[Cas
 
 def _records(text: str, file: str) -> Iterator[tuple[int, Any]]:
     """With the line on which each starts. They may be indented, or stand in one array."""
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    decoder = json.JSONDecoder(object_pairs_hook=unique_keys)
     start = end = 0
     line = 1
     while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
@@ -47,16 +49,14 @@ def _records(text: str, file: str) -> Iterator[tuple[int, Any]]:
         start = gap.end()
         try:
             record, end = decoder.raw_decode(text, start)
+        except RepeatedKey as error:
+            raise BadInputError(
+                f"{file}, line {line}: the key {error.key!r} stands twice"
+            ) from error
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else error
             raise BadInputError(f"{file}, line {line}: it is not valid JSON ({cause})") from error
         yield line, record
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {_commonest([key for key, _ in pairs])!r} stands twice")
-    return fields
 
 
 def _parse(record: dict[str, Any], name: str, jevbench_as_semif: bool) -> Parsed:
@@ -80,8 +80,8 @@ def _semif(record: dict[str, Any], name: str) -> Parsed:
     if not all(isinstance(item, dict) and isinstance(item.get("id"), str) for item in options):
         raise ValueError('each option must be an object with a text "id"')
     ids = [option["id"] for option in options]
-    if len(set(ids)) < len(ids):
-        raise ValueError(f"the option {_commonest(ids)!r} stands twice")
+    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
+        raise ValueError(f"the option {repeated[0]!r} stands twice")
     question = {"question": record["question"], "options": options}
     request = {"decision": {"id": name, "state": record["state"], **question}}
     return request, _labels(ONLY_QUESTION, question, ids, record.get("expected"))
@@ -135,7 +135,3 @@ def _jevbench_options(question: dict[str, Any]) -> list[dict[str, str]]:
         {"id": name, "description": f"{name}: {as_text(text or fallback.format(name))}"}
         for name, text in _criteria(question).items()
     ]
-
-
-def _commonest(names: Sequence[str]) -> str:
-    return Counter(names).most_common(1)[0][0]

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from decision_cli.evaluation.cases import YES_NO, BadInputError, Case, Label
+from decision_cli.errors import BadInputError
+from decision_cli.evaluation.cases import YES_NO, Case, Label
 from decision_cli.evaluation.inputs.labels import labels_found, listed, option_for
 from decision_client.questions import ONLY_QUESTION, Choice, Score, YesNo
 from decision_core.limits import MAX_OPTIONS

@@ -4,14 +4,14 @@ import io
 import warnings
 from pathlib import Path
 
-from decision_cli.evaluation.cases import BadInputError
+from decision_cli.common.installed import require
+from decision_cli.errors import BadInputError
 from decision_cli.evaluation.inputs.columns import HEADER_ROWS, Columns, Row
 from decision_cli.evaluation.inputs.labels import folded, listed
-from decision_cli.installed import require
 
 
 def workbook_rows(file: str, columns: Columns, sheet: str | None) -> list[Row]:
-    require("reading xlsx", "install this package with its [evaluate] extra", "openpyxl")
+    require("reading xlsx", "evaluate", "openpyxl")
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             sheets = _sheets(file, with_hidden=sheet is not None)

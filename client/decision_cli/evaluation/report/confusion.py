@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from decision_cli.common.grouping import grouped
 from decision_cli.evaluation.predictions import Prediction
 from decision_cli.evaluation.report.markup import Markup, section, tag
-from decision_cli.evaluation.scores import grouped
 from decision_cli.evaluation.wording import shortened
 
 _MOST_MATRICES, _MOST_OPTIONS = 12, 20

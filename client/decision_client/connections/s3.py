@@ -1,10 +1,10 @@
-"""Places in S3."""
+"""Places in S3. A failure raises an `EndpointError` that names the place."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+from decision_client.connections.failures import aws_errors
 from decision_client.errors import ConfigurationError
 
 if TYPE_CHECKING:
@@ -41,15 +41,17 @@ class S3Path:
         return type(self)(self.bucket, self.key.rstrip("/").rpartition("/")[0])
 
     def read(self, s3: "S3Client") -> bytes:
-        return s3.get_object(Bucket=self.bucket, Key=self.key)["Body"].read()
+        with aws_errors(str(self)):
+            return s3.get_object(Bucket=self.bucket, Key=self.key)["Body"].read()
 
     def write(self, s3: "S3Client", content: bytes) -> None:
-        s3.put_object(Bucket=self.bucket, Key=self.key, Body=content)
+        with aws_errors(str(self)):
+            s3.put_object(Bucket=self.bucket, Key=self.key, Body=content)
 
-    def files(self, s3: "S3Client") -> Iterator[Self]:
+    def files(self, s3: "S3Client") -> list[Self]:
         """The objects in this folder and below it, in the order of their keys."""
         pages = s3.get_paginator("list_objects_v2")
-        for page in pages.paginate(Bucket=self.bucket, Prefix=(self / "").key):
-            for found in page.get("Contents", ()):
-                if not found["Key"].endswith("/"):
-                    yield type(self)(self.bucket, found["Key"])
+        with aws_errors(str(self)):
+            listed = pages.paginate(Bucket=self.bucket, Prefix=(self / "").key)
+            keys = [found["Key"] for page in listed for found in page.get("Contents", ())]
+        return [type(self)(self.bucket, key) for key in keys if not key.endswith("/")]

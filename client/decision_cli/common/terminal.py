@@ -1,9 +1,22 @@
-"""Probabilities as bars, for a terminal."""
+"""Text for a terminal: messages, tables and bars."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 _WIDTH = 30
+
+
+def say(text: str) -> None:
+    """One line about the work, on standard error, since standard output is the result's."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def aligned(rows: Iterable[Sequence[str]]) -> str:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [
+        max(len(row[at]) for row in cells if at < len(row)) for at in range(max(map(len, cells)))
+    ]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def probability_bars(probabilities: Mapping[str, float], *, likeliest_first: bool = True) -> str:

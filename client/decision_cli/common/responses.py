@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from decision_cli.bars import printable, printable_lines, probability_bars
+from decision_cli.common.terminal import printable, printable_lines, probability_bars
 from decision_client.answers import Answer, Answers, ScoreAnswer
+from decision_client.replies import probabilities_of
 
 
 def describe_response(response: Mapping[str, Any]) -> str:
@@ -31,6 +32,6 @@ def describe_answer(name: str, answer: Answer) -> str:
 
 
 def _describe_result(result: Mapping[str, Any]) -> str:
-    rows = dict(zip(result["option_ids"], result["probabilities"], strict=True))
+    rows, _ = probabilities_of(result)
     title = printable(f"{result['id']}: {max(rows, key=rows.__getitem__)}")
     return f"{title}\n{probability_bars(rows)}"

@@ -1,0 +1,18 @@
+"""Says what to install, when a command needs more than the client alone brings."""
+
+from importlib.util import find_spec
+
+from decision_client.errors import ConfigurationError
+
+
+def require(purpose: str, extra: str, *modules: str) -> None:
+    if missing := ", ".join(module for module in modules if find_spec(module) is None):
+        raise ConfigurationError(
+            f"{purpose} needs {missing}: install this package with its [{extra}] extra"
+        )
+
+
+def require_runtime(purpose: str) -> None:
+    if find_spec("decision_runtime") is None:
+        advice = "install cdk-decision-endpoints[local] in place of the client alone"
+        raise ConfigurationError(f"{purpose} needs decision_runtime: {advice}")

@@ -1,0 +1,46 @@
+"""Counts the instances of a deployed endpoint."""
+
+from collections import Counter
+from typing import Any
+
+from decision_client import EndpointError, InvalidRequestError
+from decision_client.connections.failures import aws_errors
+
+
+def instances_of(sagemaker: Any, name: str, *, for_quota: bool = False) -> Counter[str]:
+    """Those that answer callers, by type. A quota also counts shadows, and those that start."""
+
+    def variants_of(described: dict[str, Any]) -> list[dict[str, Any]]:
+        shadows = described.get("ShadowProductionVariants", []) if for_quota else []
+        return [*described.get("ProductionVariants", ()), *shadows]
+
+    try:
+        with aws_errors("sagemaker:DescribeEndpoint"):
+            endpoint = sagemaker.describe_endpoint(EndpointName=name)
+    except InvalidRequestError:  # it has been deleted
+        return Counter()
+    running: Counter[str] = Counter()
+    counts = {}
+    for variant in (variants := variants_of(endpoint)):
+        if pools := variant.get("InstancePools"):
+            running.update({pool["InstanceType"]: pool["CurrentInstanceCount"] for pool in pools})
+        else:
+            desired = variant.get("DesiredInstanceCount", 0) if for_quota else 0
+            counts[variant["VariantName"]] = max(variant.get("CurrentInstanceCount", 0), desired)
+    starting = for_quota and not variants  # an endpoint that is being created lists none yet
+    if not (starting or any(counts.values())):
+        return +running
+    try:
+        with aws_errors("sagemaker:DescribeEndpointConfig"):
+            config = sagemaker.describe_endpoint_config(
+                EndpointConfigName=endpoint["EndpointConfigName"]
+            )
+    except InvalidRequestError as error:
+        raise EndpointError(
+            f"endpoint {name} has lost its config, so its type is unknown"
+        ) from error
+    for planned in variants_of(config):
+        if "InstanceType" in planned:
+            initial = planned.get("InitialInstanceCount", 0) if starting else 0
+            running[planned["InstanceType"]] += counts.get(planned["VariantName"], initial)
+    return +running
