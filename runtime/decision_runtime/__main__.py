@@ -21,7 +21,7 @@ def main() -> int:
     try:
         settings = read_settings(os.environ)
         if command == "check":
-            log("engine_accepted", version=check_engine(settings))
+            log("engine_accepted", version=check_engine(settings.model))
         else:
             asyncio.run(serve(settings))
     except StartupError as error:

@@ -1,17 +1,21 @@
-"""What both wire formats ask for, and what both kinds of model give back."""
+"""What every request format asks for, and what every kind of model gives back."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from pydantic import JsonValue
 
+from decision_core.calibration import Scoring
 from decision_runtime.errors import TooLong
-from decision_runtime.scoring.usage import Usage
+from decision_runtime.usage import Usage
 
-if TYPE_CHECKING:
-    from decision_runtime.scoring.encoder import Prompt
-    from decision_runtime.scoring.readout import Reading
+Tokens = tuple[int, ...]
+
+
+def as_text(value: JsonValue) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +35,10 @@ class Question:
     instructions: JsonValue
     options: Sequence[Option]
     """A score's levels run from the lowest; a noul has "true", then "false"."""
+
+    @property
+    def characters(self) -> int:
+        return len(as_text(self.instructions)) + sum(len(option.text) for option in self.options)
 
     def orders(self, wanted: int) -> list[list[int]]:
         """Up to `wanted` orders of the options' indices. The first is the order given."""
@@ -63,19 +71,69 @@ class Job:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Prompt:
+    text: str
+    tokens: Tokens
+    prefix: Tokens
+    """The start of `tokens` that other prompts may share: up to the end of the state."""
+    answer_tokens: Tokens
+
+
+@dataclass(frozen=True)
+class Reading:
+    probabilities: list[float]
+    option_mass: float
+    """The options' share of the whole vocabulary's probability."""
+    likeliest_token: int
+
+
+@dataclass(frozen=True)
 class Outcome:
     probabilities: list[float]
     orders: int = 1
-    prompt: "Prompt | None" = None
+    prompt: Prompt | None = None
     """Of the order given. Like `reading`, it is not known for a native decision model."""
-    reading: "Reading | None" = None
+    reading: Reading | None = None
+    snapshot_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """An outcome after the model's calibration."""
+
+    outcome: Outcome
+    question_hash: str
+    probabilities: list[float]
+    calibrated: bool = False
+    needs_review: bool = False
+
+    def flags(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("question_hash", "calibrated", "needs_review")}
 
 
 class Decider(Protocol):
+    """All that differs between the kinds of model."""
+
+    kind: str
     readout: str
+    chats: bool = False
+    reads_images: bool = False
+
+    async def warm_up(self, limits: Mapping[str, int]) -> None:
+        """`limits` are on a prompt's tokens, by the setting's name."""
+
+    def scoring(self, model_sha256: str, orders: int) -> Scoring:
+        """What a calibration must have been fitted with."""
+
+    def identity(self, question: Question, *, as_sent: bool) -> list[Any]:
+        """What the model is shown, whatever the id or the format. `as_sent` leaves out indents."""
 
     async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Outcome]:
         """One outcome for each question, within `seconds`."""
+
+    def close(self) -> None:
+        """Frees what it holds for an engine that has stopped."""
+        return
 
 
 def average(orders: Sequence[Sequence[int]], results: Sequence[Sequence[float]]) -> list[float]:

@@ -10,7 +10,7 @@ from decision_runtime.errors import RequestError
 _secrets: set[str] = set()
 
 
-def hide(secret: str) -> None:
+def hide_secret(secret: str) -> None:
     """Keeps a value out of every later line, even where the engine repeats it."""
     _secrets.add(secret)
 
@@ -35,7 +35,7 @@ def log(event: str, *, level: str = "info", **fields: object) -> None:
     write_line({"time": time, "level": level, "event": event, **shown})
 
 
-def crashed(error: Exception) -> RequestError:
+def log_crash(error: Exception) -> RequestError:
     """Logs where it happened, but not the exception's message, which can quote the request."""
     frames = traceback.extract_tb(error.__traceback__)
     places = [f"{frame.filename}:{frame.lineno}" for frame in frames[-6:]]

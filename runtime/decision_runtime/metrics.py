@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from decision_core.names import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
 from decision_runtime.errors import RequestError, TooSlow, Unavailable
 from decision_runtime.logs import write_line
-from decision_runtime.scoring.usage import Usage
+from decision_runtime.usage import Usage
 
 FLUSH_SECONDS = 10
 _MAX_VALUES = 100  # EMF's limit for one metric in one line

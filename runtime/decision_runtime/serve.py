@@ -4,15 +4,18 @@ import asyncio
 import logging
 import signal
 from contextlib import suppress
+from functools import partial
 
 from aiohttp import web
 
 from decision_core.errors import StartupError
 from decision_core.names import Env
 from decision_runtime.api.routes import Routes
+from decision_runtime.engine.setup import ModelSetup
 from decision_runtime.logs import log
 from decision_runtime.metrics import Metrics
 from decision_runtime.settings import Settings
+from decision_runtime.startup_checks import run_checks
 from decision_runtime.supervisor import Supervisor
 
 # SageMaker sends SIGKILL 30 s after SIGTERM.
@@ -24,7 +27,8 @@ async def serve(settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     metrics = Metrics(settings.endpoint_name)
-    supervisor = Supervisor(settings, metrics)
+    check = partial(run_checks, settings.model.checks, settings)
+    supervisor = Supervisor(ModelSetup(settings.model), check, settings, metrics)
     routes = Routes(settings, supervisor, metrics)
     runner = web.AppRunner(
         routes.application(),

@@ -10,10 +10,11 @@ from decision_core.names import Env
 from decision_runtime.api import semif
 from decision_runtime.api.images import Images
 from decision_runtime.api.validation import Strict, validate
-from decision_runtime.backend import Backend
 from decision_runtime.errors import InvalidRequest
 from decision_runtime.logs import log
-from decision_runtime.scoring.usage import Usage
+from decision_runtime.model import LoadedModel
+from decision_runtime.settings import ServerSettings
+from decision_runtime.usage import Usage
 
 
 class Expectation(Strict):
@@ -21,12 +22,12 @@ class Expectation(Strict):
     min_probability: Annotated[float, Field(ge=0, le=1)] = 0
 
 
-async def run_checks(checks: Sequence[Any], backend: Backend) -> None:
+async def run_checks(checks: Sequence[Any], settings: ServerSettings, model: LoadedModel) -> None:
     """Each check is a SemIf decision, plus an Expectation's fields."""
     failures = []
     for index, check in enumerate(checks):
         try:
-            failures += await _run(check, backend)
+            failures += await _run(check, settings, model)
         except InvalidRequest as error:
             failures.append(f"{Env.CHECKS}[{index}] cannot be asked: {error}")
     if failures:
@@ -37,10 +38,10 @@ async def run_checks(checks: Sequence[Any], backend: Backend) -> None:
         log("checks_passed", count=len(checks))
 
 
-async def _run(check: Any, backend: Backend) -> list[str]:
+async def _run(check: Any, settings: ServerSettings, model: LoadedModel) -> list[str]:
     wanted = validate(Expectation, check)
-    job = semif.job_for(semif.parse({"decision": check}, 1), Images({}, {}), backend)
-    [question], [verdict] = job.questions, await backend.decide(job, Usage())
+    job = semif.job_for(semif.parse({"decision": check}, 1), Images({}, {}), model, settings)
+    [question], [verdict] = job.questions, await model.decide(job, Usage())
     by_id = dict(zip((o.key for o in question.options), verdict.probabilities, strict=True))
     if wanted.expected not in by_id:
         raise InvalidRequest(f"expected ({wanted.expected!r}) is not the id of an option")

@@ -1,48 +1,45 @@
-"""Keeps one engine running, and says truthfully whether it can answer."""
+"""Keeps one model's engine running, and says truthfully whether it can answer."""
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 
 from decision_core.errors import StartupError
-from decision_core.model_file import read_model_file
 from decision_core.names import Metric
-from decision_runtime.backend import Backend, prepare_backend
-from decision_runtime.engine.command import engine_arguments, find_engine, find_gpus, plan_for
+from decision_runtime.engine import memory_files
+from decision_runtime.engine.command import engine_arguments
 from decision_runtime.engine.process import EngineProcess, running_engine
+from decision_runtime.engine.running import Engine
+from decision_runtime.engine.setup import ModelSetup
 from decision_runtime.errors import RequestError, Unavailable
 from decision_runtime.logs import log
 from decision_runtime.metrics import Metrics
-from decision_runtime.scoring import memory_files
-from decision_runtime.settings import Settings
-from decision_runtime.startup_checks import run_checks
-from decision_runtime.weights import Weights
+from decision_runtime.model import LoadedModel, load_decider
+from decision_runtime.settings import ServerSettings
 
 # An engine that keeps failing needs a new instance, which SageMaker gives once we exit.
 MAX_RESTARTS, RESTART_WINDOW_SECONDS = 3, 300
 _WARM_UP_SECONDS = 3600
 
 
+Check = Callable[[LoadedModel], Awaitable[None]]
+"""Raises StartupError if a model that has just loaded must not take traffic."""
+
+
 class Supervisor:
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, setup: ModelSetup, check: Check, settings: ServerSettings, metrics: Metrics):
+        self.slots = setup.plan.slots
+        self._setup = setup
+        self._check: Check | None = check
         self._settings = settings
         self._metrics = metrics
-        self._engine = find_engine()
-        model = read_model_file(settings.find_gguf())
-        self._gpus = find_gpus(self._engine) if settings.gpu_layers else {}
-        self._plan = plan_for(settings, model, self._gpus)
-        self._weights = Weights(model, settings.model_sha256)
-        self._running: tuple[EngineProcess, Backend] | None = None
-        self._checks = settings.checks
+        self._running: tuple[EngineProcess, LoadedModel] | None = None
 
-    @property
-    def slots(self) -> int:
-        return self._plan.slots
-
-    def backend(self) -> Backend:
+    def model(self) -> LoadedModel:
         if self._running:
-            process, backend = self._running
+            process, model = self._running
             if process.alive and process.responsive:
-                return backend
+                return model
         raise Unavailable("the engine is not ready; retry the request")
 
     async def run(self) -> None:
@@ -61,41 +58,45 @@ class Supervisor:
                 log("engine_restart", level="error", cause=f"llama-server {cause}")
                 self._metrics.count(Metric.ENGINE_RESTARTS)
         finally:
-            self._weights.abandon()
+            self._setup.stop_hashing.set()
 
     async def _run_engine(self) -> str:
-        settings, model, plan = self._settings, self._weights.file, self._plan
-        arguments = engine_arguments(settings, model, plan, memory_files.folder())
-        log("engine_start", arguments=arguments, gpus=self._gpus)
-        async with running_engine([self._engine, *arguments]) as process:
+        settings, setup, plan = self._settings, self._setup, self._setup.plan
+        file = setup.file
+        arguments = engine_arguments(setup.settings, file, plan, memory_files.folder())
+        log("engine_start", arguments=arguments, gpus=setup.gpus)
+        async with running_engine([setup.program, *arguments]) as process:
             log("engine_loaded", pid=process.pid)
             try:
                 async with asyncio.timeout(_WARM_UP_SECONDS):
-                    backend = await prepare_backend(
-                        settings, self._weights, self._gpus, plan, process.client
-                    )
-                    await run_checks(self._checks, backend)
+                    props = await process.client.call("/props")
+                    engine = Engine(setup, process.client, props, settings.deadline_seconds)
+                    decider = await load_decider(engine)
+                    model = LoadedModel(engine, decider)
+                    await model.warm_up(settings.max_request_tokens)
+                    if self._check:
+                        await self._check(model)
             except (Unavailable, TimeoutError):
                 return "stopped while warming up"
             except RequestError as error:
-                raise StartupError(f"{model.path.name} cannot score a decision: {error}") from error
-            self._checks = ()  # a restart serves the same model
+                raise StartupError(f"{file.path.name} cannot score a decision: {error}") from error
+            self._check = None  # a restart serves the same model
             log(
                 "ready",
                 port=settings.port,
                 model=model.name,
-                engine_build=backend.engine_build,
-                slots=backend.slots.count,
+                engine_build=engine.build,
+                slots=engine.slots.count,
                 threads=plan.threads,
-                max_tokens=backend.max_tokens,
+                max_tokens=model.max_tokens,
                 cache_mib=plan.cache_mib,
                 working_mib=plan.working_mib,
             )
-            self._running = process, backend
+            self._running = process, model
             try:
                 return await process.wait_for_failure(
-                    settings.hang_seconds, lambda: backend.backlog.seconds_for(plan.batch_size)
+                    settings.hang_seconds, lambda: engine.backlog.seconds_for(plan.batch_size)
                 )
             finally:
                 self._running = None
-                backend.snapshots.clear()
+                decider.close()

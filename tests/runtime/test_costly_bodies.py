@@ -10,8 +10,8 @@ import pytest
 
 from decision_core.sizing import BODIES_MIB
 from decision_runtime.api.intake import Intake
-from decision_runtime.scoring.usage import Usage
 from decision_runtime.settings import read_settings
+from decision_runtime.usage import Usage
 from tests.support.native_models import native_model, projector
 from tests.support.servers import decision, eventually, peak_mib, server
 
@@ -46,7 +46,7 @@ def test_large_bodies_take_turns_and_small_ones_do_not_wait():
         for expected in (["small", "first"], ["small", "first", "second"]):
             await asyncio.sleep(0.1)
             assert started == expected
-            first.prepared()
+            first.release_turn()
         for task in tasks:
             task.cancel()
 

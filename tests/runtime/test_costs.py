@@ -2,18 +2,19 @@
 
 import asyncio
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
-from decision_runtime.scoring import memory_files
-from decision_runtime.scoring.backlog import Backlog
-from decision_runtime.scoring.costs import Costs, Curve
-from decision_runtime.scoring.encoder import Prompt
-from decision_runtime.scoring.scorer import Scorer
-from decision_runtime.scoring.slots import SlotPool
-from decision_runtime.scoring.snapshots import Snapshots
-from decision_runtime.scoring.tiles import Tiles
-from decision_runtime.scoring.usage import Usage
+from decision_runtime.engine import memory_files
+from decision_runtime.engine.backlog import Backlog
+from decision_runtime.engine.slots import SlotPool
+from decision_runtime.instruct.costs import CostLine, Costs
+from decision_runtime.instruct.scorer import Scorer
+from decision_runtime.instruct.snapshots import Snapshots
+from decision_runtime.instruct.tiles import Tiles
+from decision_runtime.job import Prompt
+from decision_runtime.usage import Usage
 from tests.support.servers import decision, server, words
 
 INSTRUCTION = tuple(range(34))
@@ -78,10 +79,15 @@ def prompt(state, state_tokens, question=0):
     return Prompt(text="", tokens=tokens, prefix=prefix, answer_tokens=LETTERS)
 
 
+def scorer_on(hardware, backlog, snapshots):
+    engine = SimpleNamespace(client=hardware, slots=SlotPool(4, 512), backlog=backlog)
+    return Scorer(engine, snapshots, Tiles())
+
+
 def serve(hardware, requests, *, reuse=True):
     async def scenario():
-        snapshots = Snapshots(hardware, Costs(qwen_bytes), 1 << 32, qwen_bytes) if reuse else None
-        scorer = Scorer(hardware, SlotPool(4, 512), Backlog(57), snapshots, Tiles())
+        snapshots = Snapshots(hardware, Costs(qwen_bytes), 1 << 32) if reuse else None
+        scorer = scorer_on(hardware, Backlog(57), snapshots)
         await scorer.warm_up(prompt(-1, 4), prompt(-2, 4))
         hardware.spent_ms, hardware.calls = 0, []
         for request in requests:
@@ -145,9 +151,9 @@ def test_copies_are_timed_again_once_a_slow_start_has_passed():
 def test_a_state_that_is_being_evaluated_is_not_charged_again():
     async def scenario():
         hardware, release = cpu(), asyncio.Event()
-        snapshots = Snapshots(hardware, Costs(qwen_bytes), 1 << 32, qwen_bytes)
+        snapshots = Snapshots(hardware, Costs(qwen_bytes), 1 << 32)
         backlog, call = Backlog(57, lambda: hardware.spent_ms / 1000), hardware.call
-        scorer = Scorer(hardware, SlotPool(4, 512), backlog, snapshots, Tiles())
+        scorer = scorer_on(hardware, backlog, snapshots)
         await scorer.warm_up(prompt(-1, 4), prompt(-2, 4))
 
         async def held_up(path, body):
@@ -165,11 +171,21 @@ def test_a_state_that_is_being_evaluated_is_not_charged_again():
     asyncio.run(scenario())
 
 
-def test_a_curve_sees_through_disturbed_samples():
-    curve = Curve()
+def test_a_cost_line_sees_through_disturbed_samples():
+    line = CostLine()
     for size, seconds in [(3, 9), (10, 0.02), (100, 0.11), (100, 0.5), (1000, 1.01)]:
-        curve.record(size, seconds)
-    assert (curve.fixed, curve.each) == pytest.approx((0.01, 0.001))
+        line.record(size, seconds)
+    assert (line.fixed, line.per_unit) == pytest.approx((0.01, 0.001))
+
+
+def test_a_cost_line_forgets_a_fast_sample_once_it_is_old():
+    line = CostLine()
+    line.record(100, 0.1)
+    for _ in range(63):
+        line.record(100, 0.5)
+    assert line.seconds(100) == pytest.approx(0.1)
+    line.record(100, 0.5)
+    assert line.seconds(100) == pytest.approx(0.5)
 
 
 def test_a_real_cpu_measures_that_reuse_pays(engine):

@@ -65,7 +65,7 @@ def test_a_large_jpeg_in_a_chat_shaped_state_is_scaled_to_fit(seeing):
 def test_a_placeholder_is_not_replaced_inside_another():
     asset = {"data_base64": base64.b64encode(picture("red")).decode()}
     images = Images({"assets": {"image": asset, "image2": asset}}, {})
-    assert images.named("image or image2") == "[image 1] or [image 2]"
+    assert images.numbered("image or image2") == "[image 1] or [image 2]"
 
 
 HUGE = picture("red")[:16] + struct.pack(">II", 30_000, 30_000)

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from decision_runtime.api import semif
 from decision_runtime.api.strict_json import parse_object
+from decision_runtime.engine.tokenizer import common_length
 from decision_runtime.errors import InvalidRequest
-from decision_runtime.scoring.readout import read_options
-from decision_runtime.scoring.tokenizer import common_length
+from decision_runtime.instruct.readout import read_options
 from tests.support.reference_model import softmax
 from tests.support.servers import decision
 
@@ -81,7 +81,8 @@ def test_the_readout_recovers_any_distribution(seed, count, spread, option_shift
     assert reading.probabilities == pytest.approx(truth[:count] / truth[:count].sum(), abs=1e-4)
     assert reading.option_mass == pytest.approx(truth[:count].sum(), abs=1e-3)
     assert reading.likeliest_token == truth.argmax()
-    assert all(map(math.isfinite, reading.log_probabilities))
+    offset = math.log(reading.option_mass)
+    assert all(math.isfinite(math.log(p) + offset) for p in reading.probabilities)
 
 
 @given(state=texts, question=texts, options=st.lists(texts, min_size=2, max_size=5))

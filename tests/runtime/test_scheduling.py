@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from decision_runtime.engine.backlog import Backlog
+from decision_runtime.engine.slots import SlotPool
 from decision_runtime.errors import Busy, TooSlow
-from decision_runtime.scoring.backlog import Backlog
-from decision_runtime.scoring.slots import SlotPool
-from decision_runtime.scoring.usage import Usage
+from decision_runtime.usage import Usage
 
 
 class TimedBacklog(Backlog):

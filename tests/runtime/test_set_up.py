@@ -11,7 +11,7 @@ from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
 from decision_core.sizing import MIB, plan_engine
 from decision_runtime.engine.command import engine_arguments, find_gpus, plan_for
-from decision_runtime.hardware import usable_cores, usable_memory_mib
+from decision_runtime.engine.hardware import usable_cores, usable_memory_mib
 from decision_runtime.settings import read_settings
 from tests.support.servers import ENGINES, decision, model, words
 
@@ -48,13 +48,13 @@ def test_the_samples_settings_are_accepted_and_a_misspelt_one_is_reported(capsys
 )
 def test_the_model_is_found_in_its_folder(tmp_path, files, chosen):
     write(tmp_path, dict.fromkeys(files, ""))
-    assert read_settings({"SEMIF_MODEL_DIR": str(tmp_path)}).find_gguf() == tmp_path / chosen
+    assert read_settings({"SEMIF_MODEL_DIR": str(tmp_path)}).model.find_gguf() == tmp_path / chosen
 
 
 def test_two_models_in_the_folder_are_named(tmp_path):
     write(tmp_path, {"a.gguf": "", "b.gguf": ""})
     with pytest.raises(StartupError, match=r"holds a\.gguf, b\.gguf; name the file in SEMIF_GGUF"):
-        read_settings({"SEMIF_MODEL_DIR": str(tmp_path)}).find_gguf()
+        read_settings({"SEMIF_MODEL_DIR": str(tmp_path)}).model.find_gguf()
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_weights_slots_and_cache_fit_in_memory(memory_mib):
 def test_engine_settings_become_flags_as_in_awss_container():
     given = {"CTX_SIZE": "999", "MLOCK": "TRUE", "FIT": "false", "MODEL_DIR": "/x"}
     environ = {f"SM_LLAMA_CPP_{name}": value for name, value in given.items()}
-    settings = read_settings(environ | {"SEMIF_N_GPU_LAYERS": "-1"})
+    settings = read_settings(environ | {"SEMIF_N_GPU_LAYERS": "-1"}).model
     weights = read_model_file(model("hybrid").path)
     line = " ".join(engine_arguments(settings, weights, plan_for(settings, weights, {}), Path()))
     assert (line.count("--ctx-size"), "--ctx-size 999 " in line) == (1, True)

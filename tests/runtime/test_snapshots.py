@@ -9,11 +9,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from decision_runtime.engine import memory_files
 from decision_runtime.engine.process import running_engine
-from decision_runtime.scoring import memory_files
-from decision_runtime.scoring.costs import Costs
-from decision_runtime.scoring.slots import Slot
-from decision_runtime.scoring.snapshots import Snapshots
+from decision_runtime.engine.slots import Slot
+from decision_runtime.instruct.costs import Costs
+from decision_runtime.instruct.snapshots import Snapshots
 from tests.support.servers import bare_engine, decision, server, words
 
 
@@ -73,7 +73,7 @@ def test_where_temporary_files_stand_in_a_lost_one_harms_nothing(
 
     async def scenario():
         async with running_engine(bare_engine(engine, "--slot-save-path", tmp_path)) as process:
-            snapshots, slot = Snapshots(process.client, Costs(int), 10**9, int), Slot(0, (7, 8, 9))
+            snapshots, slot = Snapshots(process.client, Costs(int), 10**9), Slot(0, (7, 8, 9))
             body = {"prompt": slot.tokens, "n_predict": 1, "logit_bias": [[100, 100]]}
             await process.client.call("/completion", body)
             await snapshots.save(slot, slot.tokens)
@@ -89,7 +89,7 @@ def test_where_temporary_files_stand_in_a_lost_one_harms_nothing(
 
 def test_a_save_that_fails_is_logged_once_and_costs_only_time(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(memory_files, "folder", lambda: tmp_path / "gone")
-    snapshots = Snapshots(None, Costs(int), 100, int)
+    snapshots = Snapshots(None, Costs(int), 100)
     asyncio.run(snapshots.save(Slot(0, (1,)), (1,)))
     assert ((1,) in snapshots, snapshots.can_save((1,))) == (False, False)
     assert capsys.readouterr().out.count("snapshot_failed") == 1
@@ -125,7 +125,7 @@ def test_a_save_is_counted_even_if_its_caller_leaves():
             return {"n_written": 1, "n_saved": 1, "timings": {"save_ms": 1}}
 
     async def scenario():
-        snapshots = Snapshots(Engine(), Costs(int), 2, int)
+        snapshots = Snapshots(Engine(), Costs(int), 2)
         for token in range(5):
             caller = asyncio.create_task(snapshots.save(Slot(0, (token,)), (token,)))
             await asyncio.sleep(0)

@@ -12,9 +12,9 @@ from decision_core.calibration import Calibration, Identity, Rule, Scoring
 from decision_core.errors import StartupError
 from decision_core.long_values import pack
 from decision_runtime.engine.process import running_engine
-from decision_runtime.scoring.frame import make_frame
-from decision_runtime.scoring.template import render_template
-from decision_runtime.scoring.tokenizer import Tokenizer
+from decision_runtime.engine.tokenizer import Tokenizer
+from decision_runtime.instruct.frame import make_frame
+from decision_runtime.instruct.template import render_template
 from tests.runtime.template_endings import ADJUSTED, AS_RENDERED, NOT_FOR_CHAT, TOO_NEW
 from tests.support.llama_source import llama_source
 from tests.support.servers import bare_engine, decision, server
@@ -46,7 +46,7 @@ def read_with(engine, name):
                 client, (await client.call("/props"))["chat_template"]
             )
             frame = await make_frame(rendering, tokenizer, "Decide.")
-            [trail] = await tokenizer.plain([frame.trail])
+            [trail] = await tokenizer.untrusted([frame.trail])
             tokens = [*trail, *frame.tail, frame.labels["A"]]
             return frame, (await client.call("/detokenize", {"tokens": tokens}))["content"]
 

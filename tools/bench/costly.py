@@ -10,7 +10,7 @@ from decision_runtime.api.intake import count_values
 
 JSON, LINES = "application/json", "application/jsonlines"
 _LINES_BYTES = 6 * 1024 * 1024
-_MOST_VALUES = 131_000
+_MAX_VALUES = 131_000
 _STEP = 6000
 _PICTURE = b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sII", 13, b"IHDR", 8, 8)
 _YES_NO = {"q": {"type": "noul", "instructions": "So?"}}
@@ -68,7 +68,7 @@ def _largest(make: Callable[[int], Any], limit: int) -> bytes:
     small, larger = _compact(make(3)), _compact(make(3 + _STEP))
     count = _STEP * (limit - len(small)) // (len(larger) - len(small))
     if more_values := count_values(larger) - count_values(small):
-        count = min(count, _STEP * _MOST_VALUES // more_values)
+        count = min(count, _STEP * _MAX_VALUES // more_values)
     return _compact(make(count))
 
 

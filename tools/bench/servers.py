@@ -173,7 +173,7 @@ def stock_engine(model: LocalModel, engine: Path) -> AbstractAsyncContextManager
 
 def uncached_engine(model: LocalModel, engine: Path) -> AbstractAsyncContextManager[Peer]:
     """With our own flags and one slot, so that only reuse and batching differ."""
-    settings = read_settings({**os.environ, "SEMIF_REPEATABLE": "true"})
+    settings = read_settings({**os.environ, "SEMIF_REPEATABLE": "true"}).model
     file = read_model_file(model.path)
     plan = plan_for(settings, file, {})
     return _peer(engine, engine_arguments(settings, file, plan, model.path.parent))

@@ -25,7 +25,7 @@ from tools.bench.traffic import (
 T = TypeVar("T")
 R = TypeVar("R")
 STOCK, UNCACHED, SERIAL = "stock", "no cache", "one caller"
-_LEAST_ROUNDS = 3
+_MIN_ROUNDS = 3
 # A tie can take for ever to settle, so it gets less time than a target of its own.
 _SECONDS_FOR_A_TIE, _SECONDS_FOR_A_TARGET = 120, 300
 # An engine's threads spin for a while after a pass, which would slow the next engine's turn.
@@ -61,12 +61,12 @@ class Race:
                 ratios[name].append(ratio)
                 if len(ratios[name]) > 1:
                     figures[name] = self._figure(workload, name, ratios[name])
-            if number >= _LEAST_ROUNDS:
+            if number >= _MIN_ROUNDS:
                 names = [name for name in names if not figures[name].settled]
             has_target = any((workload, name) in self.targets for name in names)
             end = start + (_SECONDS_FOR_A_TARGET if has_target else _SECONDS_FOR_A_TIE)
             spent = number >= self.most_rounds if self.most_rounds else time.monotonic() > end
-            if not names or (spent and number >= _LEAST_ROUNDS):
+            if not names or (spent and number >= _MIN_ROUNDS):
                 break
         return list(figures.values())
 

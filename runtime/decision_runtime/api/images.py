@@ -40,14 +40,14 @@ class Images:
             for index, url in enumerate(urls):
                 self._add(url_bytes(url, [name, index]), [name, index])
 
-    def named(self, value: Any) -> Any:
+    def numbered(self, value: Any) -> Any:
         """`value` with each placeholder replaced by its image's number."""
         if not self._placeholders:
             return value
         if isinstance(value, dict):
-            return {key: self.named(item) for key, item in value.items()}
+            return {key: self.numbered(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.named(item) for item in value]
+            return [self.numbered(item) for item in value]
         if isinstance(value, str):
             # In two steps, so that no placeholder is found inside another's name.
             for placeholder, mark in self._marks.items():
@@ -60,19 +60,14 @@ class Images:
         """`state`, with the image parts of chat messages taken out and placeholders named."""
         wrapped = isinstance(state, dict) and "messages" in state
         messages = state["messages"] if wrapped else state
+        location = ["state", "messages"] if wrapped else ["state"]
         for number, message in enumerate(messages if isinstance(messages, list) else ()):
             if isinstance(message, dict) and isinstance(message.get("content"), list):
-                location: Location = [
-                    "state",
-                    *(["messages"] if wrapped else []),
-                    number,
-                    "content",
-                ]
                 message["content"] = [
-                    self._take_part(part, [*location, index])
+                    self._take_part(part, [*location, number, "content", index])
                     for index, part in enumerate(message["content"])
                 ]
-        return self.named(state)
+        return self.numbered(state)
 
     def _take_part(self, part: Any, location: Location) -> Any:
         kind = part.get("type") if isinstance(part, dict) else None

@@ -15,16 +15,16 @@ from decision_runtime.api.intake import Intake, count_values
 from decision_runtime.api.strict_json import parse_object
 from decision_runtime.concurrency import run_all
 from decision_runtime.errors import BodyTooLarge, Busy, InvalidRequest, RequestError, Unavailable
-from decision_runtime.logs import crashed
-from decision_runtime.scoring.usage import Usage
-from decision_runtime.settings import Settings
+from decision_runtime.logs import log_crash
+from decision_runtime.settings import ServerSettings
+from decision_runtime.usage import Usage
 
 CONTENT_TYPES = ("application/jsonlines", "application/jsonl", "application/x-ndjson")
 MAX_LINES = 10_000
 _RETRY_SECONDS = 0.5
-_BESIDE_A_DECISION = (*IMAGE_FIELDS, "debug", "orders")
+_REQUEST_FIELDS = (*IMAGE_FIELDS, "debug", "orders")
 _ID = rb'"id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+)\s*'
-_ID_AT_AN_END = re.compile(rb"^\W{0,3}\s*\{\s*%s,|,\s*%s\}\s*$" % (_ID, _ID))
+_FIRST_OR_LAST_ID = re.compile(rb"^\W{0,3}\s*\{\s*%s,|,\s*%s\}\s*$" % (_ID, _ID))
 _END_BYTES = 1024
 
 
@@ -34,7 +34,7 @@ class LineAnswerer:
     on_error: Callable[[RequestError], object]
     is_draining: Callable[[], bool]
     intake: Intake
-    settings: Settings
+    settings: ServerSettings
 
     async def answer_all(self, content: bytes, workers: int) -> str:
         """The lines share one deadline. A bad line never fails the request, which ends a job."""
@@ -55,7 +55,7 @@ class LineAnswerer:
         return "\n".join(outputs)
 
     async def _answer_one(self, line: bytes, deadline: float) -> dict[str, Any]:
-        echoed = _id_at_an_end(line)
+        echoed: dict[str, Any] = {}
         try:
             async with asyncio.timeout_at(deadline):
                 while True:
@@ -69,19 +69,17 @@ class LineAnswerer:
                     await asyncio.sleep(_RETRY_SECONDS)
         except TimeoutError:
             failure: RequestError = Busy("the request's time ran out; send this line again")
-            if not echoed and count_values(line) <= self.intake.most_values:
+            echoed = echoed or _id_without_parsing(line)
+            if not echoed and count_values(line) <= self.intake.max_values:
                 async with self.intake.turn(len(line), Usage()):
-                    echoed = _id_despite_faults(line)
+                    echoed = _id_from_lenient_json(line)
         except RequestError as error:
             failure = error
         except Exception as error:
-            failure = crashed(error)
+            failure = log_crash(error)
         self.on_error(failure)
-        return echoed | {
-            "error": str(failure),
-            "code": failure.code,
-            "retryable": failure.retryable,
-        }
+        details = {"error": str(failure), "code": failure.code, "retryable": failure.retryable}
+        return (echoed or _id_without_parsing(line)) | details
 
     async def _attempt(self, line: bytes, echoed: dict[str, Any]) -> dict[str, Any]:
         """Parses afresh, since answering takes images out. Puts the line's id into `echoed`."""
@@ -92,17 +90,17 @@ class LineAnswerer:
                     raise BodyTooLarge(f"the line is larger than {limit} bytes")
                 fields = parse_object(line)
             except InvalidRequest:
-                echoed |= _id_despite_faults(line)
+                echoed |= _id_from_lenient_json(line)
                 raise
             echoed |= {"id": fields["id"]} if "id" in fields else {}
             if "question" in fields:  # a decision with nothing around it
-                beside = {key: fields.pop(key) for key in _BESIDE_A_DECISION if key in fields}
+                beside = {key: fields.pop(key) for key in _REQUEST_FIELDS if key in fields}
                 fields = beside | {"decision": fields}
             fields.pop("id", None)
             return await self.answer(Body(fields), usage)
 
 
-def _id_despite_faults(line: bytes) -> dict[str, Any]:
+def _id_from_lenient_json(line: bytes) -> dict[str, Any]:
     with suppress(ValueError, RecursionError, TypeError, KeyError):
         found = {"id": json.loads(line)["id"]}
         json.dumps(found, allow_nan=False)
@@ -110,8 +108,8 @@ def _id_despite_faults(line: bytes) -> dict[str, Any]:
     return {}
 
 
-def _id_at_an_end(line: bytes) -> dict[str, Any]:
+def _id_without_parsing(line: bytes) -> dict[str, Any]:
     """For a line that is never parsed: an id that is its first or its last field."""
     ends = line if len(line) <= 2 * _END_BYTES else line[:_END_BYTES] + b"\n" + line[-_END_BYTES:]
-    found = _ID_AT_AN_END.search(ends)
-    return _id_despite_faults(b'{"id":%s}' % (found[1] or found[2])) if found else {}
+    found = _FIRST_OR_LAST_ID.search(ends)
+    return _id_from_lenient_json(b'{"id":%s}' % (found[1] or found[2])) if found else {}

@@ -9,16 +9,15 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from decision_core.limits import MAX_OPTIONS
-from decision_runtime.api.body import Body
+from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.images import Images
-from decision_runtime.api.model_info import describe_model
-from decision_runtime.api.slips import as_warnings, slips
+from decision_runtime.api.misspellings import as_warnings, misspellings
 from decision_runtime.api.validation import Content, Orders, Strict, validate
-from decision_runtime.backend import Backend
 from decision_runtime.errors import InvalidRequest, RequestError
-from decision_runtime.job import Job, Option, Question
-from decision_runtime.scoring.usage import Usage
-from decision_runtime.verdict import Verdict
+from decision_runtime.job import Job, Option, Question, Verdict
+from decision_runtime.model import LoadedModel
+from decision_runtime.settings import ServerSettings
+from decision_runtime.usage import Usage
 
 Text = Annotated[str, Field(min_length=1)]
 
@@ -73,17 +72,17 @@ def parse(body: dict[str, Any], max_decisions: int) -> Request:
     return request
 
 
-async def answer(body: Body, backend: Backend, usage: Usage) -> dict[str, Any]:
+async def answer(body: Body, model: LoadedModel, settings: ServerSettings, usage: Usage) -> Reply:
     images = Images(body.fields, body.parts)
-    request = parse(body.fields, backend.settings.max_shared_decisions)
-    job = job_for(request, images, backend)
-    verdicts, scoring = await backend.decide(job, usage), await backend.scoring(job.orders)
+    request = parse(body.fields, settings.max_shared_decisions)
+    job = job_for(request, images, model, settings)
+    verdicts, scoring = await model.decide(job, usage), await model.scoring(job.orders)
     outcomes = [verdict.outcome for verdict in verdicts]
     common = {
         "prompt_version": scoring.prompt_version,
         "scoring": vars(scoring),
-        "model": await describe_model(backend),
-        "readout": backend.decider.readout,
+        "model": await model.describe(settings.max_request_tokens),
+        "readout": model.readout,
     }
     results = [
         _result(question, verdict, usage.input_tokens // len(outcomes), request.debug) | common
@@ -96,7 +95,7 @@ async def answer(body: Body, backend: Backend, usage: Usage) -> dict[str, Any]:
         "evaluated_tokens": usage.evaluated_tokens,
         "reused_tokens": usage.reused_tokens,
     }
-    warnings = as_warnings(chain(usage.warnings, _slips(body.fields)))
+    warnings = as_warnings(chain(usage.warnings, _misspellings(body.fields)))
     if request.decision:
         forward = seconds["prefill"] + seconds["suffix_forward"]
         return {"result": results[0] | {"forward_seconds": forward} | cost} | warnings
@@ -110,24 +109,24 @@ async def answer(body: Body, backend: Backend, usage: Usage) -> dict[str, Any]:
         "suffix_forward_seconds": seconds["suffix_forward"],
         "prefix_tokens": len(prefix),
         "batch_size": len(outcomes),
-        "branch_state_bytes": backend.snapshots.size(prefix),
+        "branch_state_bytes": outcomes[0].snapshot_bytes if prefix else 0,
         "true_suffix_tokens": suffix_tokens,
         "padded_suffix_tokens": suffix_tokens,
-        "max_request_tokens": backend.settings.max_request_tokens,
+        "max_request_tokens": settings.max_request_tokens,
         "max_tokens_per_decision": job.max_tokens,
     }
     return {"results": results, "timing": cost | timing} | warnings
 
 
-def describe_error(error: RequestError) -> tuple[int, dict[str, Any]]:
+def describe_error(error: RequestError) -> tuple[int, Reply]:
     return error.status, {"error": str(error)}
 
 
-def job_for(request: Request, images: Images, backend: Backend) -> Job:
-    decisions, settings = request.by_field(), backend.settings
+def job_for(request: Request, images: Images, model: LoadedModel, settings: ServerSettings) -> Job:
+    decisions = request.by_field()
 
     def option(declared: DeclaredOption) -> Option:
-        text = images.named(declared.description)
+        text = images.numbered(declared.description)
         return Option(key=declared.id, description=text or None, text=text or declared.id)
 
     return Job(
@@ -137,14 +136,14 @@ def job_for(request: Request, images: Images, backend: Backend) -> Job:
             Question(
                 field=field,
                 key=decision.id,
-                instructions=images.named(decision.question),
+                instructions=images.numbered(decision.question),
                 options=[option(declared) for declared in decision.options],
             )
             for field, decision in decisions.items()
         ],
         images=images.urls,
-        orders=request.orders or settings.orders,
-        max_tokens=min(backend.max_tokens, settings.max_request_tokens // len(decisions)),
+        orders=request.orders or model.default_orders,
+        max_tokens=min(model.max_tokens, settings.max_request_tokens // len(decisions)),
     )
 
 
@@ -152,6 +151,8 @@ def _result(question: Question, verdict: Verdict, mean_tokens: int, debug: bool)
     """A native decision model shows neither its prompt nor its vocabulary: those are null."""
     outcome = verdict.outcome
     prompt, reading = outcome.prompt, outcome.reading
+    # Log probabilities over the whole vocabulary are the logits, less one constant.
+    offset = math.log(reading.option_mass) if reading else 0.0
     status = "calibrated" if verdict.calibrated else "uncalibrated"
     return {
         "id": question.key,
@@ -160,11 +161,7 @@ def _result(question: Question, verdict: Verdict, mean_tokens: int, debug: bool)
         **({"raw_probabilities": outcome.probabilities} if verdict.calibrated else {}),
         **verdict.flags(),
         "probability_status": f"{status}; relative to the declared options",
-        "option_logits": (
-            reading.log_probabilities
-            if reading
-            else [math.log(max(p, 1e-300)) for p in outcome.probabilities]
-        ),
+        "option_logits": [math.log(max(p, 1e-300)) + offset for p in outcome.probabilities],
         "orders": outcome.orders,
         "answer_token_ids": prompt and prompt.answer_tokens,
         "input_tokens": len(prompt.tokens) if prompt else mean_tokens,
@@ -175,10 +172,10 @@ def _result(question: Question, verdict: Verdict, mean_tokens: int, debug: bool)
     }
 
 
-def _slips(fields: dict[str, Any]) -> Iterable[str]:
-    yield from slips(fields.get("decision") or {}, Decision.model_fields, ["decision"])
+def _misspellings(fields: dict[str, Any]) -> Iterable[str]:
+    yield from misspellings(fields.get("decision") or {}, Decision.model_fields, ["decision"])
     for index, decision in enumerate(fields.get("decisions") or ()):
-        yield from slips(decision, Decision.model_fields, ["decisions", index])
+        yield from misspellings(decision, Decision.model_fields, ["decisions", index])
 
 
 def _require_unique(field: str, ids: Iterable[str]) -> None:

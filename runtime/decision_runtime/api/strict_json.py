@@ -2,11 +2,10 @@
 
 import json
 import math
-from collections import Counter
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
+from decision_core.unique_keys import RepeatedKey, unique_keys
 from decision_runtime.errors import InvalidRequest
 
 MAX_DEPTH = 64
@@ -15,14 +14,9 @@ _TOO_DEEP = f"the body is nested more than {MAX_DEPTH} levels deep"
 Location = Sequence[str | int]
 
 
-class _Ambiguous(dict[str, Any]):
-    repeated_key: str
-
-
 def parse_object(body: bytes) -> dict[str, Any]:
-    ambiguous: list[_Ambiguous] = []
     try:
-        value = json.loads(body, object_pairs_hook=partial(_object, ambiguous))
+        value = json.loads(body, object_pairs_hook=_object_or_error)
     except json.JSONDecodeError as error:
         raise InvalidRequest(
             f"the body is not valid JSON: {error.msg}: line {error.lineno}, column {error.colno}"
@@ -33,11 +27,11 @@ def parse_object(body: bytes) -> dict[str, Any]:
         raise InvalidRequest(_TOO_DEEP) from None
     except ValueError:
         raise InvalidRequest("the body holds a number with too many digits") from None
-    if not isinstance(value, dict):
+    if not isinstance(value, dict | RepeatedKey):
         raise InvalidRequest("the body must be a JSON object")
-    if ambiguous or not _is_plain(value):
+    if not _is_plain(value):
         _check(value, [])
-    return value
+    return cast("dict[str, Any]", value)
 
 
 def field_name(location: Location) -> str:
@@ -46,20 +40,18 @@ def field_name(location: Location) -> str:
     return name.removeprefix(".")[:200].encode(errors="backslashreplace").decode() or "the body"
 
 
-def _object(found: list[_Ambiguous], pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    value = dict(pairs)
-    if len(value) == len(pairs):
-        return value
-    ambiguous = _Ambiguous(value)
-    [(ambiguous.repeated_key, _)] = Counter(key for key, _ in pairs).most_common(1)
-    found.append(ambiguous)
-    return ambiguous
+def _object_or_error(pairs: list[tuple[str, Any]]) -> dict[str, Any] | RepeatedKey:
+    """The error takes the object's place, so that `_check` can say where it is."""
+    try:
+        return unique_keys(pairs)
+    except RepeatedKey as error:
+        return error.with_traceback(None)
 
 
-def _is_plain(value: dict[str, Any]) -> bool:
+def _is_plain(value: Any) -> bool:
     """Whether `_check` would pass it, found without a call for each value."""
-    level: list[Any] = [value]
-    for _ in range(MAX_DEPTH):
+    level: list[Any] = [[value]]
+    for _ in range(MAX_DEPTH + 1):
         level = [
             item
             for parent in level
@@ -68,7 +60,7 @@ def _is_plain(value: dict[str, Any]) -> bool:
         ]
     try:
         return not level and bool(json.dumps(value, allow_nan=False, ensure_ascii=False).encode())
-    except ValueError:
+    except (ValueError, TypeError):
         return False
 
 
@@ -83,8 +75,8 @@ def _check(value: Any, location: list[str | int]) -> None:
                 ) from None
     elif isinstance(value, float) and not math.isfinite(value):
         raise InvalidRequest(f"{field_name(location)} must be a finite number, not NaN or Infinity")
-    elif isinstance(value, _Ambiguous):
-        raise InvalidRequest(f"{field_name([*location, value.repeated_key])} is a duplicate key")
+    elif isinstance(value, RepeatedKey):
+        raise InvalidRequest(f"{field_name([*location, value.key])} is a duplicate key")
     elif isinstance(value, dict | list):
         if len(location) >= MAX_DEPTH:
             raise InvalidRequest(_TOO_DEEP)

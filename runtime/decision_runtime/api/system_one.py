@@ -7,17 +7,16 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from decision_core.limits import MAX_OPTIONS
-from decision_runtime.api.body import Body
+from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.images import IMAGE_FIELDS, Images
-from decision_runtime.api.slips import as_warnings, slips
+from decision_runtime.api.misspellings import as_warnings, misspellings
 from decision_runtime.api.strict_json import field_name
 from decision_runtime.api.validation import Content, InvalidFields, Orders, Strict, validate
-from decision_runtime.backend import Backend
 from decision_runtime.errors import BodyTooLarge, InvalidRequest, RequestError
-from decision_runtime.job import Job, Option, Question
-from decision_runtime.scoring.prompt import as_text
-from decision_runtime.scoring.usage import Usage
-from decision_runtime.verdict import Verdict
+from decision_runtime.job import Job, Option, Question, Verdict, as_text
+from decision_runtime.model import LoadedModel
+from decision_runtime.settings import ServerSettings
+from decision_runtime.usage import Usage
 
 MAX_LEVELS = 10
 _DEFAULT_INSTRUCTIONS = {
@@ -35,67 +34,63 @@ class Request(Strict):
     orders: Orders | None = None
 
 
-class Typed(Strict):
+class AnyQuestion(Strict):
     type: Literal["choice", "score", "noul", "box"]
     instructions: Content | None = None
 
 
-class Choice(Typed):
+class Choice(AnyQuestion):
     criteria: Annotated[dict[str, Content | None], Field(min_length=1, max_length=MAX_OPTIONS)]
 
 
-class Score(Typed):
+class Score(AnyQuestion):
     criteria: Annotated[list[Content], Field(min_length=1, max_length=MAX_LEVELS)]
 
 
-class Sides(Strict):
+class NoulCriteria(Strict):
     model_config = ConfigDict(extra="forbid")
 
     true: Content | None = None
     false: Content | None = None
 
 
-class Noul(Typed):
-    criteria: Sides | None = None
+class Noul(AnyQuestion):
+    criteria: NoulCriteria | None = None
 
 
-def parse(body: Body, backend: Backend) -> Job:
-    images, limit = Images(body.fields, body.parts), backend.settings.max_questions
+async def answer(body: Body, model: LoadedModel, settings: ServerSettings, usage: Usage) -> Reply:
+    images, limit = Images(body.fields, body.parts), settings.max_questions
     request = validate(Request, body.fields)
     if len(request.questions) > limit:
         raise InvalidRequest(
             f"questions holds {len(request.questions)} items, and the limit is {limit}"
         )
-    return Job(
+    job = Job(
         field="questions",
         state=images.take_from_state(request.state),
-        questions=[_question(key, images.named(raw)) for key, raw in request.questions.items()],
+        questions=[_question(key, images.numbered(raw)) for key, raw in request.questions.items()],
         images=images.urls,
-        orders=request.orders or backend.settings.orders,
-        max_tokens=backend.max_tokens,
+        orders=request.orders or model.default_orders,
+        max_tokens=model.max_tokens,
     )
-
-
-async def answer(body: Body, backend: Backend, usage: Usage) -> dict[str, Any]:
-    job = parse(body, backend)
-    verdicts = await backend.decide(job, usage)
+    verdicts = await model.decide(job, usage)
     return {
-        "model": backend.weights.file.name,
+        "model": model.name,
         "answers": {
             question.key: _answer(question, verdict.probabilities) | _provenance(question, verdict)
             for question, verdict in zip(job.questions, verdicts, strict=True)
         },
-        "scoring": vars(await backend.scoring(job.orders)),
+        "scoring": vars(await model.scoring(job.orders)),
         "usage": {
             "input_tokens": usage.input_tokens,
             "output_tokens": 0,
             "evaluated_tokens": usage.evaluated_tokens,
         },
-        **as_warnings(chain(usage.warnings, _slips(body.fields))),
+        **as_warnings(chain(usage.warnings, _misspellings(body.fields))),
     }
 
 
-def describe_error(error: RequestError) -> tuple[int, dict[str, Any]]:
+def describe_error(error: RequestError) -> tuple[int, Reply]:
     if isinstance(error, InvalidFields):
         detail = [
             {"loc": ["body", *(s[:40] if isinstance(s, str) else s for s in at)]}
@@ -121,15 +116,15 @@ def score_confidence(probabilities: Sequence[float]) -> float:
     return max(0.0, 1 - spread / even_spread) if even_spread else 1.0
 
 
-def _slips(fields: dict[str, Any]) -> Iterable[str]:
-    yield from slips(fields, [*Request.model_fields, *IMAGE_FIELDS])
+def _misspellings(fields: dict[str, Any]) -> Iterable[str]:
+    yield from misspellings(fields, [*Request.model_fields, *IMAGE_FIELDS])
     for key, question in fields["questions"].items():
-        yield from slips(question, Choice.model_fields, ["questions", key])
+        yield from misspellings(question, Choice.model_fields, ["questions", key])
 
 
 def _question(key: str, raw: Any) -> Question:
     location = ["questions", key]
-    typed, field = validate(Typed, raw, location), field_name(location)
+    typed, field = validate(AnyQuestion, raw, location), field_name(location)
     if typed.type == "box":
         raise InvalidRequest(f"{field}: box questions are not supported; use choice, score or noul")
     if typed.type == "choice":
@@ -142,7 +137,7 @@ def _question(key: str, raw: Any) -> Question:
             for level, text in enumerate(levels)
         ]
     else:
-        sides = validate(Noul, raw, [*location, "noul"]).criteria or Sides()
+        sides = validate(Noul, raw, [*location, "noul"]).criteria or NoulCriteria()
         if not (typed.instructions or sides.true or sides.false):
             problem = "A noul question needs instructions or criteria"
             raise InvalidFields([([*location, "noul"], problem, "value_error")])

@@ -9,7 +9,7 @@ import aiohttp
 
 from decision_runtime.errors import EngineError, Unavailable
 
-_GONE = "the engine stopped and is being restarted; retry the request"
+_ENGINE_STOPPED = "the engine stopped and is being restarted; retry the request"
 
 
 class EngineClient:
@@ -24,7 +24,7 @@ class EngineClient:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Leaving early closes the connection, which makes the engine drop the work."""
         if self._session.closed:
-            raise Unavailable(_GONE)
+            raise Unavailable(_ENGINE_STOPPED)
         method, data = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
         try:
             try:
@@ -37,7 +37,7 @@ class EngineClient:
             async with response:
                 yield response
         except (aiohttp.ClientError, OSError) as error:
-            raise Unavailable(_GONE) from error
+            raise Unavailable(_ENGINE_STOPPED) from error
 
     async def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
         async with self.open(path, body) as response:

@@ -12,8 +12,8 @@ from decision_core.errors import StartupError
 from decision_core.model_file import ModelFile
 from decision_core.names import Env
 from decision_core.sizing import IMAGE_TOKENS, EnginePlan, context_for, plan_engine
-from decision_runtime.hardware import usable_cores, usable_memory_mib
-from decision_runtime.settings import Settings
+from decision_runtime.engine.hardware import usable_cores, usable_memory_mib
+from decision_runtime.settings import ModelSettings
 
 _DEVICE = re.compile(r"^\s+(?!BLAS)(\w+): .*\((\d+) MiB, \d+ MiB free\)", re.MULTILINE)
 _ALL_LAYERS = 999
@@ -38,7 +38,7 @@ def find_gpus(engine: str) -> dict[str, int]:
     return gpus
 
 
-def plan_for(settings: Settings, model: ModelFile, gpus: Mapping[str, int]) -> EnginePlan:
+def plan_for(settings: ModelSettings, model: ModelFile, gpus: Mapping[str, int]) -> EnginePlan:
     context_tokens = context_for(settings.max_tokens)
     ubatch = settings.engine_flags.get("ubatch-size", "")
     plan = plan_engine(
@@ -59,7 +59,7 @@ def plan_for(settings: Settings, model: ModelFile, gpus: Mapping[str, int]) -> E
 
 
 def engine_arguments(
-    settings: Settings, model: ModelFile, plan: EnginePlan, snapshot_dir: Path
+    settings: ModelSettings, model: ModelFile, plan: EnginePlan, snapshot_dir: Path
 ) -> list[str]:
     flags = plan.flags() | {
         "model": str(model.path),
@@ -90,13 +90,13 @@ def engine_arguments(
     return arguments
 
 
-def has_tiled_attention(settings: Settings, model: ModelFile) -> bool:
+def has_tiled_attention(settings: ModelSettings, model: ModelFile) -> bool:
     """Whether the flags above leave the engine on the CPU kernel that `Tiles` describes."""
     changed = {"flash-attn", "cache-type-k", "cache-type-v"} & settings.engine_flags.keys()
     return not (settings.gpu_layers or model.full_precision or changed)
 
 
-def check_engine(settings: Settings) -> str:
+def check_engine(settings: ModelSettings) -> str:
     """Fail unless the engine accepts every flag that we may give it. Returns its version."""
     model = ModelFile(
         path=Path("model.gguf"),

@@ -25,16 +25,13 @@ _PR_SET_PDEATHSIG = 1
 class EngineProcess:
     def __init__(self, process: asyncio.subprocess.Process, client: EngineClient) -> None:
         self.client = client
+        self.pid = process.pid
         self.responsive = True
         self._process = process
         self._serving = False
         self._last_lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._errors: deque[str] = deque(maxlen=3)
         self._reader = asyncio.create_task(self._relay_output())
-
-    @property
-    def pid(self) -> int:
-        return self._process.pid
 
     @property
     def alive(self) -> bool:
@@ -100,13 +97,13 @@ class EngineProcess:
             await pause
         return "stopped answering"
 
-    async def _watch_work_loop(self, patience: Callable[[], float]) -> str:
+    async def _watch_work_loop(self, time_limit: Callable[[], float]) -> str:
         # /health has its own threads. This route is answered between batches, by the work loop.
         while True:
             await asyncio.sleep(2)
             try:
                 with suppress(RequestError):
-                    await self._call_within("/lora-adapters", patience())
+                    await self._call_within("/lora-adapters", time_limit())
             except TimeoutError:
                 return "is stuck in a batch"
 

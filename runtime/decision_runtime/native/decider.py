@@ -5,19 +5,16 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from decision_core.calibration import Scoring
 from decision_core.errors import StartupError
 from decision_core.model_file import ModelFile
 from decision_core.sizing import IMAGE_TOKENS
-from decision_runtime.engine.client import EngineClient
+from decision_runtime.engine.running import Engine
 from decision_runtime.errors import EngineError, InvalidRequest, TooLong
-from decision_runtime.job import Job, Option, Outcome, Question, average
+from decision_runtime.job import Decider, Job, Option, Outcome, Question, as_text, average
 from decision_runtime.native.laya import HeadBudget
-from decision_runtime.native.quoting import Quoter
-from decision_runtime.scoring.backlog import Backlog
-from decision_runtime.scoring.prompt import as_text
-from decision_runtime.scoring.slots import SlotPool
-from decision_runtime.scoring.tokenizer import Tokenizer
-from decision_runtime.scoring.usage import Usage
+from decision_runtime.native.quoting import Quoter, with_labels_indented
+from decision_runtime.usage import Usage
 
 # Roughly what a model's template adds to each question. It only guides the queue.
 _TEMPLATE_TOKENS = 32
@@ -26,31 +23,34 @@ _TRIAL_QUESTION = {"type": "noul", "instructions": "Wet?"}
 _TRIMMED_SILENTLY = {"lfm2-d1-omni", "h2o-lightning"}
 
 
-class NativeDecider:
+class NativeDecider(Decider):
+    kind = "Native decision model"
     readout = "the decision model's own head, through llama.cpp's /v1/systemone"
 
-    def __init__(
-        self,
-        model: ModelFile,
-        engine: EngineClient,
-        tokenizer: Tokenizer,
-        slots: SlotPool,
-        backlog: Backlog,
-    ) -> None:
+    def __init__(self, engine: Engine) -> None:
+        model, tokenizer = engine.setup.file, engine.tokenizer
         if model.decision_type in _TRIMMED_SILENTLY:
             raise StartupError(
                 f"{model.decision_type} models are not served: llama.cpp may cut their input short"
             )
         self._model = model
         self._engine = engine
-        self._tokenizer = tokenizer
-        self._slots = slots
-        self._backlog = backlog
+        self.reads_images = bool(engine.props["modalities"]["vision"])
         self._quoter = Quoter(tokenizer.markers.values())
         self._head_budget = HeadBudget(model, tokenizer) if model.decision_type == "laya" else None
 
+    def scoring(self, model_sha256: str, orders: int) -> Scoring:
+        return Scoring.of(model_sha256=model_sha256, native=True, orders=orders)
+
+    def identity(self, question: Question, *, as_sent: bool) -> list[Any]:
+        shown = question if as_sent else self._shown(question)
+        return [shown.kind, shown.instructions, [[o.key, o.description] for o in shown.options]]
+
+    def _shown(self, question: Question) -> Question:
+        return with_labels_indented(question) if self._model.letters_its_options else question
+
     async def warm_up(self, limits: Mapping[str, int]) -> None:
-        async with self._engine.open("/v1/systemone", {}) as probe:
+        async with self._engine.client.open("/v1/systemone", {}) as probe:
             if probe.status in (404, 501):
                 raise StartupError(
                     f"{self._model.path.name} is a native decision model "
@@ -68,21 +68,23 @@ class NativeDecider:
     async def _time_trial(self, size: int) -> tuple[int, float]:
         # The time makes it new, so that the engine can reuse none of it.
         state = f"{time.monotonic_ns() % 1000}" + " a" * size
-        async with self._slots.take((), size, Usage(), first=True):
+        async with self._engine.slots.take((), size, Usage(), first=True):
             start = time.monotonic()
             reply = await self._ask({"state": state, "questions": {"q": _TRIAL_QUESTION}}, "")
             return reply["usage"]["input_tokens"], time.monotonic() - start
 
     async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Outcome]:
-        orders = [question.orders(self._orders_for(question, job)) for question in job.questions]
+        # The engine fixes the order of levels and of yes and no, and sorts Clef's options.
+        wanted = 1 if self._model.answers_jointly else job.orders
+        orders = [each.orders(wanted if each.kind == "choice" else 1) for each in job.questions]
         asked: dict[str, tuple[Question, dict[str, Any]]] = {}
-        for question, each in zip(job.questions, orders, strict=True):
+        for question, each in zip(map(self._shown, job.questions), orders, strict=True):
             for order in each:
                 key = self._quoter.text(question.key)
                 while key in asked:
                     key += "'"
                 asked[key] = question, self._translate(question, order)
-        state = self._quoter.value(job.state)
+        state, backlog = self._quoter.value(job.state), self._engine.backlog
         with usage.timed("encode"):
             cost = await self._check_and_estimate(job, state, list(asked.values()))
         body = {
@@ -90,26 +92,19 @@ class NativeDecider:
             "questions": {key: sent for key, (_, sent) in asked.items()},
             "images": job.images,
         }
-        usage.prepared()
+        usage.release_turn()
         async with (
-            self._backlog.admit(cost, seconds, job.field, self._time_trial) as ticket,
-            self._slots.take((), cost, usage),
+            backlog.admit(cost, seconds, job.field, self._time_trial) as ticket,
+            self._engine.slots.take((), cost, usage),
         ):
-            with usage.timed("suffix_forward"), self._backlog.working():
+            with usage.timed("suffix_forward"), backlog.working():
                 reply = await self._ask(body, job.field)
-            self._backlog.progress(ticket, cost)
+            backlog.progress(ticket, cost)
         # The engine does not say how much of this it reused.
         usage.input_tokens += reply["usage"]["input_tokens"]
         usage.evaluated_tokens += reply["usage"]["input_tokens"]
         results = (_probabilities(sent, reply["answers"][key]) for key, (_, sent) in asked.items())
-        return [
-            Outcome(probabilities=average(each, [next(results) for _ in each]), orders=len(each))
-            for each in orders
-        ]
-
-    def _orders_for(self, question: Question, job: Job) -> int:
-        # The engine fixes the order of levels and of yes and no, and sorts Clef's options.
-        return job.orders if question.kind == "choice" and not self._model.answers_jointly else 1
+        return [Outcome(average(each, [next(results) for _ in each]), len(each)) for each in orders]
 
     def _translate(self, question: Question, order: Sequence[int]) -> dict[str, Any]:
         options = [question.options[index] for index in order]
@@ -132,17 +127,17 @@ class NativeDecider:
             )
             for question, _ in asked
         ]
-        shared, *own = map(len, await self._tokenizer.markup([as_text(state), *texts]))
+        shared, *own = map(len, await self._engine.tokenizer.trusted([as_text(state), *texts]))
         for (question, sent), tokens in zip(asked, own, strict=True):
             job.require_fit(question, shared + tokens)
             if self._head_budget:
                 await self._head_budget.require_fit(question.field, sent)
         shared += IMAGE_TOKENS * len(job.images)
-        kinds = (question.kind for question, _ in asked)
-        return estimate_tokens(self._model, self._slots.count, shared, zip(kinds, own, strict=True))
+        sizes = zip((question.kind for question, _ in asked), own, strict=True)
+        return estimate_tokens(self._model, self._engine.slots.count, shared, sizes)
 
     async def _ask(self, body: Mapping[str, Any], field: str) -> Any:
-        async with self._engine.open("/v1/systemone", body) as response:
+        async with self._engine.client.open("/v1/systemone", body) as response:
             reply = json.loads(await response.read())
         if response.status == 200:
             return reply

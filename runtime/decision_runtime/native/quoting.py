@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from decision_runtime.job import Question
-from decision_runtime.scoring.prompt import indent_labels, label_pattern
+from decision_runtime.wording import indent_labels, label_pattern
 
 _ZERO_WIDTH_SPACE = "\u200b"
 

@@ -4,17 +4,17 @@ import asyncio
 import resource
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Any
 
 from decision_runtime.engine.client import EngineClient
+from decision_runtime.engine.memory_files import MemoryFile
+from decision_runtime.engine.slots import Slot
 from decision_runtime.errors import EngineError, Unavailable
+from decision_runtime.instruct.costs import Costs
+from decision_runtime.job import Tokens
 from decision_runtime.logs import log
-from decision_runtime.scoring.costs import Costs
-from decision_runtime.scoring.memory_files import MemoryFile
-from decision_runtime.scoring.slots import Slot
-from decision_runtime.scoring.tokenizer import Tokens
 
 # The runtime keeps each snapshot's tokens, so their number is bounded as well as their size.
 _MAX_TOKENS = 500_000
@@ -32,17 +32,14 @@ class _Snapshot:
 class Snapshots:
     """Least recently used first out. Losing one never changes an answer, only its speed."""
 
-    def __init__(
-        self, engine: EngineClient, costs: Costs, budget: int, size_of: Callable[[int], int]
-    ) -> None:
+    def __init__(self, engine: EngineClient, costs: Costs, budget: int) -> None:
         self._engine = engine
         self.costs = costs
         self._budget = budget
-        self._size_of = size_of
         self._saved: OrderedDict[Tokens, _Snapshot] = OrderedDict()
         self._bytes = self._tokens = 0
         # Each is an open file, and callers' connections need the rest.
-        self._most = max(1, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+        self._max_count = max(1, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
         self._calls: set[asyncio.Task[None]] = set()
         self._paused_until = 0.0
         self.pinned: Tokens = ()
@@ -57,7 +54,7 @@ class Snapshots:
         return self._saved[prefix].length
 
     def can_save(self, prefix: Tokens) -> bool:
-        needed = self._size_of(len(prefix)) + self.size(self.pinned)
+        needed = self.costs.size_of(len(prefix)) + self.size(self.pinned)
         return bool(prefix) and needed <= self._budget and time.monotonic() >= self._paused_until
 
     def touch(self, prefix: Tokens) -> None:
@@ -69,15 +66,15 @@ class Snapshots:
 
     async def save(self, slot: Slot, prefix: Tokens) -> None:
         """The slot holds `prefix`, or all but its last few tokens."""
-        await self._to_the_end(self._save(slot.id, prefix, len(slot.tokens)))
+        await self._without_cancelling(self._save(slot.id, prefix, len(slot.tokens)))
 
     async def restore(self, slot: Slot, prefix: Tokens) -> None:
         """If this fails, the slot holds nothing, and the caller's next pass evaluates it all."""
         snapshot, slot.tokens = self._saved[prefix], ()
-        await self._to_the_end(self._restore(slot.id, prefix, snapshot))
+        await self._without_cancelling(self._restore(slot.id, prefix, snapshot))
         slot.tokens = prefix[: snapshot.length] if self._saved.get(prefix) is snapshot else ()
 
-    async def _to_the_end(self, call: Coroutine[Any, Any, None]) -> None:
+    async def _without_cancelling(self, call: Coroutine[Any, Any, None]) -> None:
         """The engine uses the file even if our caller leaves, so it must stay open until then."""
         task = asyncio.create_task(call)
         self._calls.add(task)
@@ -85,7 +82,7 @@ class Snapshots:
         await asyncio.shield(task)
 
     async def _save(self, slot_id: int, prefix: Tokens, length: int) -> None:
-        reserved = self._size_of(len(prefix))
+        reserved = self.costs.size_of(len(prefix))
         self._bytes += reserved
         self._evict()
         try:
@@ -115,7 +112,7 @@ class Snapshots:
                 raise EngineError("the snapshot was cut short")
             path, body = f"/slots/{slot_id}?action=restore", {"filename": snapshot.file.name}
             seconds = (await self._engine.call(path, body))["timings"]["restore_ms"] / 1000
-            self.costs.restores.record(self._size_of(len(prefix)), seconds)
+            self.costs.restores.record(self.costs.size_of(len(prefix)), seconds)
         except EngineError:
             log("snapshot_failed", level="warning", action="restore")
             if self._saved.get(prefix) is snapshot:  # otherwise it was evicted meanwhile
@@ -127,7 +124,7 @@ class Snapshots:
         while (
             self._bytes > self._budget
             or self._tokens > _MAX_TOKENS
-            or len(self._saved) > self._most
+            or len(self._saved) > self._max_count
         ):
             oldest = next((prefix for prefix in self._saved if prefix != self.pinned), None)
             if oldest is None:

@@ -4,7 +4,7 @@ from string import ascii_lowercase, ascii_uppercase
 
 from decision_core.errors import StartupError
 from decision_core.limits import MAX_OPTIONS
-from decision_runtime.scoring.tokenizer import Tokenizer
+from decision_runtime.engine.tokenizer import Tokenizer
 
 _CANDIDATES = [
     *ascii_uppercase,
@@ -22,14 +22,14 @@ async def find_labels(tokenizer: Tokenizer, ending: str) -> tuple[str, dict[str,
     bare = ending.removesuffix(" ")
     # Without the space, for the vocabularies that put one after a special token by themselves.
     for end, space in dict.fromkeys([(ending, ""), (bare, ending[len(bare) :]), (bare, "")]):
-        start, first = await tokenizer.markup([end, f"{end}{space}A"])
+        start, first = await tokenizer.trusted([end, f"{end}{space}A"])
         if first[:-1] == start:
             lead = end + space
             break
     else:  # the letter would join the prompt's last token, so it is taken by itself
         end, lead, start = ending, "", ()
     labels: dict[int, str] = {}
-    continued = await tokenizer.markup([lead + label for label in _CANDIDATES])
+    continued = await tokenizer.trusted([lead + label for label in _CANDIDATES])
     for label, tokens in zip(_CANDIDATES, continued, strict=True):
         if tokens and tokens[:-1] == start and len(labels) < MAX_OPTIONS:
             labels.setdefault(tokens[-1], label)

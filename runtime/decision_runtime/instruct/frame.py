@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from decision_runtime.engine.tokenizer import Tokenizer
+from decision_runtime.instruct.labels import find_labels
+from decision_runtime.instruct.template import SYSTEM, USER, Rendering
+from decision_runtime.job import Tokens
 from decision_runtime.logs import log
-from decision_runtime.scoring.labels import find_labels
-from decision_runtime.scoring.template import SYSTEM, USER, Rendering
-from decision_runtime.scoring.tokenizer import Tokenizer, Tokens
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +34,8 @@ async def make_frame(rendering: Rendering, tokenizer: Tokenizer, instruction: st
     start, ending = rendering.text.split(USER)
     ending, labels = await find_labels(tokenizer, ending)
     rendered = start + USER + ending
-    [whole] = await tokenizer.markup([rendered])
-    [with_special] = await tokenizer.markup([rendered], add_special=True)
+    [whole] = await tokenizer.trusted([rendered])
+    [with_special] = await tokenizer.trusted([rendered], add_special=True)
     opening = with_special[:1] if with_special[: len(whole)] != whole else ()
     markers = {
         text: token for token in whole if (text := tokenizer.special_tokens.get(token, "")).strip()
@@ -43,7 +44,7 @@ async def make_frame(rendering: Rendering, tokenizer: Tokenizer, instruction: st
     parts = re.split(f"({'|'.join(longest_first)})", rendered) if markers else [rendered]
 
     async def encode(chosen: list[str], system: str) -> Tokens:
-        texts = await tokenizer.plain([part.replace(SYSTEM, system) for part in chosen])
+        texts = await tokenizer.untrusted([part.replace(SYSTEM, system) for part in chosen])
         pieces = zip(chosen, texts, strict=True)
         return tuple(
             t for part, text in pieces for t in ([markers[part]] if part in markers else text)

@@ -10,7 +10,7 @@ from decision_core.model_file import ModelFile
 
 _TILE_TOKENS = 64
 # What the slow kernel loses for each byte of attention, in bytes of weights. SmolLM2 showed 3.
-_LOSS = 2
+_SLOW_KERNEL_LOSS = 2
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Tiles:
 
     @classmethod
     def on_a_cpu(cls, model: ModelFile) -> "Tiles":
-        return cls(_LOSS * 2 * model.attention_width / model.size_bytes)
+        return cls(_SLOW_KERNEL_LOSS * 2 * model.attention_width / model.size_bytes)
 
     def overlap(self, held: int, new: int) -> int:
         """How many of the `held` tokens it pays to evaluate again beside the `new` ones."""

@@ -2,23 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from decision_core.names import Layout
-from decision_runtime.scoring.frame import Frame
-from decision_runtime.scoring.prompt import word
-from decision_runtime.scoring.tokenizer import Tokenizer, Tokens, common_length
+from decision_runtime.engine.tokenizer import Tokenizer, common_length
+from decision_runtime.instruct.frame import Frame
+from decision_runtime.job import Prompt, Tokens
+from decision_runtime.wording import user_turn
 
 _REMEMBERED_TEXTS, _LONGEST_REMEMBERED = 32, 16_384
-
-
-@dataclass(frozen=True, kw_only=True)
-class Prompt:
-    text: str
-    tokens: Tokens
-    prefix: Tokens
-    """The start of `tokens` that other prompts may share: up to the end of the state."""
-    answer_tokens: Tokens
 
 
 class Encoder:
@@ -26,14 +17,13 @@ class Encoder:
         self._tokenizer = tokenizer
         self._frame = frame
         self._layout = layout
-        self.labels = frame.labels
         self._recent: dict[str, Tokens] = {}
 
     async def encode(self, state: str, menus: Sequence[tuple[str, Sequence[str]]]) -> list[Prompt]:
         """A prompt for each question and its options' texts."""
-        frame, answer_tokens = self._frame, tuple(self.labels.values())
+        frame, answer_tokens = self._frame, tuple(self._frame.labels.values())
         turns = [
-            word(state, question, list(zip(self.labels, options, strict=False)), self._layout)
+            user_turn(state, question, list(zip(frame.labels, options, strict=False)), self._layout)
             for question, options in menus
         ]
         # The two halves meet at a space, where tokenizers break, so each is tokenized only once.
@@ -45,7 +35,7 @@ class Encoder:
         texts = list(dict.fromkeys(itertools.chain.from_iterable(halves)))
         tokens = {text: self._recent[text] for text in texts if text in self._recent}
         if new := [text for text in texts if text not in tokens]:
-            tokens |= dict(zip(new, await self._tokenizer.plain(new), strict=True))
+            tokens |= dict(zip(new, await self._tokenizer.untrusted(new), strict=True))
         self._remember(tokens)
         prompts = []
         for (_, options), turn, (first, heading, second) in zip(menus, turns, halves, strict=True):

@@ -1,11 +1,8 @@
 """The wording of a decision. Changing it changes probabilities, so see `Layout.prompt_version`."""
 
-import json
 import re
 from collections.abc import Sequence
 from string import ascii_uppercase
-
-from pydantic import JsonValue
 
 from decision_core.names import Layout
 
@@ -14,20 +11,16 @@ _OTHER_BREAKS = "\r\v\f\x1c-\x1e\x85\u2028\u2029"
 _INVISIBLE = "[\u200b-\u200f\u2060\ufeff]{0,8}"
 
 
-def as_text(value: JsonValue) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def shown_question(text: str, options: int) -> str:
     return indent_labels(text, label_pattern(options))
 
 
 def shown_option(text: str, options: int) -> str:
-    """Without the indent that `word` gives to every line after a line feed."""
+    """Without the indent that `user_turn` gives to every line after a line feed."""
     return indent_labels(text, label_pattern(options), _OTHER_BREAKS)
 
 
-def word(
+def user_turn(
     state: str, question: str, menu: Sequence[tuple[str, str]], layout: Layout
 ) -> tuple[str, str, str]:
     """The user's turn in three parts: what other decisions may share, a heading, and the rest."""

@@ -6,13 +6,13 @@ from typing import Any
 from decision_runtime.errors import InvalidRequest
 
 # The engine allocates these windows whole, though it can never look back beyond its context.
-_WINDOWS = ("repeat_last_n", "dry_penalty_last_n")
+_PENALTY_WINDOWS = ("repeat_last_n", "dry_penalty_last_n")
 _LENGTHS = ("n_predict", "max_completion_tokens", "max_tokens")
 _BUDGETS = ("reasoning_budget_tokens", "thinking_budget_tokens")
 _THINKING_FLAGS = {"reasoning", "reasoning-budget", "reasoning-effort"}
-_MOST_ITEMS = {"samplers": 16, "dry_sequence_breakers": 64}
+_MAX_ITEMS = {"samplers": 16, "dry_sequence_breakers": 64}
 # OpenAI's 20 for each token, over a full default context. The engine keeps them all until the end.
-_MOST_PROBABILITIES = 100_000
+_MAX_PROBABILITIES = 100_000
 _DEFAULT_TOP_LOGPROBS = 20
 
 
@@ -26,10 +26,10 @@ def require_safe_sampling(body: dict[str, Any], context_tokens: int) -> None:
     for field in ("grammar", "json_schema", "response_format", "tools"):
         if body.get("ignore_eos") and body.get(field):
             raise InvalidRequest(f"ignore_eos cannot be used with {field}, which must end")
-    for field in _WINDOWS:
+    for field in _PENALTY_WINDOWS:
         if _count(body, field) > context_tokens:
             body[field] = context_tokens
-    for field, most in _MOST_ITEMS.items():
+    for field, most in _MAX_ITEMS.items():
         if isinstance(items := body.get(field), list | str) and len(items) > most:
             raise InvalidRequest(f"{field} holds {len(items)} items, and the limit is {most}")
     _limit_probabilities(body, context_tokens)
@@ -58,9 +58,9 @@ def _limit_probabilities(body: dict[str, Any], context_tokens: int) -> None:
     field, each = max(listed.items(), key=lambda item: item[1])
     lengths = [_count(body, name) for name in _LENGTHS if body.get(name) is not None]
     tokens = min(context_tokens, max(lengths)) if lengths and min(lengths) > 0 else context_tokens
-    if each > _DEFAULT_TOP_LOGPROBS and each * tokens > _MOST_PROBABILITIES:
+    if each > _DEFAULT_TOP_LOGPROBS and each * tokens > _MAX_PROBABILITIES:
         raise InvalidRequest(
-            f"{field} ({each}) for up to {tokens} tokens makes more than {_MOST_PROBABILITIES} "
+            f"{field} ({each}) for up to {tokens} tokens makes more than {_MAX_PROBABILITIES} "
             "probabilities; lower it or max_tokens"
         )
 
@@ -71,6 +71,6 @@ def _count(body: dict[str, Any], field: str) -> int:
     if not isinstance(value, int | float):
         return 0
     # In the engine's 32 bits, a very negative number wraps round to a large one.
-    if value < -1 or (field not in _WINDOWS + _LENGTHS and value < 0):
+    if value < -1 or (field not in _PENALTY_WINDOWS + _LENGTHS and value < 0):
         raise InvalidRequest(f"{field} ({value}) is too low")
     return int(value)

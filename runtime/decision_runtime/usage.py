@@ -23,7 +23,7 @@ class Usage:
     top_probabilities: list[float] = field(default_factory=list)
     """One for each decision made."""
     warnings: list[str] = field(default_factory=list)
-    prepared: Callable[[], object] = field(default=lambda: None)
+    release_turn: Callable[[], object] = field(default=lambda: None)
     """Called when the request has only the engine left to wait for."""
 
     @property

@@ -7,26 +7,32 @@ from collections.abc import Callable
 _KEPT_SAMPLES = 64
 _USUAL_TOKENS = 64
 # A copy that is never made is never timed again, so one is tried after this many refusals.
-_RETRY_AFTER = 1000
+_REFUSALS_BEFORE_RETRY = 1000
 
 
-class Curve:
+class CostLine:
     """Seconds as a straight line in the size of the work."""
 
     def __init__(self) -> None:
-        self.fixed = self.each = 0.0
+        self.fixed = self.per_unit = 0.0
         self._samples: deque[tuple[int, float]] = deque(maxlen=_KEPT_SAMPLES)
+        self._fastest: dict[int, tuple[int, float]] = {}
 
     def seconds(self, size: int) -> float:
-        return self.fixed + self.each * size
+        return self.fixed + self.per_unit * size
 
     def record(self, size: int, seconds: float) -> None:
         if size <= 0:
             return
+        dropped = self._samples[0] if len(self._samples) == _KEPT_SAMPLES else None
         self._samples.append((size, seconds))
         # Noise only adds time, so each order of size is judged by its fastest sample.
+        best = self._fastest.get(size.bit_length())
+        if best and seconds / size > best[1] / best[0] and dropped not in self._fastest.values():
+            return  # the fastest samples are the same, and so is the line through them
         slowest_first = sorted(self._samples, key=lambda sample: -sample[1] / sample[0])
-        fastest = {sample[0].bit_length(): sample for sample in slowest_first}.values()
+        self._fastest = {sample[0].bit_length(): sample for sample in slowest_first}
+        fastest = self._fastest.values()
         # A small job that took longer than a large one was disturbed.
         points = [(n, t) for n, t in fastest if not any(m > n and u < t for m, u in fastest)]
         sizes, times = zip(*points, strict=True)
@@ -35,7 +41,7 @@ class Curve:
         elif self.fixed:  # sizes this alike show how the speed has changed, and no more
             self.fixed *= sum(times) / sum(map(self.seconds, sizes))
         self.fixed = min(self.fixed, 0.9 * min(times))
-        self.each = (sum(times) - len(times) * self.fixed) / sum(sizes)
+        self.per_unit = (sum(times) - len(times) * self.fixed) / sum(sizes)
 
 
 class Costs:
@@ -43,8 +49,8 @@ class Costs:
 
     def __init__(self, size_of: Callable[[int], int], *, always: bool = False) -> None:
         """`size_of` gives the bytes of a snapshot of so many tokens."""
-        self.passes, self.saves, self.restores = Curve(), Curve(), Curve()
-        self._size_of = size_of
+        self.passes, self.saves, self.restores = CostLine(), CostLine(), CostLine()
+        self.size_of = size_of
         self._always = always
         self._refusals = 0
         self._slowest_pass = 0.0
@@ -55,12 +61,12 @@ class Costs:
             return
         usual = self.passes.seconds(_USUAL_TOKENS)
         if usual < self._slowest_pass / 2:  # whatever slowed the passes slowed the copies too
-            self.saves, self.restores, self._slowest_pass = Curve(), Curve(), 0.0
+            self.saves, self.restores, self._slowest_pass = CostLine(), CostLine(), 0.0
         self._slowest_pass = max(self._slowest_pass, usual)
 
     def gain(self, tokens: int, held: int) -> float:
         """Seconds spared by restoring `tokens` into a slot that holds the first `held` of them."""
-        return self.passes.each * (tokens - held) - self.restores.seconds(self._size_of(tokens))
+        return self.passes.per_unit * (tokens - held) - self.restores.seconds(self.size_of(tokens))
 
     def restoring_pays(self, tokens: int, held: int) -> bool:
         return tokens > held and (self._always or self.gain(tokens, held) >= 0)
@@ -70,7 +76,7 @@ class Costs:
         if self._always:
             return uses > 0
         gain = self.gain(tokens, 0) - max(0.0, self.gain(instruction, 0))
-        return uses * gain > self.passes.fixed + self.saves.seconds(self._size_of(tokens))
+        return uses * gain > self.passes.fixed + self.saves.seconds(self.size_of(tokens))
 
     def should_restore(self, tokens: int, held: int) -> bool:
         return self.restoring_pays(tokens, held) or (tokens > held and self._retry())
@@ -80,7 +86,7 @@ class Costs:
 
     def _retry(self) -> bool:
         """Counts a refusal. Now and then, it forgets what the copies cost."""
-        self._refusals = (self._refusals + 1) % _RETRY_AFTER
+        self._refusals = (self._refusals + 1) % _REFUSALS_BEFORE_RETRY
         if not self._refusals:
-            self.saves, self.restores = Curve(), Curve()
+            self.saves, self.restores = CostLine(), CostLine()
         return not self._refusals

@@ -2,13 +2,13 @@
 
 from collections import OrderedDict
 
-from decision_runtime.scoring.tokenizer import Tokens
+from decision_runtime.job import Tokens
 
 #: A new state of this length is expected to return as often as others like it have.
 LONG_STATE_TOKENS = 48
 _REMEMBERED_PREFIXES = 4096
 # Returns are averaged over about 50 new states.
-_FADING = 0.98
+_DECAY = 0.98
 
 
 class Demand:
@@ -27,7 +27,7 @@ class Demand:
             return earlier
         expected = max(earlier, self._returns / self._new)
         if not earlier:
-            self._new, self._returns = self._new * _FADING + 1, self._returns * _FADING
+            self._new, self._returns = self._new * _DECAY + 1, self._returns * _DECAY
         elif earlier < 8:  # one popular state says little about the next
             self._returns += 1
         return expected

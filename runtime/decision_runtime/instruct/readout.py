@@ -7,11 +7,10 @@ were. A mild bias also leaves enough of the other tokens to tell how much mass t
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from decision_runtime.errors import EngineError
-from decision_runtime.scoring.tokenizer import Tokens
+from decision_runtime.job import Reading, Tokens
 
 # The options' mass is recovered from float32 sums, to about 6e-8 * e**bias.
 _MILD_BIAS = 8.0
@@ -24,28 +23,19 @@ _OTHER_TOKENS = 16
 # Its first random number is nearly 0, so the engine draws the likeliest token. An unlikely one may
 # be part of a character, for which the engine returns no list.
 _SEED = 69304
-_SMALLEST = 1e-45  # the engine leaves out what float32 rounds to 0
+_MIN_FLOAT32 = 1e-45  # the engine leaves out what float32 rounds to 0
 
 Complete = Callable[[Mapping[str, Any]], Awaitable[Mapping[str, Any]]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    probabilities: list[float]
-    log_probabilities: list[float]
-    """Over the whole vocabulary: the options' logits, less one constant."""
-    option_mass: float
-    likeliest_token: int
-
-
 async def read_options(complete: Complete, options: Tokens) -> Reading:
     try:
-        mild = await _listed(complete, options, _MILD_BIAS)
+        mild = await _top_tokens(complete, options, _MILD_BIAS)
     except EngineError:  # older engines fail when the token that they draw is not valid UTF-8
         mild = {}
     if all(token in mild for token in options):
         return interpret(mild, options, _MILD_BIAS)
-    strong = await _listed(complete, options, _STRONG_BIAS)
+    strong = await _top_tokens(complete, options, _STRONG_BIAS)
     if not any(token in strong for token in options):
         raise EngineError("llama-server returned no probability for any option")
     return interpret(strong, options, _STRONG_BIAS, mild)
@@ -57,7 +47,7 @@ def interpret(
     bias: float,
     mild: Mapping[int, float] | None = None,
 ) -> Reading:
-    weights = [listed.get(token, _SMALLEST) for token in options]
+    weights = [listed.get(token, _MIN_FLOAT32) for token in options]
     total = math.fsum(weights)
     if mild and any(token in mild for token in options):
         listed, bias = mild, _MILD_BIAS
@@ -67,16 +57,11 @@ def interpret(
     if bias == _MILD_BIAS:
         others = max(others, 1 - ours)
     mass = ours / (ours + others * math.exp(bias))
-    probabilities = [weight / total for weight in weights]
-    return Reading(
-        probabilities=probabilities,
-        log_probabilities=[math.log(p) + math.log(mass) for p in probabilities],
-        option_mass=mass,
-        likeliest_token=max(unbiased, key=unbiased.__getitem__),
-    )
+    likeliest = max(unbiased, key=unbiased.__getitem__)
+    return Reading([weight / total for weight in weights], mass, likeliest)
 
 
-async def _listed(complete: Complete, options: Tokens, bias: float) -> dict[int, float]:
+async def _top_tokens(complete: Complete, options: Tokens, bias: float) -> dict[int, float]:
     reply = await complete(
         {
             "logit_bias": [[token, bias] for token in options],
@@ -96,6 +81,6 @@ async def _listed(complete: Complete, options: Tokens, bias: float) -> dict[int,
     return {entry["id"]: entry["prob"] for entry in positions[0]["top_probs"] if entry["prob"]}
 
 
-def without_reading(token: int) -> dict[str, Any]:
+def sampling_for_prefill(token: int) -> dict[str, Any]:
     """Sampling for a pass whose answer is not wanted: it draws `token`, which is safe to print."""
     return {"logit_bias": [[token, 100]], "samplers": ["top_k"], "top_k": 1, "mirostat": 0}

@@ -9,36 +9,31 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from decision_runtime.concurrency import run_all
-from decision_runtime.engine.client import EngineClient
-from decision_runtime.scoring.backlog import Backlog, Ticket
-from decision_runtime.scoring.demand import Demand
-from decision_runtime.scoring.encoder import Prompt
-from decision_runtime.scoring.readout import Reading, read_options, without_reading
-from decision_runtime.scoring.slots import Slot, SlotPool
-from decision_runtime.scoring.snapshots import Snapshots
-from decision_runtime.scoring.tiles import Tiles
-from decision_runtime.scoring.tokenizer import Tokens, common_length
-from decision_runtime.scoring.usage import Phase, Usage
+from decision_runtime.engine.backlog import Ticket
+from decision_runtime.engine.running import Engine
+from decision_runtime.engine.slots import Slot
+from decision_runtime.engine.tokenizer import common_length
+from decision_runtime.instruct.demand import Demand
+from decision_runtime.instruct.readout import read_options, sampling_for_prefill
+from decision_runtime.instruct.snapshots import Snapshots
+from decision_runtime.instruct.tiles import Tiles
+from decision_runtime.job import Prompt, Reading, Tokens
+from decision_runtime.usage import Phase, Usage
+
+_RESPONSE_FIELDS = ("completion_probabilities", "timings/prompt_n", "timings/prompt_ms")
 
 
 class Scorer:
-    def __init__(
-        self,
-        engine: EngineClient,
-        slots: SlotPool,
-        backlog: Backlog,
-        snapshots: Snapshots | None,
-        tiles: Tiles,
-    ) -> None:
+    def __init__(self, engine: Engine, snapshots: Snapshots | None, tiles: Tiles) -> None:
         """Without `snapshots`, nothing is reused."""
-        self._engine = engine
-        self._slots = slots
-        self._backlog = backlog
+        self._engine = engine.client
+        self._slots = engine.slots
+        self._backlog = engine.backlog
         self._snapshots = snapshots
         self._tiles = tiles
         self._instruction: Tokens = ()
         self._trial: Tokens = ()
-        self._no_reading: Mapping[str, Any] = {}
+        self._prefill: Mapping[str, Any] = {}
         self._demand = Demand()
         self._waiting: Counter[Tokens] = Counter()
         """Admitted prompts that have not yet started, by their prefix."""
@@ -47,28 +42,26 @@ class Scorer:
     async def warm_up(self, first: Prompt, second: Prompt) -> Reading:
         """Given two unrelated prompts: saves what all prompts share, and times each step."""
         usage, ticket, snapshots = Usage(), Ticket(0), self._snapshots
-        self._no_reading = without_reading(first.answer_tokens[0])
+        self._prefill = sampling_for_prefill(first.answer_tokens[0])
         self._trial = first.tokens
         shared = first.tokens[: common_length(first.prefix, second.prefix)]
         async with self._slots.take((), 0, usage) as slot:
             # Not timed: a first pass reads the weights, and on some GPUs compiles the kernels.
-            await self._call(slot, shared or first.prefix, self._no_reading)
+            await self._call(slot, shared or first.prefix, self._prefill)
             if snapshots is not None:
                 self._instruction = snapshots.pinned = shared
                 if snapshots.can_save(shared):
                     await snapshots.save(slot, shared)
                 # A prompt that parts from the last one early is cheap only if the model can rewind.
                 probe, options = first.tokens[:4] + first.answer_tokens, {"cache_prompt": True}
-                await self._complete(
-                    slot, probe, ticket, usage, "prefill", self._no_reading | options
-                )
+                await self._complete(slot, probe, ticket, usage, "prefill", self._prefill | options)
                 self._slots.can_rewind = usage.evaluated_tokens < len(probe)
             return await self._read(slot, first, ticket, usage)
 
     async def score(
         self, prompts: Sequence[Prompt], usage: Usage, seconds: float, field: str
     ) -> list[Reading]:
-        usage.prepared()
+        usage.release_turn()
         costs, unstarted = [], Counter(prompt.prefix for prompt in prompts)
         for prompt in prompts:
             costs.append(self._cost(prompt, unstarted[prompt.prefix] - 1))
@@ -86,10 +79,10 @@ class Scorer:
                 unstarted[prefix] -= 1
                 self._waiting[prefix] -= 1
                 with self._backlog.working():
-                    await self._keep(slot, self._instruction, ticket, usage)
-                    if self._worth_keeping(prefix, self._waiting[prefix] + expected[prefix]):
+                    await self._save_prefix(slot, self._instruction, ticket, usage)
+                    if self._worth_saving(prefix, self._waiting[prefix] + expected[prefix]):
                         overlap = self._tiles.overlap(len(prefix), len(prompt.tokens) - len(prefix))
-                        await self._keep(slot, prefix, ticket, usage, overlap)
+                        await self._save_prefix(slot, prefix, ticket, usage, overlap)
                     return await self._read(slot, prompt, ticket, usage)
 
         try:
@@ -102,7 +95,7 @@ class Scorer:
         tokens = tuple(islice(cycle(self._trial), size))
         async with self._slots.take((), size, Usage(), first=True) as slot:
             start = time.monotonic()
-            await self._call(slot, tokens, {**self._no_reading, "cache_prompt": False})
+            await self._call(slot, tokens, {**self._prefill, "cache_prompt": False})
             return size, time.monotonic() - start
 
     def _cost(self, prompt: Prompt, siblings: int) -> int:
@@ -118,13 +111,13 @@ class Scorer:
             reused = costs.saving_pays(len(prefix), instruction, uses)
         return len(prompt.tokens) - (len(prefix) if reused else instruction)
 
-    def _worth_keeping(self, prefix: Tokens, uses: float) -> bool:
+    def _worth_saving(self, prefix: Tokens, uses: float) -> bool:
         return self._snapshots is not None and (
             prefix in self._saving
             or self._snapshots.costs.should_save(len(prefix), len(self._instruction), uses)
         )
 
-    async def _keep(
+    async def _save_prefix(
         self, slot: Slot, prefix: Tokens, ticket: Ticket, usage: Usage, overlap: int = 0
     ) -> None:
         snapshots, kept = self._snapshots, prefix[: len(prefix) - overlap]
@@ -134,7 +127,7 @@ class Scorer:
         async with self._saving.setdefault(prefix, asyncio.Lock()):
             if prefix not in snapshots and snapshots.can_save(prefix):
                 await self._restore(slot, kept, [self._instruction], usage)
-                await self._complete(slot, kept, ticket, usage, "prefill", self._no_reading)
+                await self._complete(slot, kept, ticket, usage, "prefill", self._prefill)
                 with usage.timed("replicate"):
                     await snapshots.save(slot, prefix)
 
@@ -195,11 +188,7 @@ class Scorer:
             "cache_prompt": self._snapshots is not None and self._slots.may_use_cache(slot, tokens),
             # The one token is drawn from the prompt's own pass, and never evaluated.
             "n_predict": 1,
-            "response_fields": [
-                "completion_probabilities",
-                "timings/prompt_n",
-                "timings/prompt_ms",
-            ],
+            "response_fields": _RESPONSE_FIELDS,
             **sampling,
         }
         slot.tokens = ()  # unknown, should the call be cut off

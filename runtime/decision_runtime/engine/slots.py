@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
-from decision_runtime.scoring.tokenizer import Tokens, common_length
-from decision_runtime.scoring.usage import Usage
+from decision_runtime.engine.tokenizer import common_length
+from decision_runtime.job import Tokens
+from decision_runtime.usage import Usage
 
 
 @dataclass(eq=False)

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from decision_runtime.errors import Busy, TooSlow
 
 # Speed is averaged over about this much working time.
-_MEMORY_SECONDS = 20.0
+_AVERAGING_SECONDS = 20.0
 # Until this many tokens have been timed, the engine may be twice as fast as it seems.
-_TRUSTED_TOKENS = 512
+_MIN_TIMED_TOKENS = 512
 # Speed varies, so the queue is not filled to the brim.
-_FILL = 0.8
+_USABLE_SHARE_OF_DEADLINE = 0.8
 # The pass that is timed before a request is refused for good. It must fit well into the deadline.
-_TRIAL_TOKENS, _TRIAL_TOKENS_A_SECOND = 128, 12
+_TRIAL_TOKENS, _TRIAL_TOKENS_PER_SECOND = 128, 12
 
 Trial = Callable[[int], Awaitable[tuple[int, float]]]
 """Evaluates about so many new tokens, and returns their number and the seconds that it took."""
@@ -30,8 +30,8 @@ class Ticket:
 
 class Backlog:
     def __init__(self, deadline: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._deadline = deadline
-        self._one_trial = asyncio.Lock()
+        self.deadline = deadline
+        self._trial_lock = asyncio.Lock()
         self._next_trial = -math.inf
         self._clock = clock
         self._tickets: set[Ticket] = set()
@@ -62,7 +62,7 @@ class Backlog:
     def progress(self, ticket: Ticket, tokens: int) -> None:
         now = self._clock()
         seconds, self._last_progress = now - self._last_progress, now
-        kept = _MEMORY_SECONDS / (_MEMORY_SECONDS + seconds)
+        kept = _AVERAGING_SECONDS / (_AVERAGING_SECONDS + seconds)
         self._tokens = self._tokens * kept + tokens
         self._seconds = self._seconds * kept + seconds
         self._timed_tokens += tokens
@@ -83,34 +83,34 @@ class Backlog:
                 yield ticket
         except TimeoutError:
             raise Busy(
-                f"no answer was ready within {self._deadline:.0f} s; retry the request"
+                f"no answer was ready within {self.deadline:.0f} s; retry the request"
             ) from None
         finally:
             self._tickets.discard(ticket)
 
     @property
-    def _hoped_speed(self) -> float:
+    def _optimistic_speed(self) -> float:
         # The best speed, not the latest: a slow spell must not make a refusal final.
-        best = self._best_speed * (1 if self._timed_tokens >= _TRUSTED_TOKENS else 2)
+        best = self._best_speed * (1 if self._timed_tokens >= _MIN_TIMED_TOKENS else 2)
         return best or float("inf")
 
     async def _refuse_if_too_long(self, tokens: int, field: str, trial: Trial) -> None:
         """Judges by the whole deadline and by a new timing, since a retry would have both."""
-        if tokens <= self._hoped_speed * self._deadline:
+        if tokens <= self._optimistic_speed * self.deadline:
             return
-        size = min(_TRIAL_TOKENS, math.ceil(_TRIAL_TOKENS_A_SECOND * self._deadline))
-        async with self._one_trial:
+        size = min(_TRIAL_TOKENS, math.ceil(_TRIAL_TOKENS_PER_SECOND * self.deadline))
+        async with self._trial_lock:
             if self._clock() >= self._next_trial:
                 timed, seconds = await trial(size)
                 # So that a run of refusals does not keep the engine busy with trials.
-                self._next_trial = self._clock() + min(10 * seconds, _MEMORY_SECONDS)
+                self._next_trial = self._clock() + min(10 * seconds, _AVERAGING_SECONDS)
                 if timed / seconds > self.speed:
                     self._tokens, self._seconds = timed, seconds
                 self._best_speed = max(self._best_speed, self.speed)
-        if tokens > self._hoped_speed * self._deadline:
+        if tokens > self._optimistic_speed * self.deadline:
             raise TooSlow(
                 f"{field} is too long for this instance: {tokens} tokens would take about "
-                f"{tokens / self._best_speed:.0f} s, and the limit is {self._deadline:.0f} s. "
+                f"{tokens / self._best_speed:.0f} s, and the limit is {self.deadline:.0f} s. "
                 "Shorten it, or use a faster instance type."
             )
 
@@ -120,5 +120,5 @@ class Backlog:
         owed = self.seconds_for(sum(ticket.tokens for ticket in self._tickets))
         under_way = self.seconds_for(max(ticket.tokens for ticket in self._tickets))
         wait = owed - (min(under_way, self._clock() - self._last_progress) if self._working else 0)
-        if wait + self.seconds_for(tokens) > seconds * _FILL:
+        if wait + self.seconds_for(tokens) > seconds * _USABLE_SHARE_OF_DEADLINE:
             raise Busy(f"the queue holds about {wait:.0f} s of work; retry the request")

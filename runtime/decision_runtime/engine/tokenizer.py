@@ -5,8 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from decision_runtime.engine.client import EngineClient
-
-Tokens = tuple[int, ...]
+from decision_runtime.job import Tokens
 
 # The engine passes numbers through untouched, so one call can tokenize many texts.
 _SEPARATOR = -1
@@ -23,13 +22,13 @@ class Tokenizer:
             if len(text) > 1 and text.replace("\u2581", " ").strip()
         }
 
-    async def markup(self, texts: Sequence[str], *, add_special: bool = False) -> list[Tokens]:
+    async def trusted(self, texts: Sequence[str], *, add_special: bool = False) -> list[Tokens]:
         """Trusted texts, in which control tokens count as such."""
         content = [piece for text in texts for piece in (text, _SEPARATOR)]
         body = {"content": content, "add_special": add_special}
         return _split((await self._engine.call("/tokenize", body))["tokens"])
 
-    async def plain(self, texts: Sequence[str]) -> list[Tokens]:
+    async def untrusted(self, texts: Sequence[str]) -> list[Tokens]:
         """Untrusted texts, in which nothing becomes a special token."""
         markers: set[str] = set()
         while True:

@@ -60,7 +60,7 @@ async def render_template(engine: EngineClient, source: str) -> Rendering:
     asked = [_turn("system", SYSTEM), _turn("user", USER)]
     if SYSTEM not in await template.apply(*asked):  # it refuses or ignores a system turn
         asked = [_turn("user", f"{SYSTEM}\n\n{USER}")]
-    rendered, dated = await _undated(template, asked)
+    rendered, dated = await _with_fixed_date(template, asked)
     if rendered.count(USER) != 1:
         raise StartupError(
             f"the GGUF's chat template cannot render a single user turn: {template.error}"
@@ -81,7 +81,7 @@ async def _up_to_the_answer(template: _Template, asked: list[Message], ending: s
     finished = _between(USER, _ANSWER, await template.apply(*asked, answer, _turn("user", "More")))
     if finished is None:
         return ending
-    invited, shown = _unlike_parts(ending, finished)
+    invited, shown = _after_common_start(ending, finished)
     if not invited.strip():
         # A run of spaces is the template's own indentation, let slip into its output.
         return finished if shown.strip() or not (invited or shown.endswith("  ")) else ending
@@ -97,7 +97,7 @@ async def _up_to_the_answer(template: _Template, asked: list[Message], ending: s
     return ending if ending.endswith(shown) or _CLOSING_TAG.search(shown) else ending + shown
 
 
-def _unlike_parts(first: str, second: str) -> tuple[str, str]:
+def _after_common_start(first: str, second: str) -> tuple[str, str]:
     """What is left of each after the start that they share. No tag is cut in two."""
     shared = 0
     for one, other in zip(*map(_TAG_OR_CHARACTER.findall, (first, second)), strict=False):
@@ -107,7 +107,7 @@ def _unlike_parts(first: str, second: str) -> tuple[str, str]:
     return first[shared:], second[shared:]
 
 
-async def _undated(template: _Template, asked: list[Message]) -> tuple[str, bool]:
+async def _with_fixed_date(template: _Template, asked: list[Message]) -> tuple[str, bool]:
     """The prompt with FIXED_DATE for today, and whether it had a date."""
     literals = (found[2] for found in _DATE_FORMAT.finditer(template.source))
     formats = [*_ENGINE_DATE_FORMATS, *literals]

@@ -1,0 +1,56 @@
+"""The request formats: how each is recognized, answered and refused."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from decision_runtime.api import chat, semif, system_one
+from decision_runtime.api.body import Body, Reply
+from decision_runtime.api.strict_json import field_name
+from decision_runtime.errors import InvalidRequest, RequestError
+from decision_runtime.model import LoadedModel
+from decision_runtime.settings import ServerSettings
+from decision_runtime.usage import Usage
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    answer: Callable[[Body, LoadedModel, ServerSettings, Usage], Awaitable[Reply]]
+    describe_error: Callable[[RequestError], tuple[int, Reply]]
+
+
+async def list_models(_body: Body, model: LoadedModel, *_: object) -> Reply:
+    """In OpenAI's shape and in TypeSafe's at once."""
+    openai = {"id": model.name, "object": "model", "owned_by": "llamacpp", "created": model.created}
+    date = datetime.fromtimestamp(model.created, UTC).date().isoformat()
+    typesafe = {"name": model.name, "description": model.summary, "release_date": date}
+    return {"object": "list", "data": [openai], "models": [typesafe]}
+
+
+async def _refuse_chat(*_: object) -> Reply:
+    raise InvalidRequest("messages cannot be sent as JSON Lines; send questions or a decision")
+
+
+SEMIF = Format("semif", semif.answer, semif.describe_error)
+SYSTEM_ONE = Format("system_one", system_one.answer, system_one.describe_error)
+# A chat of its own is relayed, since it may be a stream.
+CHAT = Format("chat", _refuse_chat, chat.describe_error)
+#: At /invocations, the first of these keys that a body holds gives its format.
+BY_KEY = {
+    "decision": SEMIF,
+    "decisions": SEMIF,
+    "questions": SYSTEM_ONE,
+    "messages": CHAT,
+    # SageMaker routes no GET, so this is how a deployed endpoint lists its model.
+    "list_models": Format("models", list_models, system_one.describe_error),
+}
+BY_PATH = {"/invocations": None, "/v1/systemone": SYSTEM_ONE, "/v1/chat/completions": CHAT}
+
+
+def format_of(body: Body) -> Format:
+    for key, wire in BY_KEY.items():
+        if key in body.fields:
+            return wire
+    found = ", ".join(field_name([key]) for key in list(body.fields)[:8]) or "nothing"
+    raise InvalidRequest(f"the body must hold one of {', '.join(BY_KEY)}; it has {found}")

@@ -1,0 +1,1 @@
+"""Instruct models: from a question to probabilities, evaluating as few tokens as possible."""

@@ -1,0 +1,147 @@
+"""One loaded model, which is all that the API knows of it. A restart replaces it."""
+
+import hashlib
+import json
+from dataclasses import replace
+from typing import Any
+
+from decision_core.calibration import Scoring
+from decision_core.errors import StartupError
+from decision_core.names import Env
+from decision_runtime.engine.chat import Chat
+from decision_runtime.engine.running import Engine
+from decision_runtime.errors import InvalidRequest, TooLong
+from decision_runtime.instruct.decider import InstructDecider
+from decision_runtime.job import Decider, Job, Outcome, Question, Verdict, as_text
+from decision_runtime.native.decider import NativeDecider
+from decision_runtime.usage import Usage
+
+# No real text has longer tokens, so longer input is refused without being tokenized.
+_CHARACTERS_PER_TOKEN = 64
+# A body that is large enough for images could hold far more text than can be prepared quickly.
+_MAX_TEXT = 1 << 19
+
+
+async def load_decider(engine: Engine) -> Decider:
+    """The one place that tells the kinds of model apart."""
+    if engine.setup.file.decision_type:
+        return NativeDecider(engine)
+    return await InstructDecider.load(engine)
+
+
+class LoadedModel:
+    def __init__(self, engine: Engine, decider: Decider) -> None:
+        settings, file = engine.setup.settings, engine.setup.file
+        self._engine = engine
+        self._decider = decider
+        self._calibration = settings.calibration
+        self._chat = Chat(engine)
+        self.name = file.name
+        self.summary = f"{decider.kind} from {settings.source or file.path.name}"
+        self.created = int(file.path.stat().st_mtime)
+        self.readout = decider.readout
+        self.default_orders = settings.orders
+        self.context_tokens = engine.context_tokens
+        self.max_tokens = min(settings.max_tokens, engine.context_tokens - 1)
+
+    async def warm_up(self, max_request_tokens: int) -> None:
+        await self._decider.warm_up(
+            {Env.MAX_TOKENS: self.max_tokens, Env.MAX_REQUEST_TOKENS: max_request_tokens}
+        )
+        if self._calibration:
+            served = await self.scoring(self.default_orders)
+            if found := self._calibration.scoring.differences(served):
+                raise StartupError(f"{Env.CALIBRATION} does not apply here: {'; '.join(found)}")
+
+    async def scoring(self, orders: int) -> Scoring:
+        return self._decider.scoring(await self._engine.setup.checksum(), orders)
+
+    async def describe(self, max_request_tokens: int) -> dict[str, Any]:
+        """With the fields of AWS's sample, some of which mean nothing here."""
+        setup = self._engine.setup
+        settings, file = setup.settings, setup.file
+        checksum = await setup.checksum()
+        return {
+            "source": settings.source or file.name,
+            "revision": settings.revision,
+            "backend": "llamacpp",
+            "dtype": "gguf-f32" if file.full_precision else "gguf-quantized",
+            "gguf": {"file": file.path.name, "bytes": file.size_bytes, "sha256": checksum},
+            "vocab_size": file.vocab_size,
+            "threads": setup.plan.threads,
+            "n_gpu_layers": settings.gpu_layers,
+            "max_prompt_tokens": self.max_tokens,
+            "context_tokens": self.context_tokens,
+            "decode_chunk": setup.plan.ubatch_size,
+            "llama_cpp_python_version": None,
+            "transformers_version": None,
+            "registered_backends": [*setup.gpus, "CPU"],
+            "gpu_offload_requested": settings.gpu_layers != 0,
+            "max_request_tokens": max_request_tokens,
+            "reserved_prompt_token_count": 0,
+            "serving_config": "repeatable" if settings.repeatable else "prefix-reuse",
+            "engine_build": self._engine.build,
+        }
+
+    def chat(self) -> Chat:
+        if not self._decider.chats:
+            raise InvalidRequest("this endpoint's model only decides; send questions or a decision")
+        return self._chat
+
+    async def decide(self, job: Job, usage: Usage) -> list[Verdict]:
+        self._require_readable(job)
+        # A question with one option needs no model.
+        asked = replace(job, questions=[each for each in job.questions if len(each.options) > 1])
+        seconds = self._engine.backlog.deadline - usage.elapsed
+        decided = iter(await self._decider.decide(asked, usage, seconds) if asked.questions else ())
+        verdicts = []
+        for question in job.questions:
+            outcome = next(decided) if len(question.options) > 1 else Outcome([1.0])
+            verdict = self._calibrate(question, outcome, job.orders, usage)
+            usage.top_probabilities.append(max(verdict.probabilities))
+            usage.reviews += verdict.needs_review
+            verdicts.append(verdict)
+        return verdicts
+
+    def _require_readable(self, job: Job) -> None:
+        if job.images and not self._decider.reads_images:
+            raise InvalidRequest(
+                "the request holds images, and this endpoint's model reads text only; "
+                "remove them, or use a model with image support, such as Clef"
+            )
+        longest = _CHARACTERS_PER_TOKEN * job.max_tokens
+        state = total = len(as_text(job.state))
+        for question in job.questions:
+            size = state + question.characters
+            if size > longest:
+                raise TooLong(
+                    f"{question.field} makes a prompt of {size} characters, and the limit is "
+                    f"{job.max_tokens} tokens; shorten the state, the question or its options"
+                )
+            total += size - state
+        if self._decider.reads_images and total > (most := max(_MAX_TEXT, 2 * longest)):
+            raise TooLong(
+                f"the request holds more than {most} characters of text; shorten the state, or "
+                "send fewer questions"
+            )
+
+    def _calibrate(self, asked: Question, outcome: Outcome, orders: int, usage: Usage) -> Verdict:
+        key, calibration = self._question_hash(asked), self._calibration
+        if calibration is None:
+            return Verdict(outcome, key, outcome.probabilities)
+        rule = calibration.rule_for.get(key)
+        if rule and calibration.scoring.orders == orders:
+            probabilities = rule.method.apply(outcome.probabilities)
+            unsure = rule.threshold is not None and max(probabilities) < rule.threshold
+            return Verdict(outcome, key, probabilities, calibrated=True, needs_review=unsure)
+        if not rule and self._question_hash(asked, as_sent=True) in calibration.rule_for:
+            usage.warnings.append(
+                f"{asked.field} is not calibrated: a line of it starts like an option and is now "
+                "indented; run `decisions evaluate` and `decisions calibrate` again"
+            )
+        # Where thresholds guard some answers, a reworded question must not slip past them.
+        return Verdict(outcome, key, outcome.probabilities, needs_review=calibration.has_threshold)
+
+    def _question_hash(self, question: Question, *, as_sent: bool = False) -> str:
+        identity = self._decider.identity(question, as_sent=as_sent)
+        return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]

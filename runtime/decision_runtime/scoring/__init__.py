@@ -1,1 +1,0 @@
-"""From a question and its options to probabilities, evaluating as few tokens as possible."""
