@@ -5,31 +5,21 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
-from decision_cli.commands import (
-    batch,
-    calibrate,
-    compare,
-    doctor,
-    evaluate,
-    invoke,
-    local,
-    models,
-    proxy,
-    report,
-)
 from decision_cli.common.terminal import printable_lines
 from decision_cli.errors import BatchError
-from decision_client.errors import DecisionError, EndpointError, InvalidRequestError
+from decision_client import DecisionError, EndpointError, InvalidRequestError
 
-_COMMANDS = (local, invoke, evaluate, report, compare, calibrate, batch, doctor, models, proxy)
+#: The modules of `decision_cli.commands`, in the order of the help.
+_COMMANDS = "local invoke evaluate report compare calibrate batch doctor models proxy"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """The status is 2 if the user must change something, and 1 if the endpoint failed."""
     parser = argparse.ArgumentParser(prog="decisions", description="Work with decision endpoints.")
     commands = parser.add_subparsers(dest="command", required=True)
-    modules = {module.__name__.rpartition(".")[2]: module for module in _COMMANDS}
+    modules = {name: import_module(f"decision_cli.commands.{name}") for name in _COMMANDS.split()}
     for name, module in modules.items():
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     arguments = parser.parse_args(argv)

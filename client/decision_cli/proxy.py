@@ -7,10 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from decision_client import relay
+from decision_client import EndpointError, EndpointNotFoundError, InputTooLongError, relay
 from decision_client.connections import JSON, POOL_SIZE
 from decision_client.connections.sagemaker import SageMakerConnection
-from decision_client.errors import EndpointError, EndpointNotFoundError, InputTooLongError
 from decision_client.replies import json_object
 
 POST_PATHS = ("/invocations", "/v1/systemone", "/v1/chat/completions")

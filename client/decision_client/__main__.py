@@ -1,3 +1,4 @@
-import runpy
+import sys
+from importlib import import_module
 
-runpy.run_module("decision_cli", run_name="__main__")
+sys.exit(import_module("decision_cli.main").main())

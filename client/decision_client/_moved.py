@@ -5,7 +5,5 @@ from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith("__"):  # Python and its tools probe modules for such names
-        raise AttributeError(name)
     # By name and on first use, so that the SDK works without `decision_cli`.
     return getattr(import_module("decision_cli.scripting"), name)

@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, InitVar, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Self, TypeVar, overload
 
 from decision_client.answers import Answers, AnswerT, invalid_response
@@ -42,28 +42,13 @@ class DecisionClient(ConnectionOptions):
     endpoint: str | None = None
     _: KW_ONLY
     url: str | None = None
-    connection: InitVar[Connection | None] = None
+    connection: Connection | None = None
     """Carries the requests, in place of an endpoint or a url. Closing the client closes it."""
     retry: Retry = field(default_factory=Retry)
 
-    def __post_init__(self, connection: Connection | None) -> None:
-        if [self.endpoint, self.url, connection].count(None) != 2:
-            raise ConfigurationError("give either an endpoint's name or a url, or a connection")
-        given = "a connection" if self.url is None else "a url"
-        if self.endpoint is not None:
-            connection = SageMakerConnection(self.endpoint, self)
-        elif self.region or self.profile or self.session or self.endpoint_url:
-            raise ConfigurationError(
-                f"{given} is called without AWS credentials; "
-                "name an endpoint, or leave out the region, profile and session"
-            )
-        elif self.inference_component or self.asynchronous or self.async_input:
-            raise ConfigurationError(
-                f"{given} has no inference component and no asynchronous mode; name an endpoint"
-            )
-        elif connection is None:
-            connection = UrlConnection(str(self.url), self.timeout_seconds)
-        self._connection = connection
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._connection = self._connect()
 
     def decide(
         self,
@@ -179,6 +164,25 @@ class DecisionClient(ConnectionOptions):
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+    def _connect(self) -> Connection:
+        if [self.endpoint, self.url, self.connection].count(None) != 2:
+            raise ConfigurationError("give either an endpoint's name or a url, or a connection")
+        if self.endpoint is not None:
+            return SageMakerConnection(self.endpoint, self)
+        given = "a connection" if self.url is None else "a url"
+        if self.region or self.profile or self.session or self.endpoint_url:
+            raise ConfigurationError(
+                f"{given} is called without AWS credentials; "
+                "name an endpoint, or leave out the region, profile and session"
+            )
+        if self.inference_component or self.asynchronous or self.async_input:
+            raise ConfigurationError(
+                f"{given} has no inference component and no asynchronous mode; name an endpoint"
+            )
+        if self.connection is not None:
+            return self.connection
+        return UrlConnection(str(self.url), self.timeout_seconds)
 
     def _send(self, body: Mapping[str, Any]) -> tuple[dict[str, Any], str | None]:
         try:

@@ -4,6 +4,7 @@ import asyncio
 import base64
 from collections.abc import MutableMapping
 from contextlib import closing
+from dataclasses import replace
 from typing import Protocol, TypeVar
 
 import boto3
@@ -12,8 +13,8 @@ from botocore.awsrequest import AWSRequest
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from decision_client import relay
-from decision_client.connections import WAIT_SECONDS, ConnectionOptions
-from decision_client.connections.aws import aws_session, checked_name, runtime_client
+from decision_client.connections import WAIT_SECONDS, ConnectionOptions, checked_name
+from decision_client.connections.aws import aws_session, runtime_client
 from decision_client.connections.sagemaker import SageMakerConnection
 from decision_client.errors import AccessDeniedError, ConfigurationError
 
@@ -45,30 +46,25 @@ class OpenAIRoute:
         endpoint_url: str | None = None,
         inference_component: str | None = None,
     ) -> None:
-        self._endpoint, self._component = checked_name("endpoint", endpoint), inference_component
-        if inference_component is not None:
-            checked_name("inference_component", inference_component)
+        self._endpoint = checked_name("endpoint", endpoint)
         self._session = aws_session(profile, session)
-        options = ConnectionOptions(region=region, endpoint_url=endpoint_url)
+        options = ConnectionOptions(
+            region=region, endpoint_url=endpoint_url, inference_component=inference_component
+        )
         # boto3 knows each partition's host, and the user's FIPS and endpoint settings.
         with closing(runtime_client(self._session, options)) as client:
-            self._region = client.meta.region_name
-            self._host = client.meta.endpoint_url.rstrip("/")
+            self._region, self._host = client.meta.region_name, client.meta.endpoint_url.rstrip("/")
+        self._options = replace(options, region=self._region, endpoint_url=self._host)
 
     @property
     def base_url(self) -> str:
-        component = f"/inference-components/{self._component}" if self._component else ""
+        name = self._options.inference_component
+        component = f"/inference-components/{name}" if name else ""
         return f"{self._host}/endpoints/{self._endpoint}{component}/openai/v1"
 
     def wake(self, wait_seconds: float = WAIT_SECONDS) -> None:
         """Returns once the endpoint has an instance, and `base_url` names its component if any."""
-        options = ConnectionOptions(
-            region=self._region,
-            session=self._session,
-            endpoint_url=self._host,
-            wait_seconds=wait_seconds,
-            inference_component=self._component,
-        )
+        options = replace(self._options, session=self._session, wait_seconds=wait_seconds)
         with closing(SageMakerConnection(self._endpoint, options)) as connection:
             relay.list_models(connection)
         if connection.mode.asynchronous:
@@ -76,7 +72,7 @@ class OpenAIRoute:
                 f"{connection.description} is asynchronous, and so has no OpenAI route; "
                 "use `decisions proxy`"
             )
-        self._component = connection.mode.component
+        self._options.inference_component = connection.mode.component
 
     def token(self, lifetime_seconds: int = 900) -> str:
         """Signed on this machine. It stops working sooner if the credentials expire."""

@@ -7,7 +7,7 @@ from typing import Any
 Probabilities = dict[str, float]
 
 
-def json_object(body: bytes) -> dict[str, Any] | None:
+def json_object(body: bytes | str) -> dict[str, Any] | None:
     """None if the body is anything else."""
     try:
         value = json.loads(body)

@@ -26,6 +26,7 @@ class SageMakerTransport(ConnectionOptions, httpx2.BaseTransport, httpx2.AsyncBa
     endpoint: str
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._connection = SageMakerConnection(self.endpoint, self)
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:

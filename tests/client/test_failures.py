@@ -113,7 +113,7 @@ def test_missing_credentials_are_named(sagemaker_stand_in, monkeypatch):
         client.decide("s", QUESTION)
 
 
-def test_an_error_that_is_no_items_own_stops_the_rest(client, sagemaker_stand_in):
+def test_an_endpoint_wide_error_stops_the_rest(client, sagemaker_stand_in):
     sagemaker_stand_in.play(NOT_FOUND)
     with pytest.raises(EndpointNotFoundError):
         list(client.decide_many(["s"], QUESTION, concurrency=1, on_error="return"))

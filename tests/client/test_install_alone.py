@@ -1,8 +1,10 @@
 """An application installs the client from a git URL, and gets boto3 and nothing else."""
 
+import shutil
 import subprocess
 import sys
 import tomllib
+import zipfile
 
 import pytest
 
@@ -35,13 +37,48 @@ def test_it_decides_with_boto3_alone(site, gateway):
     assert licence.read_text() == (ROOT / "LICENSE").read_text()
 
 
+def test_a_lambda_function_needs_only_the_sdks_folder(site, gateway, tmp_path):
+    for entry in site.iterdir():
+        if not entry.name.startswith(("decision_", "cdk_decision_")):
+            (tmp_path / entry.name).symlink_to(entry)
+    shutil.copytree(site / "decision_client", tmp_path / "decision_client")
+    code = f"{APPLICATION}assert not find_spec('decision_cli') and not find_spec('decision_core')"
+    output = run(sys.executable, "-S", "-c", code, gateway, cwd=tmp_path, env=only(tmp_path))
+    assert output == "a b\na b\n"
+
+
+def test_a_wheel_built_through_the_sdist_holds_the_same_files(site, tmp_path):
+    build = (sys.executable, "-m", "build", "--no-isolation", f"--outdir={tmp_path}")
+    run(*build, ROOT / "client", cwd=tmp_path)
+    [wheel] = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        built = {name for name in archive.namelist() if ".dist-info/" not in name}
+    files = (path for path in site.glob("decision_*/**/*") if path.is_file())
+    direct = {str(path.relative_to(site)) for path in files if path.suffix != ".pyc"}
+    assert built == direct
+    assert {name.split("/")[0] for name in built} == {
+        "decision_cli",
+        "decision_client",
+        "decision_core",
+    }
+
+
+def test_the_released_paths_and_the_module_run_without_the_runtime(site):
+    code = "from decision_client.commands.target import add_target, client_for"
+    run(sys.executable, "-S", "-c", code, cwd=site, env=only(site))
+    assert "QWEN" in run(
+        sys.executable, "-S", "-m", "decision_client", "models", cwd=site, env=only(site)
+    )
+
+
 def test_commands_work_or_say_what_to_install(site, gateway):
     for arguments, status, text in [
         (["invoke", "--url", gateway, "--state", "s", "--question", "Is it?"], 0, "confidence"),
         (["batch", "absent.jsonl", "--model", "scorer"], 2, "no file at or under"),
         (["doctor", "--profile", "absent"], 2, "profile (absent) could not be found"),
         (["local"], 2, "install cdk-decision-endpoints[local]"),
-        (["models"], 2, "install cdk-decision-endpoints[local]"),
+        (["models"], 0, "QWEN3_5_4B"),
+        (["calibrate", "run"], 2, "numpy, scipy: install this package with its [evaluate] extra"),
         (["proxy", "--endpoint", "router"], 2, "[proxy] extra"),
     ]:
         command = [sys.executable, "-S", site / "bin" / "decisions", *arguments]
@@ -57,4 +94,5 @@ def test_both_distributions_have_one_version_and_one_boto3():
     )
     for key in ("version", "requires-python", "scripts"):
         assert client[key] == main[key]
+    assert client["optional-dependencies"]["evaluate"] == main["optional-dependencies"]["evaluate"]
     assert set(client["dependencies"]) < set(main["dependencies"])

@@ -23,8 +23,8 @@ def test_scores_match_scikit_learn_and_scipy():
     tops = np.max(rows, axis=1)
     hits, means = calibration_curve(np.array(labels) == np.array(answers), tops, n_bins=10)
     bins = scores.reliability(predictions)
-    assert [item.accuracy for item in bins] == pytest.approx(hits)
-    assert [item.confidence for item in bins] == pytest.approx(means)
+    assert [item["accuracy"] for item in bins] == pytest.approx(hits)
+    assert [item["confidence"] for item in bins] == pytest.approx(means)
     counts = np.histogram(tops, np.linspace(0, 1, 11))[0]
     assert found["ece"] == pytest.approx(np.average(abs(hits - means), weights=counts[counts > 0]))
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from decision_cli.batch.sources import Source
 from decision_cli.common.files import write_whole, writing
+from decision_client import ConfigurationError
 from decision_client.connections.failures import aws_errors
 from decision_client.connections.s3 import SCHEME, S3Path
-from decision_client.errors import ConfigurationError
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -14,10 +14,11 @@ from decision_cli.batch.model import MAX_INSTANCES, BatchModel, describe_model
 from decision_cli.batch.results import unscored_parts
 from decision_cli.batch.sources import Source
 from decision_cli.batch.workspace import Part, Workspace
-from decision_client.connections.aws import checked_name, service_client
+from decision_client import ConfigurationError, EndpointError
+from decision_client.connections import checked_name
+from decision_client.connections.aws import service_client
 from decision_client.connections.failures import aws_errors
 from decision_client.connections.s3 import S3Path
-from decision_client.errors import ConfigurationError, EndpointError
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -76,18 +77,9 @@ class Jobs:
     def find(self, name: str) -> Job:
         with aws_errors(f"job {checked_name('job', name)} in {self.region}"):
             found = self._sagemaker.describe_transform_job(TransformJobName=name)
-        output = S3Path.parse(found["TransformOutput"]["S3OutputPath"])
-        if not output.parent.name.startswith(JOB_PREFIX):
+        if not (job := self._job(found)).workspace.folder.name.startswith(JOB_PREFIX):
             raise ConfigurationError(f"job {name} was not started by `decisions batch`")
-        return Job(
-            name=name,
-            status=found["TransformJobStatus"],
-            failure=found.get("FailureReason", ""),
-            model=found["ModelName"],
-            instance_type=found["TransformResources"]["InstanceType"],
-            instance_count=found["TransformResources"]["InstanceCount"],
-            workspace=Workspace(self.s3, output.parent),
-        )
+        return job
 
     def stop(self, job: Job) -> None:
         if job.status == "InProgress":
@@ -138,14 +130,18 @@ class Jobs:
                 ) from error
             if error.code != "ResourceInUse":  # which means that boto3 sent it twice
                 raise
+        return self._job(request | {"TransformJobStatus": "InProgress"})
+
+    def _job(self, described: Mapping[str, Any]) -> Job:
+        output = S3Path.parse(described["TransformOutput"]["S3OutputPath"])
         return Job(
-            name=name,
-            status="InProgress",
-            failure="",
-            model=model.name,
-            instance_type=model.instance_type,
-            instance_count=instances,
-            workspace=workspace,
+            name=described["TransformJobName"],
+            status=described["TransformJobStatus"],
+            failure=described.get("FailureReason", ""),
+            model=described["ModelName"],
+            instance_type=described["TransformResources"]["InstanceType"],
+            instance_count=described["TransformResources"]["InstanceCount"],
+            workspace=Workspace(self.s3, output.parent),
         )
 
 

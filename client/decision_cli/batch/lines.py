@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import logging
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,9 +10,9 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from decision_cli.batch.sources import Source
-from decision_cli.common.terminal import printable
+from decision_cli.common.terminal import say
+from decision_client import InvalidRequestError
 from decision_client.connections.failures import aws_errors
-from decision_client.errors import InvalidRequestError
 
 #: The smaller reading of SageMaker's "MB".
 MB = 1_000_000
@@ -21,8 +20,6 @@ MAX_PAYLOAD_MB = 6
 MAX_LINE_BYTES = MAX_PAYLOAD_MB * MB - len(b"\n")
 _SAMPLE_LINES = 50
 _GZIP = b"\x1f\x8b"
-
-_log = logging.getLogger("decision_client")
 
 
 @dataclass(frozen=True)
@@ -51,25 +48,10 @@ def read_lines(source: Source) -> Iterator[Line]:
         raise InvalidRequestError(f"cannot read {source.name}: {cause}") from error
 
 
-class _Readable(io.RawIOBase):
-    """Lets `io` buffer anything that has `read`, such as the body of an S3 object."""
-
-    def __init__(self, stream: IO[bytes] | gzip.GzipFile) -> None:
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def _as_text(stream: IO[bytes]) -> IO[str]:
-    buffered = io.BufferedReader(_Readable(stream), 1 << 16)
+def _as_text(stream: Any) -> IO[str]:
+    buffered = io.BufferedReader(stream, 1 << 16)  # for `peek`, which an S3 object's body lacks
     if buffered.peek().startswith(_GZIP):
-        buffered = io.BufferedReader(_Readable(gzip.GzipFile(fileobj=buffered)), 1 << 16)
+        buffered = io.BufferedReader(gzip.GzipFile(fileobj=buffered), 1 << 16)
     encoding = json.detect_encoding(buffered.peek()[:4])
     errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
     return io.TextIOWrapper(buffered, encoding, errors)
@@ -89,7 +71,7 @@ def _numbered(name: str, stream: IO[str]) -> Iterator[Line]:
         except UnicodeEncodeError:
             text = text.encode(errors="surrogateescape").decode("cp1252", errors="replace")
             if not warned:
-                _log.warning("%s:%d is not UTF-8; read as Windows-1252", printable(name), number)
+                say(f"{name}:{number} is not UTF-8; read as Windows-1252")
             warned = True
         # Files that were joined keep their byte order marks.
         if text := text.lstrip("\ufeff").strip():

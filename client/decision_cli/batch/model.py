@@ -1,13 +1,13 @@
 """What a `DecisionBatch` Model says, in its tags, about the jobs that fit it."""
 
-import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from decision_client.connections.aws import checked_name
+from decision_cli.common.terminal import say
+from decision_client import ConfigurationError
+from decision_client.connections import checked_name
 from decision_client.connections.failures import aws_errors
 from decision_client.connections.s3 import S3Path
-from decision_client.errors import ConfigurationError
 
 if TYPE_CHECKING:
     from mypy_boto3_sagemaker import SageMakerClient
@@ -18,8 +18,6 @@ KEY_TAG = "decisions:kms-key"
 MAX_INSTANCES = 100
 # The image is built for CUDA 13, which the default driver is too old for.
 _GPU_AMI = "al2-ami-sagemaker-batch-gpu-580"
-
-_log = logging.getLogger("decision_client")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +50,7 @@ def describe_model(
             f"{DATA_TAG}. Batch Transform cannot run an endpoint's Model; add a DecisionBatch to "
             "the stack, and give its ModelName output"
         )
-    if instance_type is not None:
+    if instance_type is not None and instance_type != tags[INSTANCE_TYPE_TAG]:
         _check_other_type(sagemaker, instance_type, tags[INSTANCE_TYPE_TAG])
     return BatchModel(
         name=name,
@@ -66,12 +64,8 @@ def describe_model(
 
 
 def _check_other_type(sagemaker: "SageMakerClient", chosen: str, own: str) -> None:
-    if chosen == own:
-        return
-    if (
-        chosen
-        not in sagemaker.meta.service_model.shape_for("TransformInstanceType").metadata["enum"]
-    ):
+    offered = sagemaker.meta.service_model.shape_for("TransformInstanceType").metadata["enum"]
+    if chosen not in offered:
         raise ConfigurationError(
             f"Batch Transform does not offer {chosen!r}, as far as this boto3 knows, and no "
             f"Graviton type; leave out --instance-type to use {own}"
@@ -81,7 +75,7 @@ def _check_other_type(sagemaker: "SageMakerClient", chosen: str, own: str) -> No
             f"the model's image is for {'a GPU' if _has_gpu(own) else 'a CPU'} ({own}), so it "
             f"cannot use {chosen}; change the DecisionBatch's instance_type"
         )
-    _log.warning("The model's threads, memory and engine were chosen for %s, not %s.", own, chosen)
+    say(f"The model's threads, memory and engine were chosen for {own}, not {chosen}.")
 
 
 def _has_gpu(instance_type: str) -> bool:

@@ -1,6 +1,5 @@
 """Joins SageMaker's output to the ledger, so that every input line has a result or an error."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,8 +7,9 @@ from typing import Any
 
 from decision_cli.batch.lines import line_error
 from decision_cli.batch.workspace import Part, Workspace
-from decision_client.concurrency import map_in_order
+from decision_client import map_in_order
 from decision_client.connections.s3 import S3Path
+from decision_client.replies import json_object
 
 NOT_SCORED = "not_scored"
 Row = dict[str, Any]
@@ -65,13 +65,11 @@ def _matched(sent: list[Row], lines: list[bytes]) -> list[Row]:
     """Position is all that ties an answer to its line, so one fault voids the whole part."""
     if len(lines) != len(sent):
         raise ValueError(f"its output has {len(lines)} lines for {len(sent)}")
-    try:
-        answers = [json.loads(line) for line in lines]
-    except ValueError:
-        answers = [None]
-    for entry, answer in zip(sent, answers, strict=False):
-        if not isinstance(answer, dict):
+    answers = []
+    for entry, line in zip(sent, lines, strict=True):
+        if (answer := json_object(line)) is None:
             raise ValueError("its output is not JSON Lines")
         if "id" in entry and answer.get("id", entry["id"]) != entry["id"]:
             raise ValueError("its output is in another order")
+        answers.append(answer)
     return answers

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
 
 from decision_cli.common.files import STDIN
+from decision_client import EndpointNotFoundError, InvalidRequestError
 from decision_client.connections.failures import aws_errors
 from decision_client.connections.s3 import SCHEME, S3Path
-from decision_client.errors import EndpointNotFoundError, InvalidRequestError
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 # What Spark, Hadoop and file managers leave in a folder of data.
-_NOT_DATA = (".", "_")
+_IGNORED_PREFIXES = (".", "_")
 
 
 @dataclass(frozen=True)
@@ -67,4 +67,4 @@ def _in_s3(top: S3Path, s3: "S3Client") -> list[Source]:
 
 
 def _is_data(steps: Sequence[str]) -> bool:
-    return not any(step.startswith(_NOT_DATA) for step in steps)
+    return not any(step.startswith(_IGNORED_PREFIXES) for step in steps)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from decision_cli.batch.jobs import Job, Jobs
 from decision_cli.common.terminal import say
+from decision_client import EndpointError, NoAnswerError, UnavailableError
 from decision_client.connections.failures import aws_errors
-from decision_client.errors import EndpointError, NoAnswerError, UnavailableError
 
 if TYPE_CHECKING:
     from mypy_boto3_logs import CloudWatchLogsClient

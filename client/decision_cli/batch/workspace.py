@@ -14,9 +14,8 @@ from dataclasses import asdict, dataclass
 from typing import IO, TYPE_CHECKING, Any
 
 from decision_cli.batch.lines import Line
-from decision_client.concurrency import map_in_order
+from decision_client import ConfigurationError, InvalidRequestError, map_in_order
 from decision_client.connections.s3 import S3Path
-from decision_client.errors import ConfigurationError, InvalidRequestError
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client

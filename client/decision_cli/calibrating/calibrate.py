@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from statistics import fmean
 from typing import Any
 
 from decision_cli.calibrating.choosing import Choice, choose
@@ -20,7 +21,7 @@ ENOUGH_ANSWERS = 200
 MAX_BYTES = 28_000
 #: With a target, this share of the cases fits the method, and the rest tests the threshold.
 FITTING_SHARE = 0.4
-_REVIEW_ALL = 2.0
+_UNREACHABLE_THRESHOLD = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +40,7 @@ class Fit:
     def automated_share(self) -> float | None:
         if (threshold := self.rule.threshold) is None:
             return None
-        return sum(prediction.confidence >= threshold for prediction in self.after) / len(
-            self.after
-        )
+        return fmean(prediction.confidence >= threshold for prediction in self.after)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +95,8 @@ def _fit(predictions: Sequence[Prediction], target: Target | None, wanted: str |
         fitting, testing = split(samples, FITTING_SHARE)
         choice = choose(fitting, wanted)
         found = find_threshold(choice.method, fitting, testing, target)
-        threshold, tested_cases = _REVIEW_ALL if found is None else found, len(independent(testing))
+        threshold = _UNREACHABLE_THRESHOLD if found is None else found
+        tested_cases = len(independent(testing))
         held_out = [(choice.method, testing)]
     else:
         # The method is chosen anew inside each fold, since choosing is fitting too.
@@ -108,13 +108,13 @@ def _fit(predictions: Sequence[Prediction], target: Target | None, wanted: str |
         questions=questions,
         choice=choice,
         answers=len(samples),
-        before=[_with(sample, sample.raw) for _, part in held_out for sample in part],
-        after=[_with(s, method.apply(s.raw)) for method, part in held_out for s in part],
+        before=[_rescored(sample, sample.raw) for _, part in held_out for sample in part],
+        after=[_rescored(s, method.apply(s.raw)) for method, part in held_out for s in part],
         tested_cases=tested_cases,
     )
 
 
-def _with(sample: Sample, probabilities: Sequence[float]) -> Prediction:
+def _rescored(sample: Sample, probabilities: Sequence[float]) -> Prediction:
     if probabilities is sample.prediction.probabilities:
         return sample.prediction
     return replace(sample.prediction, probabilities=probabilities)

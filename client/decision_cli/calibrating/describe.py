@@ -55,7 +55,8 @@ def warnings(result: Result) -> Iterator[str]:
                 "answers), so the figures hold for this mix of them, and not for each one"
             )
         figures = held_out_figures([fit])
-        if figures["after"]["brier"] > figures["before"]["brier"] and not _unchanged(fit):
+        fitted = not isinstance(fit.rule.method, Identity)
+        if fitted and figures["after"]["brier"] > figures["before"]["brier"]:
             yield f"{name}: {fit.rule.method.name} made the held-out Brier score worse"
         if result.target and not fit.automated_share:
             needed = result.target.shared_by(len(result.fits)).fewest_cases
@@ -72,7 +73,7 @@ def _lines(fit: Fit, target: Target | None) -> Iterator[str]:
     if errors:
         listed = ", ".join(f"{name} {error:.4f}" for name, error in errors.items())
         yield f"Cross-validated squared error: {listed}"
-    if _unchanged(fit):
+    if isinstance(method, Identity):
         yield ("No method helps. " if errors else "") + "Probabilities are left as they are."
     elif isinstance(method, Isotonic):
         yield f"Method: isotonic, through {len(method.raw)} points"
@@ -92,10 +93,6 @@ def _figures(figures: dict[str, Any]) -> list[str]:
     title = f"Held out: {figures['count']:,}, {percent(figures['accuracy'])} right"
     rows = [[when, *map(score, figures[when].values())] for when in ("before", "after")]
     return aligned([[title, "ECE", "Brier", "Log loss"], *rows]).split("\n")
-
-
-def _unchanged(fit: Fit) -> bool:
-    return isinstance(fit.rule.method, Identity)
 
 
 def _name(fit: Fit) -> str:

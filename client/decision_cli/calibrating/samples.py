@@ -36,7 +36,7 @@ class Sample:
         )
 
 
-def cases(samples: Sequence[Sample]) -> list[list[Sample]]:
+def _shuffled_cases(samples: Sequence[Sample]) -> list[list[Sample]]:
     """Shuffled, the same way each time. A case's answers stay together, or they would leak."""
     groups = grouped(samples, lambda sample: sample.prediction.group)
     shuffled = [groups[name] for name in sorted(groups)]
@@ -45,14 +45,14 @@ def cases(samples: Sequence[Sample]) -> list[list[Sample]]:
 
 
 def split(samples: Sequence[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
-    shuffled = cases(samples)
+    shuffled = _shuffled_cases(samples)
     cut = int(share * len(shuffled))
     return _joined(shuffled[:cut]), _joined(shuffled[cut:])
 
 
 def folds(samples: Sequence[Sample]) -> Iterator[tuple[list[Sample], list[Sample]]]:
     """What to fit on, and what to hold out."""
-    shuffled = cases(samples)
+    shuffled = _shuffled_cases(samples)
     for fold in range(min(FOLDS, len(shuffled))):
         rest = [case for index, case in enumerate(shuffled) if index % FOLDS != fold]
         yield _joined(rest), _joined(shuffled[fold::FOLDS])
@@ -60,7 +60,7 @@ def folds(samples: Sequence[Sample]) -> Iterator[tuple[list[Sample], list[Sample
 
 def independent(samples: Sequence[Sample]) -> list[Sample]:
     """At most one answer from each case, and every answer with the same chance."""
-    groups, chance = cases(samples), random.Random(1)
+    groups, chance = _shuffled_cases(samples), random.Random(1)
     most = max(map(len, groups), default=1)
     return [case[at] for case in groups if (at := chance.randrange(most)) < len(case)]
 

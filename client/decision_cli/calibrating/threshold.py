@@ -14,7 +14,7 @@ import numpy as np
 from scipy.stats import binom
 
 from decision_cli.calibrating.samples import Sample, independent
-from decision_client.errors import ConfigurationError
+from decision_client import ConfigurationError
 from decision_core.calibration import Method
 
 _CANDIDATES = 100

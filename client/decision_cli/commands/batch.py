@@ -13,8 +13,8 @@ from decision_cli.batch.watching import explain, wait_for
 from decision_cli.commands.target import add_account
 from decision_cli.common.terminal import printable, say
 from decision_cli.errors import BatchError
+from decision_client import ConfigurationError, DecisionError
 from decision_client.connections.aws import aws_session, service_client
-from decision_client.errors import ConfigurationError, DecisionError
 
 SOME_LINES_FAILED = 3
 

@@ -8,7 +8,7 @@ from decision_cli.common.installed import require
 from decision_cli.common.terminal import printable, printable_lines, say
 from decision_cli.evaluation.flags import share
 from decision_cli.evaluation.predictions import METRICS, PREDICTIONS, UNUSED, read_run
-from decision_client.errors import ConfigurationError
+from decision_client import ConfigurationError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from decision_cli.evaluation.inputs.labels import listed
 from decision_cli.evaluation.inputs.table_cases import TableQuestion
 from decision_cli.evaluation.results import missed_limits, publish
 from decision_cli.evaluation.runner import Runner
-from decision_client.errors import ConfigurationError
+from decision_client import ConfigurationError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

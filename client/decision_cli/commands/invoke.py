@@ -11,7 +11,8 @@ from decision_cli.commands.target import add_target, client_for
 from decision_cli.common.files import read_json_object, read_text
 from decision_cli.common.responses import describe_response
 from decision_cli.common.terminal import printable_lines
-from decision_client.errors import EndpointWarning, InvalidRequestError
+from decision_cli.evaluation.inputs.table_cases import described_options
+from decision_client import EndpointWarning, InvalidRequestError
 from decision_client.questions import Choice, Question, Score, YesNo, request_body, request_options
 
 
@@ -70,10 +71,4 @@ def _question(arguments: argparse.Namespace) -> Question[Any]:
         return Score(arguments.question, arguments.level)
     if not arguments.option:
         return YesNo(arguments.question)
-    options: dict[str, str | None] = {}
-    for option in arguments.option:
-        name, _, description = (part.strip() for part in option.partition("="))
-        if not name or name in options:
-            raise InvalidRequestError(f"--option {option!r} needs a name of its own")
-        options[name] = description or None
-    return Choice(arguments.question, options)
+    return Choice(arguments.question, described_options(arguments.option))

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from decision_client.client import DecisionClient
+from decision_client import DecisionClient
 from decision_client.connections import TIMEOUT_SECONDS, WAIT_SECONDS
 
 ENDPOINT_HELP = "the name of a deployed SageMaker endpoint"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from decision_cli.common.terminal import say
-from decision_client.errors import ConfigurationError, InvalidRequestError
+from decision_client import ConfigurationError, InvalidRequestError
 from decision_core.unique_keys import RepeatedKey, unique_keys
 
 STDIN = "-"

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from decision_client.errors import ConfigurationError
+from decision_client import ConfigurationError
 
 
 def require(purpose: str, extra: str, *modules: str) -> None:

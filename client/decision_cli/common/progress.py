@@ -13,7 +13,7 @@ class Progress:
         self._subject, self._total, self._unit = subject, total, unit
         self._done, self._before, self._failed = done, done, 0
         self._started = self._shown = time.monotonic()
-        self._live = sys.stderr.isatty()
+        self._live, self._closed = sys.stderr.isatty(), False
         self._show()
 
     def advance(self, amount: int = 1, *, failed: bool = False) -> None:
@@ -23,15 +23,16 @@ class Progress:
             self._show()
 
     def close(self) -> None:
-        self._show()
-        if self._live:
-            print(file=sys.stderr)
+        if not self._closed:  # tqdm closes a bar again when it is collected
+            self._closed = True
+            self._show("\n")
 
-    def _show(self) -> None:
+    def _show(self, end: str = "") -> None:
         self._shown = time.monotonic()
         share = min(1, self._done / (self._total or 1))
         line = f"{self._subject}: {int(100 * share)}% [{'#' * int(_WIDTH * share):<{_WIDTH}}] "
-        line += f"{self._done:,}/{self._total:,} {self._unit}"
+        size = 10**6 if self._unit == "MB" else 1  # which are counted in bytes
+        line += f"{self._done // size:,}/{self._total // size:,} {self._unit}"
         if self._failed:
             line += f", {self._failed:,} failed"
         if self._before < self._done < self._total:
@@ -40,4 +41,4 @@ class Progress:
         if self._live:  # a line that wraps could not be drawn over
             columns = shutil.get_terminal_size().columns - 1
             line = "\r" + line[:columns].ljust(columns)
-        print(line, end="" if self._live else "\n", file=sys.stderr, flush=True)
+        print(line, end=end if self._live else "\n", file=sys.stderr, flush=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from decision_cli.common.terminal import printable, printable_lines, probability_bars
-from decision_client.answers import Answer, Answers, ScoreAnswer
+from decision_client import Answer, Answers, ScoreAnswer
 from decision_client.replies import probabilities_of
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import boto3
 
 from decision_cli.doctor.findings import Finding, Status, command
+from decision_client import AccessDeniedError, EndpointError
 from decision_client.connections.aws import service_client
 from decision_client.connections.failures import aws_errors
-from decision_client.errors import AccessDeniedError, EndpointError
 
 if TYPE_CHECKING:
     from mypy_boto3_sts import STSClient

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from decision_client.errors import ConfigurationError
+from decision_client import ConfigurationError
 
 Json = dict[str, Any]
 

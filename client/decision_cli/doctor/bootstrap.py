@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from decision_cli.doctor.account import Account
 from decision_cli.doctor.assembly import Stack
 from decision_cli.doctor.findings import Finding, Status, command, unknown
+from decision_client import EndpointError
 from decision_client.connections.failures import aws_errors
-from decision_client.errors import EndpointError
 
 if TYPE_CHECKING:
     from mypy_boto3_ssm import SSMClient

@@ -8,7 +8,7 @@ from decision_cli.doctor.demands import Demands, Fleet
 from decision_cli.doctor.findings import Finding, unknown
 from decision_cli.doctor.quotas import Quotas
 from decision_cli.doctor.usage import instances_in_use
-from decision_client.errors import EndpointError
+from decision_client import EndpointError
 
 _ALL_INSTANCES = "Number of instances across active endpoints"
 _PER_ENDPOINT = "Maximum number of instances per endpoint"
@@ -21,11 +21,7 @@ def check_sagemaker(account: Account, demands: Demands) -> Iterator[Finding]:
     }
     batch = dict.fromkeys(f"{kind} for transform job usage" for kind in demands.batch_types)
     overall = [_ALL_INSTANCES, _PER_ENDPOINT] if fleets else []
-    try:
-        quotas = Quotas(account, "sagemaker", [*hosting, *batch, *overall])
-    except EndpointError as error:
-        yield unknown("SageMaker's quotas", error)
-        return
+    quotas = Quotas(account, "sagemaker", [*hosting, *batch, *overall])
     used: Counter[str] = Counter()
     try:
         used = instances_in_use(account, fleets) if fleets else used
@@ -50,11 +46,7 @@ def check_codebuild(account: Account, demands: Demands) -> Iterator[Finding]:
         f"Concurrently running builds for {environment} environment"
         for environment in demands.build_environments
     )
-    try:
-        quotas = Quotas(account, "codebuild", projects)
-    except EndpointError as error:
-        yield unknown("CodeBuild's quotas", error)
-        return
+    quotas = Quotas(account, "codebuild", projects)
     consequence = "No build can start. If a new account's request is refused, ask AWS Support."
     for name, count in projects.items():
         reasoning = "one project" if count == 1 else f"{count} projects, which can take turns"

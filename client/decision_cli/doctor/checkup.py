@@ -8,8 +8,8 @@ from decision_cli.doctor.assembly import Stack
 from decision_cli.doctor.bootstrap import check_bootstrap
 from decision_cli.doctor.capacity import check_codebuild, check_sagemaker
 from decision_cli.doctor.demands import Demands
-from decision_cli.doctor.findings import Finding, Status
-from decision_client.errors import EndpointError
+from decision_cli.doctor.findings import Finding, Status, unknown
+from decision_client import EndpointError
 
 
 def check(
@@ -31,5 +31,8 @@ def check(
         demands.add(stack)
     yield from check_bootstrap(account, stacks)
     yield from (Finding(Status.UNKNOWN, *entry) for entry in demands.unread.items())
-    yield from check_sagemaker(account, demands)
-    yield from check_codebuild(account, demands)
+    for service, check_quotas in (("SageMaker", check_sagemaker), ("CodeBuild", check_codebuild)):
+        try:
+            yield from check_quotas(account, demands)
+        except EndpointError as error:
+            yield unknown(f"{service}'s quotas", error)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from decision_client.errors import EndpointError
+from decision_client import EndpointError
 
 
 class Status(StrEnum):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from decision_cli.doctor.account import Account
 from decision_cli.doctor.findings import Finding, Status
+from decision_client import EndpointError
 from decision_client.connections.failures import aws_errors
-from decision_client.errors import EndpointError
 
 if TYPE_CHECKING:
     from mypy_boto3_service_quotas import ServiceQuotasClient
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Quota:
-    name: str
     code: str
     value: int
 
@@ -62,7 +61,7 @@ class Quotas:
                 reply = getattr(self._client, listing)(**page)
             for quota in reply["Quotas"]:
                 if "Value" in quota and (name := wanted.pop(quota["QuotaName"].lower(), None)):
-                    self.found[name] = Quota(name, quota["QuotaCode"], int(quota["Value"]))
+                    self.found[name] = Quota(quota["QuotaCode"], int(quota["Value"]))
             if not reply.get("NextToken"):
                 return
             page["NextToken"] = reply["NextToken"]

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from decision_cli.common.terminal import say
-from decision_client.errors import ConfigurationError
+from decision_client import ConfigurationError
 
-_OR_ELSE = "or name a synthesized app with --assembly cdk.out"
+_ALTERNATIVE = "or name a synthesized app with --assembly cdk.out"
 
 
 def synthesize(
@@ -17,14 +17,15 @@ def synthesize(
 ) -> None:
     if not Path("cdk.json").exists():
         raise ConfigurationError(
-            f"there is no cdk.json here; run this where you deploy, {_OR_ELSE}"
+            f"there is no cdk.json here; run this where you deploy, {_ALTERNATIVE}"
         )
     if not (cdk := shutil.which("cdk", path="node_modules/.bin") or shutil.which("cdk")):
-        raise ConfigurationError(f"there is no cdk command; run `npm install aws-cdk`, {_OR_ELSE}")
+        raise ConfigurationError(
+            f"there is no cdk command; run `npm install aws-cdk`, {_ALTERNATIVE}"
+        )
     command = [cdk, "synth", "--quiet", "--output", str(output)]
-    command += [f"--context={pair}" for pair in context] + (
-        ["--profile", profile] if profile else []
-    )
+    command += [f"--context={pair}" for pair in context]
+    command += ["--profile", profile] if profile else []
     say("Synthesizing the app.")
     # Its messages, and any prompt for an MFA code, go to the user. Standard output is the report's.
     environment = {**os.environ, **({"AWS_REGION": region} if region else {})}

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 from decision_cli.common.instances import instances_of
 from decision_cli.doctor.account import Account
 from decision_cli.doctor.demands import Fleet
-from decision_client.concurrency import map_in_order
+from decision_client import InvalidRequestError, map_in_order
 from decision_client.connections.failures import aws_errors
-from decision_client.errors import InvalidRequestError
 
 if TYPE_CHECKING:
     from mypy_boto3_cloudformation import CloudFormationClient
@@ -20,15 +19,9 @@ def instances_in_use(account: Account, fleets: Sequence[Fleet]) -> Counter[str]:
     """By type, without those that `fleets` will keep, which their own maximum already counts."""
     sagemaker: SageMakerClient = account.client("sagemaker")
     with aws_errors("sagemaker:ListEndpoints"):
-        pages = sagemaker.get_paginator("list_endpoints").paginate(
-            PaginationConfig={"PageSize": 100}
-        )
-        names = [
-            endpoint["EndpointName"]
-            for page in pages
-            for endpoint in page["Endpoints"]
-            if endpoint["EndpointStatus"] != "Failed"
-        ]
+        listing = sagemaker.get_paginator("list_endpoints")
+        pages = listing.paginate(PaginationConfig={"PageSize": 100})
+        names = list(pages.search("Endpoints[?EndpointStatus != 'Failed'].EndpointName"))
     if not names:
         return Counter()
     cloudformation = account.client("cloudformation")

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +49,7 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
         "by_file": _slices(predictions, lambda prediction: prediction.file),
         "by_family": _slices(predictions, lambda prediction: prediction.family or "(none)"),
         "by_question": _slices(predictions, lambda prediction: prediction.question_text),
-        "reliability": [asdict(item) for item in reliability(predictions)],
+        "reliability": reliability(predictions),
         "coverage": coverage(predictions),
     }
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from decision_cli.evaluation.cases import Label
-from decision_client.errors import ServerError
+from decision_client import ServerError
 from decision_client.replies import probabilities_of
 
 #: As in JevBench's harness: a sum this close to 1 is rescaled, and any other is malformed.

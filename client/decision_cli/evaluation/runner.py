@@ -24,20 +24,15 @@ from decision_cli.evaluation.predictions import (
     write_predictions,
 )
 from decision_cli.evaluation.replies import ANSWER_FIELDS, read_answer
-from decision_client.client import DecisionClient
+from decision_client import ConfigurationError, DecisionClient, EndpointError, UnavailableError
 from decision_client.concurrency import map_in_order
-from decision_client.errors import (
-    ENDPOINT_WIDE_ERRORS,
-    ConfigurationError,
-    EndpointError,
-    UnavailableError,
-)
+from decision_client.errors import ENDPOINT_WIDE_ERRORS
 
 _STATE_CHARACTERS = 400
 #: This many unanswered requests in a row may be an outage.
-_OUTAGE = 4
+_OUTAGE_FAILURES = 4
 _UNREACHABLE = (UnavailableError.code, "connection_failed")
-_KEPT = (
+_FIELDS_KEPT_ON_RESUME = (
     *ANSWER_FIELDS,
     *("probabilities", "raw_probabilities", "scoring", "model", "seconds", "run_seconds"),
 )
@@ -117,22 +112,22 @@ class Runner:
             if all(matches):
                 kept.append(index)
                 results[index] = [
-                    replace(blank, **{name: getattr(old, name) for name in _KEPT})
+                    replace(blank, **{name: getattr(old, name) for name in _FIELDS_KEPT_ON_RESUME})
                     for blank, old in zip(result, (match.pop() for match in matches), strict=True)
                 ]
         if stored and not kept:
-            raise self._other_run("other cases, another question or other --orders")
+            raise self._folder_holds("other cases, another question or other --orders")
         if stored and stored[0].target != self.target:
-            raise self._other_run(stored[0].target)
+            raise self._folder_holds(stored[0].target)
         if kept:
             # The same name may serve another model by now, and old answers must not speak for it.
             case, old = cases[kept[0]], results[kept[0]][0]
             if _changed(old, read_answer(self.client.invoke(self._request(case)), case.labels[0])):
-                raise self._other_run("another model, prompt or calibration")
+                raise self._folder_holds("another model, prompt or calibration")
             say(f"Keeping the earlier answers to {len(kept):,} cases.")
         return [prediction for rest in earlier.values() for prediction in rest]
 
-    def _other_run(self, what: str) -> ConfigurationError:
+    def _folder_holds(self, what: str) -> ConfigurationError:
         return ConfigurationError(
             f"{self.folder} holds a run on {what}; choose another --out, or delete that folder"
         )
@@ -152,7 +147,7 @@ class Runner:
             pairs = zip(results[index], answers, strict=True)
             yield index, [replace(blank, **answer, **times) for blank, answer in pairs]
             unreachable = unreachable + 1 if answers[0].get("error_code") in _UNREACHABLE else 0
-            if unreachable == _OUTAGE:
+            if unreachable == _OUTAGE_FAILURES:
                 # A case that was answered before tells an outage from cases that always fail.
                 good = next((i for i, result in enumerate(results) if not result[0].failed), None)
                 if good is None or "error" in self._ask(cases[good])[0][0]:

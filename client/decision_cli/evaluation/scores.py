@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from decision_cli.common.grouping import grouped
@@ -11,23 +10,15 @@ from decision_cli.evaluation.predictions import Prediction
 BINS = 10
 _Z95 = 1.959963984540054
 #: A probability of 0 for the right answer would make the log loss infinite.
-_FLOOR = 1e-15
-
-
-@dataclass(frozen=True, kw_only=True)
-class Bin:
-    low: float
-    high: float
-    count: int
-    confidence: float
-    accuracy: float
+_LEAST_PROBABILITY = 1e-15
 
 
 def summary(predictions: Sequence[Prediction]) -> dict[str, Any]:
     """A failure is a wrong answer. It has no probabilities, so the other scores leave it out."""
     answered = [prediction for prediction in predictions if not prediction.failed]
     correct = sum(prediction.correct for prediction in answered)
-    gaps = math.fsum(b.count * abs(b.confidence - b.accuracy) for b in reliability(answered))
+    bins = reliability(answered)
+    gaps = math.fsum(b["count"] * abs(b["confidence"] - b["accuracy"]) for b in bins)
     totals = {
         "ece": gaps,
         "brier": math.fsum(map(brier, answered)),
@@ -45,28 +36,29 @@ def summary(predictions: Sequence[Prediction]) -> dict[str, Any]:
 
 def brier(prediction: Prediction) -> float:
     """Summed over all options, both of a yes or no included."""
-    return math.fsum(p * p for p in prediction.probabilities or ()) - 2 * _given(prediction) + 1
+    squares = math.fsum(p * p for p in prediction.probabilities or ())
+    return squares - 2 * _probability_of_label(prediction) + 1
 
 
 def log_loss(prediction: Prediction) -> float:
-    return -math.log(max(_given(prediction), _FLOOR))
+    return -math.log(max(_probability_of_label(prediction), _LEAST_PROBABILITY))
 
 
 def bin_of(prediction: Prediction) -> int:
     return min(int(prediction.confidence * BINS), BINS - 1)
 
 
-def reliability(predictions: Iterable[Prediction]) -> list[Bin]:
+def reliability(predictions: Iterable[Prediction]) -> list[dict[str, float]]:
     """By top probability, in bins of equal width. Empty ones are left out."""
     bins = grouped((prediction for prediction in predictions if not prediction.failed), bin_of)
     return [
-        Bin(
-            low=index / BINS,
-            high=(index + 1) / BINS,
-            count=len(members),
-            confidence=math.fsum(member.confidence for member in members) / len(members),
-            accuracy=sum(member.correct for member in members) / len(members),
-        )
+        {
+            "low": index / BINS,
+            "high": (index + 1) / BINS,
+            "count": len(members),
+            "confidence": math.fsum(member.confidence for member in members) / len(members),
+            "accuracy": sum(member.correct for member in members) / len(members),
+        }
         for index, members in sorted(bins.items())
     ]
 
@@ -110,6 +102,6 @@ def percentile(ascending: Sequence[float], share: float) -> float:
     return below + part * (above - below)
 
 
-def _given(prediction: Prediction) -> float:
+def _probability_of_label(prediction: Prediction) -> float:
     assert prediction.probabilities is not None
     return prediction.probabilities[prediction.options.index(prediction.expected)]

@@ -7,20 +7,20 @@ from decision_cli.evaluation.metrics import Metrics
 
 Figure = tuple[str, str, str]
 """A name, a value and a remark."""
-_NONE = "n/a"
+_NO_VALUE = "n/a"
 
 
 def percent(share: float | None) -> str:
-    return _NONE if share is None else f"{share:.1%}"
+    return _NO_VALUE if share is None else f"{share:.1%}"
 
 
 def score(value: float | None) -> str:
-    return _NONE if value is None else f"{value:.3f}"
+    return _NO_VALUE if value is None else f"{value:.3f}"
 
 
 def duration(seconds: float | None) -> str:
     if seconds is None:
-        return _NONE
+        return _NO_VALUE
     return f"{seconds * 1000:.0f} ms" if abs(seconds) < 1 else f"{seconds:.2f} s"
 
 
@@ -106,6 +106,8 @@ def _cost(metrics: Metrics) -> tuple[str, str]:
     hosting, usd = metrics["run"].get("hosting") or {}, metrics["usd_per_1000"]
     fleet = ", ".join(f"{count} x {kind}" for kind, count in hosting.get("instances", {}).items())
     if usd is None:
-        return _NONE, "give --hourly-price" + (f" for {fleet}" if fleet else " or --instance-type")
+        return _NO_VALUE, "give --hourly-price" + (
+            f" for {fleet}" if fleet else " or --instance-type"
+        )
     value = f"${usd:,.2f}" if usd >= 0.1 else f"${usd:.5f}" if usd < 0.001 else f"${usd:.4f}"
     return value, f"{fleet} at this run's pace; {hosting['price']}"

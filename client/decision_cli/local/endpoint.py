@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from decision_cli.common.installed import require_runtime
-from decision_cli.local.engine_choice import engine_for
+from decision_cli.local.engine import engine_for
 from decision_cli.local.models import resolve_model
 from decision_cli.local.runtime import Record, RuntimeProcess, running_runtime
 from decision_core.names import Env

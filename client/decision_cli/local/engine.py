@@ -1,7 +1,8 @@
-"""Installs or compiles a llama-server for this machine, once."""
+"""Finds a llama-server that can run a model: on PATH, from conda-forge, or compiled here."""
 
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,43 @@ from decision_cli.common.installed import require
 from decision_cli.common.terminal import say
 from decision_cli.errors import LocalError
 from decision_cli.local.cache import cache_entry
+from decision_core.errors import StartupError
+from decision_core.model_file import read_model_file
 from decision_core.provisioning.engine_recipe import recipe_hash
 
 PACKAGED_BUILD = 9222
+#: The first build that runs every model of the catalogue, with images.
+OLDEST_NATIVE_BUILD = 11418
 _COMPILER = "decision_core.provisioning.engine_recipe.compile"
 BUILD_TOOLS = ("cc", "c++", "ar", "ranlib")
+
+
+def engine_for(weights: Path) -> Path:
+    try:
+        native = read_model_file(weights).decision_type
+    except StartupError as error:
+        raise LocalError(str(error)) from error
+    if found := shutil.which("llama-server"):
+        if not native or runs_native_models(Path(found)):
+            return Path(found)
+        say(f"{weights.name} needs a newer llama.cpp than {found}")
+    return recent_engine() if native else packaged_engine()
+
+
+def runs_native_models(engine: Path) -> bool:
+    version = re.search(r"^version: (?:.*\(build )?(\d+)", _output(engine, "--version"), re.M)
+    if version and int(version[1]) > 1:
+        return int(version[1]) >= OLDEST_NATIVE_BUILD
+    # Compiled from an archive or a shallow clone, an engine calls itself build 0 or 1.
+    return "decision" in _output(engine, "--help")
+
+
+def _output(engine: Path, flag: str) -> str:
+    try:
+        result = subprocess.run([engine, flag], capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return (result.stdout + result.stderr).decode(errors="replace")
 
 
 def packaged_engine() -> Path:

@@ -41,16 +41,18 @@ def download(repository: str, revision: str, file: str) -> Path:
 
         def __init__(self, total: int | None = None, initial: int = 0, **_options: object) -> None:
             super().__init__(total=total, initial=initial, disable=True)
-            self._progress: Progress | None = Progress(file, total or 0, "bytes", initial)
+            self._progress = Progress(file, total or 0, "MB", initial)
 
         def update(self, n: float | None = 1) -> None:
-            if self._progress:
-                self._progress.advance(int(n or 0))
+            self._progress.advance(int(n or 0))
+
+        def update_transfer(self, *_arguments: object, **_options: object) -> None:
+            """Without these two, the hub draws a second bar over this one."""
+
+        set_transfer_postfix_str = update_transfer
 
         def close(self) -> None:
-            if self._progress:  # tqdm closes a bar again when it is collected
-                self._progress.close()
-            self._progress = None
+            self._progress.close()
 
     try:
         return Path(hf_hub_download(repository, file, revision=revision, tqdm_class=HubProgress))

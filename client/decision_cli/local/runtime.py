@@ -1,7 +1,7 @@
 """Runs `python -m decision_runtime serve` as a child process."""
 
-import json
 import os
+import queue
 import signal
 import socket
 import subprocess
@@ -14,6 +14,7 @@ from typing import Any
 
 from decision_cli.errors import LocalError
 from decision_cli.local.models import LocalModel
+from decision_client.replies import json_object
 from decision_core.names import ENGINE_PREFIX, Env
 
 Record = dict[str, Any]
@@ -44,14 +45,12 @@ class RuntimeProcess:
         self.url = url
         self.error: str | None = None
         self._on_record = on_record
-        self._ready = False
-        self._settled = threading.Event()
+        self._started: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
     def wait_until_ready(self) -> None:
-        self._settled.wait()
-        if not self._ready:
+        if not self._started.get():
             raise LocalError(f"the runtime did not start: {self.error}")
 
     def stop(self) -> None:
@@ -65,16 +64,12 @@ class RuntimeProcess:
     def _read(self) -> None:
         assert self.process.stdout
         for line in self.process.stdout:
-            try:
-                record = json.loads(line) if line.startswith("{") else {"text": line.rstrip()}
-            except ValueError:
-                record = {"text": line.rstrip()}
+            record = json_object(line) or {"text": line.rstrip()}
             self.error = record.get("error") or record.get("text") or self.error
             self._on_record(record)
             if record.get("event") == "ready":
-                self._ready = True
-                self._settled.set()
-        self._settled.set()
+                self._started.put(True)
+        self._started.put(False)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The ways to reach an endpoint. None retries a failure, and each raises only `EndpointError`."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ WAIT_SECONDS = 900.0
 CONNECT_SECONDS = 5.0
 #: Connections kept open. Any beyond these are closed after use.
 POOL_SIZE = 64
+_NAME = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -33,6 +35,16 @@ class ConnectionOptions:
     inference_component: str | None = None
     asynchronous: bool = False
     async_input: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < (limit := self.timeout_seconds) < math.inf:
+            raise ConfigurationError(f"the timeout ({limit}) must be a positive number of seconds")
+        if isinstance(self.asynchronous, str):
+            raise ConfigurationError(f"asynchronous ({self.asynchronous!r}) must be True or False")
+        if self.inference_component is not None:
+            checked_name("inference_component", self.inference_component)
+            if self.asynchronous or self.async_input is not None:
+                raise ConfigurationError("an asynchronous endpoint has no inference component")
 
 
 @dataclass(frozen=True)
@@ -50,10 +62,13 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
-def checked_timeout(seconds: float) -> float:
-    if not 0 < seconds < math.inf:
-        raise ConfigurationError(f"the timeout ({seconds}) must be a positive number of seconds")
-    return seconds
+def checked_name(kind: str, name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ConfigurationError(
+            f"{kind} ({name!r}) must be a name of up to 63 letters, digits and hyphens, "
+            "not an ARN or a URL"
+        )
+    return name
 
 
 def is_loopback(url: str) -> bool:

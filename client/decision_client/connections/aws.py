@@ -1,7 +1,6 @@
 """Finds the user's AWS session, and says what is wrong when it cannot."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -10,13 +9,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, NoRegionError
 
-from decision_client.connections import (
-    CONNECT_SECONDS,
-    POOL_SIZE,
-    ConnectionOptions,
-    checked_timeout,
-    is_loopback,
-)
+from decision_client.connections import CONNECT_SECONDS, POOL_SIZE, ConnectionOptions, is_loopback
 from decision_client.errors import ConfigurationError
 
 if TYPE_CHECKING:
@@ -24,26 +17,16 @@ if TYPE_CHECKING:
 
 SERVICE_ATTEMPTS = 5
 _REGION_VARIABLES = ("AWS_REGION", "AMAZON_REGION", "AWS_DEFAULT_REGION", "AMAZON_DEFAULT_REGION")
-_NAME = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?")
-
-
-def checked_name(kind: str, name: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise ConfigurationError(
-            f"{kind} ({name!r}) must be a name of up to 63 letters, digits and hyphens, "
-            "not an ARN or a URL"
-        )
-    return name
 
 
 def aws_session(profile: str | None, session: boto3.Session | None = None) -> boto3.Session:
     if profile and session:
         raise ConfigurationError("give either a profile or a session")
     with _settings_errors():
-        return session or _in_the_cdks_region(profile)
+        return session or _default_session(profile)
 
 
-def _in_the_cdks_region(profile: str | None) -> boto3.Session:
+def _default_session(profile: str | None) -> boto3.Session:
     """Where `cdk deploy` put the endpoint. boto3 ignores AWS_REGION, and has its own order."""
     session = boto3.Session(profile_name=profile, region_name=_region_in_environment())
     if not session.region_name:
@@ -62,7 +45,7 @@ def runtime_client(session: boto3.Session, options: ConnectionOptions) -> "SageM
     with _settings_errors():
         config = Config(
             connect_timeout=CONNECT_SECONDS,
-            read_timeout=checked_timeout(options.timeout_seconds),
+            read_timeout=options.timeout_seconds,
             # boto3 resends after a timeout, which doubles the load, and never after a busy 503.
             retries={"mode": "standard", "total_max_attempts": 1},
             max_pool_connections=POOL_SIZE,

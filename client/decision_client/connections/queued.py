@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 # SageMaker's maximum, so that the runtime's own deadline comes first and names its cause.
 _INVOCATION_SECONDS = 3600
-_QUOTED = re.compile(rb'Received \w+ error \((\d+)\) from \S+ with message "(.*)"', re.DOTALL)
+_QUOTED_ERROR = re.compile(rb'Received \w+ error \((\d+)\) from \S+ with message "(.*)"', re.DOTALL)
 # A failure's file holds the container's body without its status.
 _STATUS_BY_CODE = {
     "invalid_request": 400,
@@ -126,7 +126,7 @@ class QueuedRequests:
     def _failed(self, content: bytes, request_id: str | None) -> EndpointError:
         if status := _status_of(content):
             return container_error(status, content, request_id)
-        if (quoted := _QUOTED.search(content)) and int(quoted[1]) >= 400:
+        if (quoted := _QUOTED_ERROR.search(content)) and int(quoted[1]) >= 400:
             return container_error(int(quoted[1]), quoted[2], request_id)
         message = f"{self._description}: {content.decode(errors='replace')[:500]}"
         return ServerError(message, request_id=request_id)

@@ -2,23 +2,44 @@
 
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from decision_client.connections import JSON, ConnectionOptions, Reply
-from decision_client.connections.aws import aws_session, checked_name, runtime_client
+from decision_client.connections import JSON, ConnectionOptions, Reply, checked_name
+from decision_client.connections.aws import aws_session, runtime_client
 from decision_client.connections.failures import aws_errors
-from decision_client.connections.modes import Mode
 from decision_client.connections.queued import QueuedRequests
 from decision_client.connections.waiting import Waiting
-from decision_client.errors import InvalidRequestError, NoCapacityError
+from decision_client.errors import EndpointError, InvalidRequestError, NoCapacityError
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Mode:
+    """How an endpoint is called. SageMaker's refusal of a wrong way tells the right one."""
+
+    component: str | None = None
+    asynchronous: bool = False
+
+    def corrected(self, refusal: EndpointError, endpoint: str) -> "Mode":
+        """Itself, if the refusal is about something else."""
+        if refusal.body is not None:  # the container's, which may quote the caller's text
+            return self
+        if "Inference Component Name header is required" in str(refusal):
+            return Mode(component=endpoint)  # as the constructs name it
+        if "Inference Component Name header is not allowed" in str(refusal):
+            return Mode()
+        if "does not support this inference type" in str(refusal):
+            return Mode(asynchronous=not self.asynchronous)
+        return self
 
 
 class SageMakerConnection:
     def __init__(self, endpoint: str, options: ConnectionOptions) -> None:
         self.endpoint = checked_name("endpoint", endpoint)
-        self.mode = Mode.first(options)
+        asynchronous = options.asynchronous or options.async_input is not None
+        self.mode = Mode(options.inference_component, asynchronous)
         session = aws_session(options.profile, options.session)
         self._client = runtime_client(session, options)
         self.description = f"endpoint {endpoint} in {self._client.meta.region_name}"
@@ -39,7 +60,7 @@ class SageMakerConnection:
                     response["ResponseMetadata"].get("RequestId"),
                 )
 
-        return self._once_awake(call)
+        return self._wait_for_capacity(call)
 
     def stream(self, body: bytes, content_type: str) -> Generator[bytes, None, None]:
         """The request is sent when the first chunk is asked for."""
@@ -54,7 +75,7 @@ class SageMakerConnection:
                     **self._address(mode), Body=body, ContentType=content_type
                 )["Body"]
 
-        with closing(self._once_awake(call)) as events, aws_errors(self.description):
+        with closing(self._wait_for_capacity(call)) as events, aws_errors(self.description):
             for event in events:
                 if "PayloadPart" in event:
                     yield event["PayloadPart"]["Bytes"]
@@ -64,11 +85,11 @@ class SageMakerConnection:
         self._client.close()
         self._queue.close()
 
-    def _once_awake(self, call: Callable[[Mode], T]) -> T:
+    def _wait_for_capacity(self, call: Callable[[Mode], T]) -> T:
         # The refused calls are what starts an instance: the scaling alarm counts them.
         for _ in self._waiting.attempts("is starting an instance"):
             try:
-                return self._in_its_mode(call)
+                return self._try_modes(call)
             except NoCapacityError as error:
                 refusal = error
         raise NoCapacityError(
@@ -78,7 +99,7 @@ class SageMakerConnection:
             request_id=refusal.request_id,
         ) from refusal
 
-    def _in_its_mode(self, call: Callable[[Mode], T]) -> T:
+    def _try_modes(self, call: Callable[[Mode], T]) -> T:
         mode, tried = self.mode, set()
         while True:
             try:

@@ -14,7 +14,6 @@ from decision_client.connections import (
     POOL_SIZE,
     REQUEST_ID_HEADER,
     Reply,
-    checked_timeout,
     is_loopback,
 )
 from decision_client.connections.failures import container_error, network_errors
@@ -24,7 +23,6 @@ from decision_client.errors import ConfigurationError
 class UrlConnection:
     def __init__(self, url: str, timeout_seconds: float) -> None:
         self._url = _invocation_url(url)
-        checked_timeout(timeout_seconds)
         self._timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=timeout_seconds)
         self._pool = _pool_for(self._url)
 

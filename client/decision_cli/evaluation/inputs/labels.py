@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from decision_cli.evaluation.cases import YES_NO, as_text
 
-_SIDES = dict.fromkeys(("true", "yes", "y", "1"), "true") | dict.fromkeys(
+_YES_NO_WORDS = dict.fromkeys(("true", "yes", "y", "1"), "true") | dict.fromkeys(
     ("false", "no", "n", "0"), "false"
 )
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"))
@@ -44,9 +44,9 @@ def option_for(label: object, options: Sequence[str]) -> str:
         return text
     wanted = folded(text)
     matches = [option for option in options if folded(option) == wanted]
-    if not matches and wanted in _SIDES and len(options) == 2:
-        sides = {_SIDES.get(folded(option)): option for option in options}
-        matches = [sides[_SIDES[wanted]]] if set(sides) == set(YES_NO) else []
+    if not matches and wanted in _YES_NO_WORDS and len(options) == 2:
+        sides = {_YES_NO_WORDS.get(folded(option)): option for option in options}
+        matches = [sides[_YES_NO_WORDS[wanted]]] if set(sides) == set(YES_NO) else []
     if len(matches) > 1:
         raise ValueError(f"the label {text!r} could mean any of {listed(matches)}")
     if not matches:

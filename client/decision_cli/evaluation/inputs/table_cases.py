@@ -17,7 +17,6 @@ Entry = tuple[str, int, str, str]
 class TableQuestion:
     text: str
     options: Sequence[str] = ()
-    """Each is NAME or NAME=DESCRIPTION."""
     levels: Sequence[str] = ()
     yes_no: bool = False
 
@@ -42,6 +41,17 @@ def table_cases(entries: Sequence[Entry], asked: TableQuestion) -> Iterator[Case
         yield Case(id=str(number), file=file, row=row, request=request, labels=labels[label])
 
 
+def described_options(flags: Sequence[str]) -> dict[str, str | None]:
+    """From each --option, which is NAME or NAME=DESCRIPTION."""
+    options: dict[str, str | None] = {}
+    for flag in flags:
+        name, _, description = (part.strip() for part in flag.partition("="))
+        if not name or name in options:
+            raise BadInputError(f"--option {flag!r} needs a name of its own")
+        options[name] = description or None
+    return options
+
+
 def _question(
     asked: TableQuestion, labels: Sequence[str]
 ) -> tuple[Choice | Score | YesNo, Sequence[str], Sequence[str]]:
@@ -51,14 +61,11 @@ def _question(
     if asked.levels:
         keys = [str(level) for level in range(len(asked.levels))]
         return Score(asked.text, asked.levels), asked.levels, keys
-    described = [[part.strip() for part in option.partition("=")] for option in asked.options]
-    names = [name for name, _, _ in described] or labels_found(labels)
+    options = described_options(asked.options)
+    names = list(options) or labels_found(labels)
     if not 2 <= len(names) <= MAX_OPTIONS:
         raise BadInputError(
             f"a question needs 2 to {MAX_OPTIONS} options, and this has {len(names)} "
             f"({listed(names, 4)}); check --label-column, or name each with --option"
         )
-    if not all(names) or len(set(names)) < len(names):
-        raise BadInputError("each --option needs a name of its own")
-    options = {name: description or None for name, _, description in described}
     return Choice(asked.text, options or names), names, names

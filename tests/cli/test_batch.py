@@ -11,8 +11,8 @@ import pytest
 from decision_cli.batch import jobs, model, watching, workspace
 from decision_cli.main import main
 from decision_client.connections.s3 import S3Path
-from tests.client.stand_ins.json_services import json_services
-from tests.client.stand_ins.transform import Transform
+from tests.cli.stand_ins.json_services import json_services
+from tests.cli.stand_ins.transform import Transform
 from tests.support.servers import TYPED_QUESTIONS, Caller, decision, words
 
 TAGS = {"decisions:instance-type": "ml.c6i.8xlarge", "decisions:data": "s3://data/batch/"}

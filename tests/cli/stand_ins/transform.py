@@ -6,7 +6,7 @@ A job advances by one input file each time that it is described, so no test wait
 import json
 
 from decision_client.connections.s3 import S3Path
-from tests.client.stand_ins.json_services import AwsError
+from tests.cli.stand_ins.json_services import AwsError
 from tests.support.servers import Caller
 
 

@@ -9,8 +9,9 @@ from aiohttp import web
 from huggingface_hub import constants
 
 from decision_cli.errors import LocalError
-from decision_cli.local import engine_choice, models
+from decision_cli.local import models
 from decision_cli.local.endpoint import local_endpoint
+from decision_cli.local.engine import engine_for, runs_native_models
 from decision_client import DecisionClient, YesNo
 from decision_core.provisioning.catalogue import CATALOGUE, PinnedFile
 from tests.client.scripted import scripted_server
@@ -106,8 +107,8 @@ def test_a_model_too_large_for_the_disk_is_refused_at_once(hub):
 def test_an_old_engine_on_path_is_passed_over_only_for_a_native_model(monkeypatch):
     old, recent = ENGINES["packaged"](), ENGINES["recent"]()
     monkeypatch.setenv("PATH", str(old.parent))
-    assert engine_choice.engine_for(model("hybrid").path) == old
-    assert engine_choice.engine_for(native_model("laya").path) == recent
+    assert engine_for(model("hybrid").path) == old
+    assert engine_for(native_model("laya").path) == recent
 
 
 @pytest.mark.parametrize(
@@ -121,10 +122,10 @@ def test_an_old_engine_on_path_is_passed_over_only_for_a_native_model(monkeypatc
 def test_a_release_is_judged_by_its_build_number(tmp_path, version, recent):
     (engine := tmp_path / "llama-server").write_text(f"#!/bin/sh\necho '{version}' >&2\n")
     engine.chmod(0o755)
-    assert engine_choice.runs_native_models(engine) is recent
+    assert runs_native_models(engine) is recent
 
 
 def test_a_file_that_is_no_gguf_is_refused_before_an_engine_is_sought(tmp_path):
     (file := tmp_path / "model.gguf").write_text("version https://git-lfs.github.com/spec/v1")
     with pytest.raises(LocalError, match="Git LFS pointer"):
-        engine_choice.engine_for(file)
+        engine_for(file)

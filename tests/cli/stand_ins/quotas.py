@@ -1,6 +1,6 @@
 """Service Quotas, and the part of SageMaker that lists what is running."""
 
-from tests.client.stand_ins.json_services import AwsError
+from tests.cli.stand_ins.json_services import AwsError
 
 
 class QuotasAndEndpoints:

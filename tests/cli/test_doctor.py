@@ -12,9 +12,9 @@ import pytest
 
 from decision_cli.main import main
 from decision_client.connections import aws
+from tests.cli.stand_ins.json_services import json_services
+from tests.cli.stand_ins.quotas import QuotasAndEndpoints
 from tests.client.scripted import reply
-from tests.client.stand_ins.json_services import json_services
-from tests.client.stand_ins.quotas import QuotasAndEndpoints
 from tests.support.emulator import ROOT
 from tests.support.stand_ins.api_model import check_request
 

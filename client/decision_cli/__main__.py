@@ -1,5 +1,0 @@
-import sys
-
-from decision_cli.main import main
-
-sys.exit(main())

@@ -1,0 +1,66 @@
+"""What several commands share, and the names that scripts may import."""
+
+import io
+import pkgutil
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from decision_cli import scripting
+from decision_cli.common.instances import instances_of
+from decision_cli.common.progress import Progress
+from decision_cli.local import models
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "commands.target:add_target",
+        "commands.target:client_for",
+        "installed:require_runtime",
+        "local:DEFAULT_MODEL",
+        "local.endpoint:local_endpoint",
+    ],
+)
+def test_a_released_path_gives_the_same_object(name):
+    moved = getattr(scripting, name.partition(":")[2])
+    assert pkgutil.resolve_name(f"decision_client.{name}") is moved
+
+
+@pytest.mark.parametrize(
+    "name", ["smollm2-1.7b", "SMOLLM2_1_7B", " SmolLM2 1.7B", "huggingfacetb/smollm2-1.7b-instruct"]
+)
+def test_smollm2_is_found_as_loosely_as_the_catalogues_models(monkeypatch, name):
+    monkeypatch.setattr(models, "converted_model", str)
+    assert models.resolve_model(name) == "smollm2-1.7b"
+
+
+def test_a_quota_counts_more_instances_than_answer_callers():
+    def variants(**facts):
+        return {
+            "EndpointConfigName": "c",
+            "ProductionVariants": [{"VariantName": "live", **facts}],
+            "ShadowProductionVariants": [{"VariantName": "shadow", **facts}],
+        }
+
+    sagemaker = SimpleNamespace(
+        describe_endpoint=lambda **_: variants(CurrentInstanceCount=1, DesiredInstanceCount=2),
+        describe_endpoint_config=lambda **_: variants(InstanceType="ml.c6i.large"),
+    )
+    assert instances_of(sagemaker, "router") == {"ml.c6i.large": 1}
+    assert instances_of(sagemaker, "router", for_quota=True) == {"ml.c6i.large": 4}
+
+
+def test_a_bar_fits_the_terminal_and_ends_its_line_once(monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setenv("COLUMNS", "50")
+    progress = Progress("weights", 3 * 10**6, "MB")
+    progress.advance(3 * 10**6)
+    progress.close()
+    progress.close()
+    drawn, after = terminal.getvalue().split("\n")
+    assert {len(line) for line in drawn.split("\r")[1:]} == {49}
+    assert (drawn.split("\r")[-1].strip(), after) == (f"weights: 100% [{'#' * 16}] 3/3 MB", "")
