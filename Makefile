@@ -1,32 +1,41 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-warn-conflicts
 LOCK := uv pip compile --quiet --generate-hashes --no-header --no-annotate --universal --python-version 3.11
+LAYER = $(LOCK) pyproject.toml -c requirements/dev.txt
+WITHOUT_CDK := --excludes requirements/cdk-names.txt
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/node_modules/.bin:$(PATH)
 export JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION := 20
 
-.PHONY: setup demo test test-aws bench lint lock
+.PHONY: setup demo test test-fast test-aws bench lint lock
+# Several targets install into the same .venv.
+.NOTPARALLEL:
 
-setup: .venv/.installed node_modules/.installed
+setup: .venv/.has-setup node_modules/.installed
 
-demo: .venv/.installed
+demo: .venv/.has-demo
 	@$(BIN)/python -m tools.demo $(if $(MODEL),--model "$(MODEL)")
 
-test: setup .venv-emulator/.installed
+test: .venv/.has-dev node_modules/.installed .venv-emulator/.installed .venv-oldest-cdk/.installed
 	@tools/system_packages.sh
 	$(BIN)/pytest $(ARGS)
+
+# The tests that need no engine, model, emulator, image or browser: see tests/support/fast.py.
+test-fast: .venv/.has-dev node_modules/.installed
+	$(BIN)/pytest --fast --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 # Deploys to your AWS account, and costs money. It says how much, and asks first.
 test-aws: setup
 	@$(BIN)/python -m tools.live_check $(ARGS)
 
-bench: .venv/.installed
+bench: .venv/.has-bench
 	@$(BIN)/python -m tools.bench $(ARGS)
 
-lint: .venv/.installed
+lint: .venv/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 # Needs uv. Add UPGRADE=1 to move every pin forward.
@@ -34,18 +43,24 @@ lock: LOCK += $(if $(UPGRADE),--upgrade)
 lock:
 	$(LOCK) --group runtime -o runtime/decision_runtime/requirements.txt
 	$(LOCK) pyproject.toml --all-extras --group dev -c runtime/decision_runtime/requirements.txt -o requirements/dev.txt
+	$(LAYER) --extra local --group editable $(WITHOUT_CDK) -o requirements/demo.txt
+	$(LAYER) --all-extras --group bench $(WITHOUT_CDK) -o requirements/bench.txt
+	$(LAYER) --all-extras --group editable -o requirements/setup.txt
 	$(LOCK) --group engine -o core/decision_core/provisioning/engine_recipe/tools.txt
 	$(LOCK) --group emulator -o requirements/emulator.txt
+	$(LOCK) --group oldest-cdk -o requirements/oldest-cdk.txt
 
-.venv/.installed: requirements/dev.txt pyproject.toml
+# .venv grows by what each target needs. These locks are all parts of dev.txt, so any order works.
+.venv/.has-%: requirements/%.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python $(PIP_INSTALL) --require-hashes -r requirements/dev.txt
+	$(BIN)/python $(PIP_INSTALL) --require-hashes -r $<
 	$(BIN)/python $(PIP_INSTALL) --no-deps --no-build-isolation --editable .
 	@touch $@
 
-.venv-emulator/.installed: requirements/emulator.txt
-	$(PYTHON) -m venv .venv-emulator
-	.venv-emulator/bin/python $(PIP_INSTALL) --require-hashes -r requirements/emulator.txt
+# These locks disagree with dev.txt on purpose, so each has an environment of its own.
+.venv-%/.installed: requirements/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) --require-hashes -r $<
 	@touch $@
 
 node_modules/.installed: package-lock.json

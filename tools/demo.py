@@ -1,25 +1,20 @@
-"""`make demo`: the app's endpoint on this machine, called the way it is called on AWS."""
+"""`make demo`: an endpoint on this machine, called with boto3 the way it is called on AWS."""
 
 import argparse
 import json
 import os
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import boto3
 from botocore.config import Config
 
-from decision_cli.bars import probability_bars
+from decision_cli.common.terminal import probability_bars
 from decision_cli.local.endpoint import local_endpoint
 from decision_cli.local.models import DEFAULT_MODEL, resolve_model
-from decision_cli.local.runtime import for_this_machine
 from decision_cli.offline import offline_environment
 from decision_client.errors import DecisionError
 
-ROOT = Path(__file__).parent.parent
 QUESTION = "Which team should handle this ticket?"
 TEAMS = {
     "billing": "Billing: charges, invoices and refunds",
@@ -35,21 +30,7 @@ TICKETS = [
 ]
 
 
-def synthesize_endpoint() -> tuple[str, dict[str, str]]:
-    """The name and the container environment that `cdk deploy` would give DecisionCpu."""
-    context = json.loads((ROOT / "cdk.json").read_text())["context"] | {"stacks": "DecisionCpu"}
-    with tempfile.TemporaryDirectory() as output:
-        cdk = {"CDK_OUTDIR": output, "CDK_CONTEXT_JSON": json.dumps(context)}
-        subprocess.run([sys.executable, "app.py"], cwd=ROOT, env=os.environ | cdk, check=True)
-        template = json.loads(Path(output, "DecisionCpu.template.json").read_text())
-    properties = {item["Type"]: item.get("Properties") for item in template["Resources"].values()}
-    return (
-        properties["AWS::SageMaker::Endpoint"]["EndpointName"],
-        properties["AWS::SageMaker::Model"]["PrimaryContainer"]["Environment"],
-    )
-
-
-def route_tickets(url: str, endpoint_name: str) -> None:
+def route_tickets(url: str) -> None:
     sagemaker = boto3.client("sagemaker-runtime", endpoint_url=url, config=Config(proxies={}))
     options = [{"id": team, "description": text} for team, text in TEAMS.items()]
     print(f"\n{QUESTION}")
@@ -57,7 +38,7 @@ def route_tickets(url: str, endpoint_name: str) -> None:
         decision = {"id": str(number), "state": ticket, "question": QUESTION, "options": options}
         started = time.monotonic()
         response = sagemaker.invoke_endpoint(
-            EndpointName=endpoint_name,
+            EndpointName="demo",
             ContentType="application/json",
             Body=json.dumps({"decision": decision}),
         )
@@ -75,11 +56,9 @@ def main() -> None:
     os.environ.update(offline)
 
     resolve_model(model)
-    print("Synthesizing the app", flush=True)
-    name, environment = synthesize_endpoint()
-    print(f"Starting endpoint {name} on this machine, with {model}", flush=True)
-    with local_endpoint(model, settings=for_this_machine(environment)) as endpoint:
-        route_tickets(endpoint.url, name)
+    print(f"Starting an endpoint on this machine, with {model}", flush=True)
+    with local_endpoint(model) as endpoint:
+        route_tickets(endpoint.url)
     print("\nTo keep it running and send your own: .venv/bin/decisions local")
 
 
