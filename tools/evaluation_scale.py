@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 from decision_cli import main as cli
 from decision_cli.common.terminal import aligned
-from decision_client.connections import JSON, Reply
+from decision_client import Reply
 from decision_client.connections.url import UrlConnection
 
 URL = "http://127.0.0.1:8080"  # never called
@@ -32,7 +32,7 @@ def answer(_connection: UrlConnection, body: bytes, _content_type: str) -> Reply
     probabilities = {team: weight / sum(weights.values()) for team, weight in weights.items()}
     decision = {"probabilities": probabilities, "question_hash": "0"}
     reply = {"answers": {"decision": decision}, "scoring": SCORING}
-    return Reply(json.dumps(reply).encode(), JSON, None)
+    return Reply(json.dumps(reply).encode())
 
 
 def cost_of(arguments: list[str], folder: str) -> tuple[float, float]:

@@ -4,9 +4,11 @@ import base64
 import inspect
 import json
 import math
+import re
 import socket
 import threading
 from dataclasses import fields
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +42,12 @@ class BusyAtFirst:
 
     def close(self):
         self.closed = True
+
+
+def test_the_manuals_connection_answers():
+    page = (Path(__file__).parents[2] / "docs" / "clients.md").read_text()
+    [example] = (code for code in re.findall(r"```python\n(.*?)```", page, re.S) if "Reply" in code)
+    exec(example, {})
 
 
 def test_a_given_connection_is_retried_and_closed():

@@ -5,6 +5,7 @@ import io
 import json
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, Any
@@ -38,8 +39,8 @@ def line_error(message: str, code: str, *, retryable: bool = False) -> dict[str,
 def read_lines(source: Source) -> Iterator[Line]:
     """Every line that is not blank."""
     try:
-        with aws_errors(source.name), source.open() as stream:
-            lines = _numbered(source.name, _as_text(stream))
+        with aws_errors(source.name), source.open() as stream, _as_text(stream) as text:
+            lines = _numbered(source.name, text)
             sample = list(islice(lines, _SAMPLE_LINES))
             _require_json_lines(source.name, sample)
             yield from chain(sample, lines)
@@ -48,13 +49,14 @@ def read_lines(source: Source) -> Iterator[Line]:
         raise InvalidRequestError(f"cannot read {source.name}: {cause}") from error
 
 
-def _as_text(stream: Any) -> IO[str]:
-    buffered = io.BufferedReader(stream, 1 << 16)  # for `peek`, which an S3 object's body lacks
-    if buffered.peek().startswith(_GZIP):
-        buffered = io.BufferedReader(gzip.GzipFile(fileobj=buffered), 1 << 16)
-    encoding = json.detect_encoding(buffered.peek()[:4])
-    errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
-    return io.TextIOWrapper(buffered, encoding, errors)
+@contextmanager
+def _as_text(stream: Any) -> Iterator[IO[str]]:
+    with io.BufferedReader(stream, 1 << 16) as raw:  # for `peek`, which a body from S3 lacks
+        data = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if raw.peek()[:2] == _GZIP else raw
+        encoding = json.detect_encoding(data.peek()[:4])
+        errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
+        with io.TextIOWrapper(data, encoding, errors) as text:
+            yield text
 
 
 def _numbered(name: str, stream: IO[str]) -> Iterator[Line]:

@@ -39,11 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
         accept_licence=arguments.accept_licence,
         on_record=show,
     ) as endpoint:
-        print(f"Serving {arguments.model} at {endpoint.url}", flush=True)
-        print(
-            "Use it as `decisions invoke --url`, or as boto3's endpoint_url. Ctrl-C stops.",
-            flush=True,
-        )
+        usage = "Use it as `decisions invoke --url`, or as boto3's endpoint_url. Ctrl-C stops."
+        print(f"Serving {arguments.model} at {endpoint.url}\n{usage}", flush=True)
         if endpoint.runtime.process.wait():
             endpoint.runtime.stop()
             raise LocalError(f"the runtime stopped: {endpoint.runtime.error}")

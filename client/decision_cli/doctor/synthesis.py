@@ -9,20 +9,16 @@ from pathlib import Path
 from decision_cli.common.terminal import say
 from decision_client import ConfigurationError
 
-_ALTERNATIVE = "or name a synthesized app with --assembly cdk.out"
+_ADVICE = "or name a synthesized app with --assembly cdk.out"
 
 
 def synthesize(
     output: Path, context: Sequence[str], profile: str | None, region: str | None
 ) -> None:
     if not Path("cdk.json").exists():
-        raise ConfigurationError(
-            f"there is no cdk.json here; run this where you deploy, {_ALTERNATIVE}"
-        )
+        raise ConfigurationError(f"there is no cdk.json here; run this where you deploy, {_ADVICE}")
     if not (cdk := shutil.which("cdk", path="node_modules/.bin") or shutil.which("cdk")):
-        raise ConfigurationError(
-            f"there is no cdk command; run `npm install aws-cdk`, {_ALTERNATIVE}"
-        )
+        raise ConfigurationError(f"there is no cdk command; run `npm install aws-cdk`, {_ADVICE}")
     command = [cdk, "synth", "--quiet", "--output", str(output)]
     command += [f"--context={pair}" for pair in context]
     command += ["--profile", profile] if profile else []

@@ -106,8 +106,7 @@ def _cost(metrics: Metrics) -> tuple[str, str]:
     hosting, usd = metrics["run"].get("hosting") or {}, metrics["usd_per_1000"]
     fleet = ", ".join(f"{count} x {kind}" for kind, count in hosting.get("instances", {}).items())
     if usd is None:
-        return _NO_VALUE, "give --hourly-price" + (
-            f" for {fleet}" if fleet else " or --instance-type"
-        )
+        rest = f"for {fleet}" if fleet else "or --instance-type"
+        return _NO_VALUE, f"give --hourly-price {rest}"
     value = f"${usd:,.2f}" if usd >= 0.1 else f"${usd:.5f}" if usd < 0.001 else f"${usd:.4f}"
     return value, f"{fleet} at this run's pace; {hosting['price']}"
