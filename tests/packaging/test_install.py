@@ -22,6 +22,9 @@ SOURCES = (
     "LICENSE",
     ".gitignore",
 )
+PACKAGES = sorted(
+    str(path.parent.relative_to(ROOT)) for path in ROOT.glob("[a-z]*/decision_*/__init__.py")
+)
 
 SMALLEST_APP = """\
 from aws_cdk import App, Stack
@@ -55,6 +58,11 @@ def run(*command, cwd, env=ENVIRONMENT):
 def copy(names, folder):
     for name in names:
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+
+
+def files_in(folder):
+    files = (path.relative_to(folder) for path in folder.rglob("[!.]*") if path.is_file())
+    return {path for path in files if "__pycache__" not in path.parts}
 
 
 def from_wheel(folder):
@@ -142,7 +150,22 @@ def test_those_apps_see_the_installed_copy_and_no_undeclared_package(sites, tmp_
     site = sites[from_wheel]
     found = run(sys.executable, "-S", "-c", code, cwd=tmp_path, env=only(site)).splitlines()
     assert found == [str(site / "decision_cdk" / "__init__.py"), "None"]
-    assert (site / "decision_cdk" / "py.typed").exists()
+
+
+@pytest.mark.parametrize("package", [from_wheel, from_git])
+@pytest.mark.parametrize("folder", PACKAGES)
+def test_every_file_of_a_package_is_installed(sites, package, folder):
+    """Dockerfiles, the engine's recipe and the runtime's lock are as necessary as the code."""
+    installed = files_in(sites[package] / Path(folder).name)
+    assert installed == files_in(ROOT / folder)
+    assert Path("py.typed") in installed
+
+
+@pytest.mark.parametrize("folder", [*PACKAGES, "stacks", "tools"])
+def test_every_folder_of_code_is_a_package(folder):
+    """The import contracts do not see into a folder that has no `__init__.py`."""
+    for code in (ROOT / folder).rglob("*.py"):
+        assert code.with_name("__init__.py").exists()
 
 
 def test_the_cli_synthesizes_alike_from_any_folder_and_region_without_credentials(sites, tmp_path):

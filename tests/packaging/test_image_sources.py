@@ -1,0 +1,105 @@
+"""The image holds, and is hashed from, only what it runs. A new hash replaces every fleet."""
+
+import json
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.packaging.test_install import ENVIRONMENT, copy, run
+
+FOLDERS = ("client", "constructs", "core", "runtime")
+APP = """\
+from aws_cdk import App, Stack
+from decision_cdk import DecisionEndpoint, Model
+
+app = App()
+DecisionEndpoint(Stack(app, "Instruct"), "Router")
+DecisionEndpoint(Stack(app, "Native"), "Router", model=Model.JULIA_1)
+app.synth()
+"""
+# An edit is a file, a pattern in it, and what replaces the first match.
+COMMENT = (r"\Z", "# An edit.\n")
+PRICE = ("core/decision_core/provisioning/prices.py", r'("c6i\.2xlarge": )[\d.]+', r"\g<1>9.99")
+OTHER_MODEL = (
+    "core/decision_core/provisioning/catalogue.py",
+    r'(?s)(name="JULIA_1".*?revision=")\w+',
+    r"\g<1>" + "a" * 40,
+)
+RECIPE = ("core/decision_core/provisioning/engine_recipe/compile.py", *COMMENT)
+COMMAND = ("client/decision_cli/main.py", *COMMENT)
+SDK = ("client/decision_client/__init__.py", *COMMENT)
+RUNTIME = ("runtime/decision_runtime/__main__.py", *COMMENT)
+CORE = ("core/decision_core/calibration.py", *COMMENT)
+
+
+@dataclass
+class Assembly:
+    folder: Path
+
+    def resources(self, stack, kind):
+        template = json.loads((self.folder / f"{stack}.template.json").read_text())
+        found = {key: each for key, each in template["Resources"].items() if each["Type"] == kind}
+        assert found
+        return found
+
+    @property
+    def image(self):
+        """The image's tag is a hash of these properties."""
+        [image] = self.resources("Instruct", "Custom::RuntimeImage").values()
+        return image["Properties"]
+
+
+@pytest.fixture(scope="module")
+def synth_after(tmp_path_factory):
+    def synth(*edits):
+        source = tmp_path_factory.mktemp("source")
+        copy(FOLDERS, source)
+        for name, pattern, replacement in edits:
+            text, count = re.subn(pattern, replacement, (source / name).read_text(), count=1)
+            assert count, f"{name} no longer holds {pattern}"
+            (source / name).write_text(text)
+        path = os.pathsep.join(str(source / folder) for folder in FOLDERS)
+        environment = ENVIRONMENT | {"PYTHONPATH": path, "CDK_OUTDIR": "out"}
+        run(sys.executable, "-c", APP, cwd=source, env=environment)
+        return Assembly(source / "out")
+
+    return synth
+
+
+@pytest.fixture(scope="module")
+def before(synth_after):
+    return synth_after()
+
+
+def test_prices_the_catalogue_the_recipe_and_the_client_leave_a_fleet_alone(before, synth_after):
+    after = synth_after(PRICE, OTHER_MODEL, RECIPE, COMMAND, SDK)
+
+    assert after.image == before.image
+    for kind in ("Model", "EndpointConfig", "Endpoint"):
+        name = f"AWS::SageMaker::{kind}"
+        assert after.resources("Instruct", name) == before.resources("Instruct", name)
+    # The edits did take effect, where they should.
+    for kind in ("Custom::EngineImage", "Custom::StagedModel"):
+        assert after.resources("Native", kind) != before.resources("Native", kind)
+
+
+@pytest.mark.parametrize("edit", [RUNTIME, CORE], ids=["runtime", "core"])
+def test_code_that_the_container_runs_gives_a_new_image(before, synth_after, edit):
+    assert synth_after(edit).image["SourceHash"] != before.image["SourceHash"]
+
+
+def test_the_runtime_imports_every_module_that_the_image_holds(before):
+    context = before.folder / f"asset.{before.image['SourceHash']}"
+    code = (
+        "import sys, decision_runtime.__main__\n"
+        "for name, module in sys.modules.items():\n"
+        "    if name.startswith('decision_'): print(module.__file__)"
+    )
+    imported = run(sys.executable, "-B", "-c", code, cwd=context).splitlines()
+
+    held = {str(path) for path in context.glob("decision_*/**/*.py")}
+    assert held == set(imported)
