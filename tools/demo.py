@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import time
+from pathlib import Path
 
 import boto3
 from botocore.config import Config
@@ -15,6 +16,7 @@ from decision_cli.local.models import DEFAULT_MODEL, resolve_model
 from decision_cli.offline import offline_environment
 from decision_client.errors import DecisionError
 
+ROOT = Path(__file__).parent.parent
 QUESTION = "Which team should handle this ticket?"
 TEAMS = {
     "billing": "Billing: charges, invoices and refunds",
