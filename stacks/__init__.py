@@ -3,7 +3,7 @@
 from aws_cdk import Annotations, App
 
 from decision_cdk import Accelerator, ChatEndpoint, DecisionEndpoint
-from decision_core.provisioning.catalogue import plain_name
+from decision_cdk.artifacts.model import plain_name
 from stacks.context import Context, chosen_stacks
 from stacks.endpoint_stack import EndpointKind, EndpointStack
 from stacks.slips import ignored_keys, refuse_misspelt_keys

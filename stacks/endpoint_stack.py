@@ -17,12 +17,14 @@ from decision_cdk import (
     Alarms,
     Asynchronous,
     ChatEndpoint,
+    Check,
     DataCapture,
     DecisionEndpoint,
     Deployment,
+    InvalidProps,
     Scaling,
 )
-from stacks.checks_file import checks_from_context
+from decision_cdk.workloads.checks_file import read_checks
 from stacks.context import Context
 from stacks.instance_types import instance_types
 from stacks.model_from_context import model_from_context
@@ -131,6 +133,14 @@ class EndpointStack(Stack):
         if policy.startswith("arn:"):
             return iam.ManagedPolicy.from_managed_policy_arn(self, "Boundary", policy)
         return iam.ManagedPolicy.from_managed_policy_name(self, "Boundary", policy)
+
+
+def checks_from_context(context: Context) -> list[Check]:
+    path = context.text("checks")
+    try:
+        return read_checks(path) if path else []
+    except InvalidProps as error:
+        raise context.error("checks", str(error)) from error
 
 
 def _refuse_decision_settings(context: Context, stack: str) -> None:

@@ -1,7 +1,7 @@
 """Chooses a stack's instance types from context."""
 
 from decision_cdk import DEFAULT_CPU_INSTANCE, DEFAULT_GPU_INSTANCE, Accelerator, Model
-from decision_cdk.endpoints.hardware import INSTANCE_TYPES
+from decision_cdk.workloads.hardware import INSTANCE_TYPES
 from stacks.context import Context
 
 

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
-from decision_cdk.artifacts.model import member_called
-from decision_core.provisioning.catalogue import plain_name
+from decision_cdk.artifacts.model import member_called, plain_name
 from stacks.context import KEYS, Context
 
 _OTHER_NAMES = {

@@ -1,5 +1,7 @@
 """AWS CDK constructs that put llama.cpp decision models on Amazon SageMaker AI."""
 
+from decision_cdk._deploy.site import Builds
+from decision_cdk._props import explain_unknown_props
 from decision_cdk._validation import InvalidProps
 from decision_cdk.artifacts import (
     Accelerator,
@@ -15,24 +17,24 @@ from decision_cdk.artifacts import (
     RuntimeImage,
 )
 from decision_cdk.batch import DecisionBatch
-from decision_cdk.endpoints.alarms import Alarms, EndpointAlarms
 from decision_cdk.endpoints.asynchronous import Asynchronous
 from decision_cdk.endpoints.autoscaling import EndpointAutoscaling
 from decision_cdk.endpoints.chat import ChatEndpoint
 from decision_cdk.endpoints.data_capture import DataCapture
 from decision_cdk.endpoints.decision import DecisionEndpoint
-from decision_cdk.endpoints.decision_base import DecisionEndpointBase
-from decision_cdk.endpoints.deploy_check import Check
 from decision_cdk.endpoints.deployment import Deployment
-from decision_cdk.endpoints.endpoint import Endpoint
-from decision_cdk.endpoints.engine import CacheType, EngineSettings
-from decision_cdk.endpoints.hardware import DEFAULT_CPU_INSTANCE, DEFAULT_GPU_INSTANCE, Hardware
-from decision_cdk.endpoints.mode import EndpointMode
-from decision_cdk.endpoints.network import Network
 from decision_cdk.endpoints.props import EndpointProps
 from decision_cdk.endpoints.routing import PrefixAwareRouting
 from decision_cdk.endpoints.scaling import Scaling, ScalingSchedule
-from decision_cdk.review import EndpointDashboard
+from decision_cdk.interface.decision_base import DecisionEndpointBase
+from decision_cdk.interface.endpoint import Endpoint
+from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.monitoring.alarms import Alarms, EndpointAlarms
+from decision_cdk.monitoring.dashboard import EndpointDashboard
+from decision_cdk.workloads.deploy_check import Check
+from decision_cdk.workloads.engine import CacheType, EngineSettings
+from decision_cdk.workloads.hardware import DEFAULT_CPU_INSTANCE, DEFAULT_GPU_INSTANCE, Hardware
+from decision_cdk.workloads.network import Network
 from decision_core.names import Layout
 
 __all__ = [
@@ -46,6 +48,7 @@ __all__ = [
     "AwsContainer",
     "BaseImage",
     "BuildSettings",
+    "Builds",
     "CacheType",
     "ChatEndpoint",
     "Check",
@@ -74,3 +77,7 @@ __all__ = [
     "Scaling",
     "ScalingSchedule",
 ]
+
+for _offered in map(globals().get, __all__):
+    if isinstance(_offered, type):
+        explain_unknown_props(_offered)

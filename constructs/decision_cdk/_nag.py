@@ -10,7 +10,7 @@ from typing import Any
 
 import jsii
 from aws_cdk import Acknowledgment, Stack, Validations
-from constructs import IConstruct, IValidation
+from constructs import Construct, IConstruct, IValidation
 
 
 def acknowledge(construct: IConstruct, finding_id: str, reason: str) -> None:
@@ -18,9 +18,10 @@ def acknowledge(construct: IConstruct, finding_id: str, reason: str) -> None:
     Validations.of(construct).acknowledge(Acknowledgment(id=finding_id, reason=reason))
 
 
-def acknowledge_wildcards(construct: IConstruct, resources: Sequence[str], reason: str) -> None:
+def acknowledge_wildcards(construct: object, resources: Sequence[str], reason: str) -> None:
     """Explain the `*` in these ARNs, given exactly as the policy has them. Tokens are fine."""
-    construct.node.add_validation(_WildcardAcknowledgement(construct, resources, reason))
+    if isinstance(construct, Construct):  # a grantee may be a bare principal
+        construct.node.add_validation(_WildcardAcknowledgement(construct, resources, reason))
 
 
 @jsii.implements(IValidation)

@@ -1,13 +1,19 @@
 """Synth-time checks of props, reported all at once."""
 
+import math
 import re
+from typing import TypeVar
+from urllib.parse import urlsplit
 
 from aws_cdk import CfnRule, Duration, Fn, IResource, Stack, Token
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
+T = TypeVar("T")
+
 # What a lookup gives on the first synth. The CDK's command line then looks up and runs it again.
 _PLACEHOLDER = "dummy-value-for-"
+_LOOPBACK = ("127.0.0.1", "localhost")
 _PRINTED_TOKEN = r"[$#]\{Token\[[^\]]*\]\}|-1\.888\d*e\+289"
 
 
@@ -41,6 +47,82 @@ class Problems:
         if not is_known(value):
             self.add(f"{prop} is a deploy-time value, but it is needed at synth; pass {wanted}")
         return is_known(value)
+
+    def check_count(
+        self,
+        prop: str,
+        value: object,
+        *,
+        low: int = 1,
+        high: float = math.inf,
+        required: bool = False,
+    ) -> None:
+        """A whole number that is known at synth."""
+        if (value is None and not required) or not self.check_known(prop, value):
+            return
+        if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
+            bounds = f"of {low} or more" if high == math.inf else f"from {low} to {high}"
+            self.add(f"{prop} ({value!r}) is not valid; use a whole number {bounds}")
+
+    def check_positive(self, prop: str, value: object) -> None:
+        """A number above zero that is known at synth. An omitted value passes."""
+        if value is None or not self.check_known(prop, value):
+            return
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, int | float)
+            or not 0 < value < math.inf
+        ):
+            self.add(f"{prop} ({value!r}) is not valid; use a number above 0")
+
+    def check_seconds(self, prop: str, value: object, low: int, high: float = math.inf) -> None:
+        """A Duration in whole seconds. A token passes: `check_known` refuses one."""
+        if not isinstance(value, Duration):
+            self.add(f"{prop} ({value!r}) is not a Duration; write it like Duration.seconds(600)")
+        elif not value.is_unresolved():
+            seconds = value.to_milliseconds() / 1000
+            if seconds % 1 or not low <= seconds <= high:
+                bounds = f"{low} or more" if high == math.inf else f"from {low} to {high}"
+                self.add(f"{prop} ({seconds:g} s) is not valid; use whole seconds, {bounds}")
+        elif value.unit_label() != "seconds":
+            self.add(
+                f"{prop} is a deploy-time value in {value.unit_label()}, which cannot be "
+                "converted; write it like Duration.seconds(parameter.value_as_number)"
+            )
+
+    def check_type(self, prop: str, value: object, kinds: tuple[type, ...], example: str) -> None:
+        if not isinstance(value, kinds):
+            self.add(f"{prop} ({value!r}) is not valid; write it like {example}")
+
+    def check_items(self, prop: str, value: object, kind: type[T]) -> list[T]:
+        """A list of `kind`. Returns its items, or none if it is something else."""
+        if isinstance(value, list | tuple) and all(isinstance(item, kind) for item in value):
+            return list(value)
+        self.add(f"{prop} ({value!r}) is not valid; write it like [{kind.__name__}(...)]")
+        return []
+
+    def check_percent(self, prop: str, value: object) -> None:
+        """A threshold that a share can exceed, and that is known at synth."""
+        if not self.check_known(prop, value):
+            return
+        if isinstance(value, bool) or not (isinstance(value, int | float) and 0 <= value < 100):
+            self.add(f"{prop} ({value!r}) is not valid; use 0 or more, below 100")
+
+    def check_not_text(self, prop: str, value: object, importer: str) -> None:
+        """A resource, where a name or an ARN is the usual mistake."""
+        if isinstance(value, str):
+            self.add(f"{prop} ({value!r}) is text; wrap it in {importer}")
+
+    def check_url(self, prop: str, url: str | None, secret: str | None) -> None:
+        """`secret` names the prop that is sent there, if it is set. No message shows a password."""
+        if url is None or not is_known(url):
+            return
+        if not matches(r"https?://[^\s/?#]+(/[^\s?#]*)?", url):
+            self.add(f"{prop} is not valid; write it like https://mirror.example.com/path")
+        elif "@" in urlsplit(url).netloc:
+            self.add(f"{prop} holds credentials, which the template would show; use a secret")
+        elif secret and url.startswith("http:") and urlsplit(url).hostname not in _LOOPBACK:
+            self.add(f"{prop} ({url!r}) would send {secret} unencrypted; use https://")
 
     def check_region(
         self, scope: Construct, prop: str, resource: IResource | None, region: str | None = None

@@ -1,19 +1,21 @@
 """A SageMaker Model for scoring files with Batch Transform. It costs nothing between jobs."""
 
-import os
 from collections.abc import Sequence
-from typing import TypedDict, Unpack
+from os import PathLike
 
 import jsii
-from aws_cdk import CfnOutput, CfnTag, Names, Stack
+from aws_cdk import CfnOutput, Names, Stack
 from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
-from aws_cdk import aws_sagemaker as sagemaker
 from constructs import Construct
 
+from decision_cdk._deploy.keys import grant_all, key_use
+from decision_cdk._deploy.site import BuildSite
 from decision_cdk._nag import acknowledge_wildcards
+from decision_cdk._props import pick
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import (
     Architecture,
@@ -23,18 +25,16 @@ from decision_cdk.artifacts import (
     ModelArtifact,
     RuntimeImage,
 )
-from decision_cdk.artifacts._keys import grant_all, key_use
-from decision_cdk.artifacts._site import BuildSite
-from decision_cdk.endpoints._checks import check_not_text, check_type
-from decision_cdk.endpoints.deploy_check import Check
-from decision_cdk.endpoints.engine import EngineSettings
-from decision_cdk.endpoints.execution_role import ExecutionRole
-from decision_cdk.endpoints.hardware import DEFAULT_CPU_INSTANCE, Hardware, find_hardware
-from decision_cdk.endpoints.network import Network, Placement
-from decision_cdk.endpoints.runtime_settings import RuntimeSettings
-from decision_cdk.endpoints.runtime_workload import RuntimeWorkload
-from decision_cdk.endpoints.workload import Container, check_environment
-from decision_cdk.review import describe, review_outputs
+from decision_cdk.artifacts.bucket import with_key_of
+from decision_cdk.change_set.facts import describe, fact_outputs
+from decision_cdk.workloads.deploy_check import Check
+from decision_cdk.workloads.engine import EngineSettings
+from decision_cdk.workloads.execution_role import ExecutionRole
+from decision_cdk.workloads.hardware import DEFAULT_CPU_INSTANCE, Hardware, find_hardware
+from decision_cdk.workloads.network import Network, Placement
+from decision_cdk.workloads.runtime_settings import RuntimeSettings
+from decision_cdk.workloads.runtime_workload import RuntimeWorkload
+from decision_cdk.workloads.workload import check_environment
 from decision_core.names import Layout
 
 # What `decisions batch` reads from the Model, and how it names its jobs.
@@ -44,30 +44,12 @@ _KEY_TAG = "decisions:kms-key"
 _JOB_NAMES = "decisions-*"
 
 
-class BatchRuntimeProps(TypedDict, total=False):
-    """As on `DecisionEndpoint`. Equal values score a line as the endpoint scores a request."""
-
-    accept_licence: str | None
-    checks: Sequence[Check]
-    calibration: str | os.PathLike[str] | None
-    instruction: str | None
-    layout: Layout
-    orders: int
-    repeatable: bool
-    cache_mib: int | None
-    max_tokens: int
-    max_questions: int | None
-    max_request_tokens: int | None
-    max_shared_decisions: int | None
-    max_body_bytes: int | None
-    engine: EngineSettings
-    recent_engine: bool
-    repository: ecr.IRepository | None
-
-
 @jsii.implements(iam.IGrantable)
 class DecisionBatch(Construct):
-    """What `decisions batch --model` runs. It shares its image with the stack's endpoints."""
+    """What `decisions batch --model` runs. It shares its image with the stack's endpoints.
+
+    With the same props as a `DecisionEndpoint`, it scores a line as that scores a request.
+    """
 
     def __init__(
         self,
@@ -84,7 +66,22 @@ class DecisionBatch(Construct):
         role: iam.IRole | None = None,
         network: Network | None = None,
         builds: BuildSettings | None = None,
-        **runtime: Unpack[BatchRuntimeProps],
+        accept_licence: str | None = None,
+        checks: Sequence[Check] = (),
+        calibration: str | PathLike[str] | None = None,
+        instruction: str | None = None,
+        layout: Layout = Layout.STATE_FIRST,
+        orders: int = 1,
+        repeatable: bool = False,
+        cache_mib: int | None = None,
+        max_tokens: int = RuntimeSettings.max_tokens,
+        max_questions: int | None = None,
+        max_request_tokens: int | None = None,
+        max_shared_decisions: int | None = None,
+        max_body_bytes: int | None = None,
+        engine: EngineSettings | None = None,
+        recent_engine: bool = False,
+        repository: ecr.IRepository | None = None,
     ) -> None:
         """
         :param model: It is staged as an archive, the only form that Batch Transform takes.
@@ -94,28 +91,46 @@ class DecisionBatch(Construct):
         :param role: Assumed by SageMaker. It is given what a job needs. Default: a new role.
         :param network: Where the jobs' instances run. It needs a route to S3.
         :param builds: As on an endpoint. Its boundary and tags apply to this construct too.
+        :param bucket: Where to stage the weights. Default: one bucket for the stack.
+        :param image: An existing runtime image, or its private ECR URI. Nothing is then built.
+        :param base_image_uri: A private ECR image to build on in place of AWS's.
+        :param base_image_refresh: Any text. Change it to look up the base image's tag again.
+        :param accept_licence: The model's licence, where that forbids commercial use.
+        :param checks: Decisions that each new instance must get right before it takes traffic.
+        :param calibration: The path of a file from `decisions calibrate`.
+        :param instruction: Replaces the system text of every decision. At most 1024 bytes.
+        :param layout: QUESTION_FIRST is faster for one fixed question, and can cost accuracy.
+        :param orders: Average each question over this many orders of its options.
+        :param repeatable: One slot and no reuse, so that a request always gives the same figures.
+        :param cache_mib: Memory for saved prefixes. Default: fitted to the instance and the model.
+        :param max_tokens: The longest prompt of one decision. Longer ones are refused.
+        :param max_questions: The most questions in one System One request. Default: the runtime's.
+        :param max_request_tokens: Shared evenly by a request's decisions. Default: 2 * max_tokens.
+        :param max_shared_decisions: The most decisions in one request. Default: the runtime's.
+        :param max_body_bytes: The largest request body. Default: the runtime's.
+        :param engine: Options of llama-server. Default: fitted to the instance and the model.
+        :param recent_engine: Compile llama.cpp for an instruct model too, as for a native one.
+        :param repository: Where to push the image. Default: one repository for the stack.
         """
+        props = dict(locals())
         super().__init__(scope, construct_id)
         site = BuildSite.of(self, builds)
-        workload = RuntimeWorkload(
-            model=model,
-            bucket=bucket,
+        workload = pick(
+            RuntimeWorkload,
+            props,
             archive=not isinstance(model, ModelArtifact),
-            image=image,
-            base_image_uri=base_image_uri,
-            base_image_refresh=base_image_refresh,
             log_retention=None,
-            settings=RuntimeSettings(**runtime),
+            settings=RuntimeSettings.of(props),
         )
         problems = Problems()
         if instance_type is None:
             instance_type = workload.default_instance_type or DEFAULT_CPU_INSTANCE
         hardware = _batch_hardware(problems, instance_type)
-        check_not_text(problems, "data_bucket", data_bucket, "s3.Bucket.from_bucket_name")
+        problems.check_not_text("data_bucket", data_bucket, "s3.Bucket.from_bucket_name")
         problems.check_bucket_region(self, "data_bucket", data_bucket)
-        check_not_text(problems, "role", role, "iam.Role.from_role_arn")
+        problems.check_not_text("role", role, "iam.Role.from_role_arn")
         if network is not None:
-            check_type(problems, "network", network, (Network,), "Network(vpc=vpc)")
+            problems.check_type("network", network, (Network,), "Network(vpc=vpc)")
         _check_model(problems, workload)
         workload.check(problems, hardware)
         problems.raise_if_any(self.node.path)
@@ -126,7 +141,7 @@ class DecisionBatch(Construct):
         check_environment(problems, container.environment)
         problems.raise_if_any(self.node.path)
 
-        site.govern(self)
+        site.adopt(self)
         self.hardware = hardware
         self.image = container.image
         self.model_artifact = container.artifact
@@ -142,9 +157,17 @@ class DecisionBatch(Construct):
             self, "Role", role=role, log_group_arn=self.log_group.log_group_arn
         )
         self.role = execution.role
-        self.cfn_model = self._model(container, execution)
+        placement = None
         if network is not None:
-            self._place(network, execution)
+            placement = Placement(
+                self, "Network", network=network, execution_policy=execution.policy
+            )
+        self.cfn_model = container.add_model(self, execution, placement)
+        self._grant_data(execution.policy)
+        tags = self.cfn_model.tags
+        tags.set_tag(_INSTANCE_TYPE_TAG, hardware.instance_type)
+        tags.set_tag(_DATA_TAG, self.data_uri)
+        with_key_of(self.data_bucket, lambda key: tags.set_tag(_KEY_TAG, key.key_arn))
         self.model_name = self.cfn_model.attr_model_name
         facts = describe(
             self,
@@ -156,7 +179,7 @@ class DecisionBatch(Construct):
         self.outputs = {
             "ModelName": CfnOutput(self, "ModelName", value=self.model_name),
             "Data": CfnOutput(self, "Data", value=self.data_uri),
-            **review_outputs(self, facts),
+            **fact_outputs(self, facts),
         }
 
     @property
@@ -189,60 +212,33 @@ class DecisionBatch(Construct):
             iam.PolicyStatement(
                 actions=["logs:FilterLogEvents"], resources=[self.log_group.log_group_arn]
             ),
-            *self._data_use(),
         ]
-        if isinstance(grantee, Construct):
-            acknowledge_wildcards(
-                grantee,
-                [models, jobs, self._data_arn, self.log_group.log_group_arn],
-                "Jobs, their files and their log streams are named when they are started.",
-            )
-        return grant_all(grantee, *statements)
+        acknowledge_wildcards(
+            grantee,
+            [models, jobs, self.log_group.log_group_arn],
+            "Jobs and their log streams are named when they are started.",
+        )
+        return grant_all(grantee, *statements).combine(self._grant_data(grantee))
 
-    def _data_use(self) -> list[iam.PolicyStatement]:
-        key = self.data_bucket.encryption_key
-        statements = [
+    def _grant_data(self, grantee: iam.IGrantable) -> iam.Grant:
+        grant = grant_all(
+            grantee,
             iam.PolicyStatement(
                 actions=["s3:AbortMultipartUpload", "s3:GetObject", "s3:PutObject"],
                 resources=[self._data_arn],
             ),
             iam.PolicyStatement(actions=["s3:ListBucket"], resources=[self.data_bucket.bucket_arn]),
-            *key_use(key, "kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey"),
-        ]
-        # For the disk of the job's instance.
-        for statement in key_use(key, "kms:CreateGrant"):
-            statement.add_condition("Bool", {"kms:GrantIsForAWSResource": "true"})
-            statements.append(statement)
-        return statements
-
-    def _model(self, container: Container, execution: ExecutionRole) -> sagemaker.CfnModel:
-        container.artifact.grant_read(execution.policy)
-        container.image.grant_pull(execution.policy)
-        execution.policy.add_statements(*self._data_use())
-        acknowledge_wildcards(execution.policy, [self._data_arn], "Each job has a folder here.")
-        tags = {_INSTANCE_TYPE_TAG: self.hardware.instance_type, _DATA_TAG: self.data_uri}
-        if key := self.data_bucket.encryption_key:
-            tags[_KEY_TAG] = key.key_arn
-        model = sagemaker.CfnModel(
-            self,
-            "Model",
-            execution_role_arn=self.role.role_arn,
-            enable_network_isolation=True,
-            primary_container=sagemaker.CfnModel.ContainerDefinitionProperty(
-                image=container.image.image_uri,
-                environment=dict(container.environment),
-                model_data_url=container.artifact.s3_uri,
-            ),
-            tags=[CfnTag(key=name, value=value) for name, value in tags.items()],
         )
-        execution.precede(model)
-        return model
+        acknowledge_wildcards(grantee, [self._data_arn], "Each job has a folder here.")
+        with_key_of(self.data_bucket, lambda key: grant_all(grantee, *_key_use_of_jobs(key)))
+        return grant
 
-    def _place(self, network: Network, execution: ExecutionRole) -> None:
-        placement = Placement(self, "Network", network=network, execution_policy=execution.policy)
-        self.cfn_model.vpc_config = sagemaker.CfnModel.VpcConfigProperty(
-            subnets=placement.subnet_ids, security_group_ids=placement.security_group_ids
-        )
+
+def _key_use_of_jobs(key: kms.IKey) -> list[iam.PolicyStatement]:
+    [for_the_disk] = key_use(key, "kms:CreateGrant")
+    for_the_disk.add_condition("Bool", {"kms:GrantIsForAWSResource": "true"})
+    on_files = key_use(key, "kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey")
+    return [*on_files, for_the_disk]
 
 
 def _batch_hardware(problems: Problems, instance_type: str | Hardware) -> Hardware | None:
@@ -264,9 +260,9 @@ def _batch_hardware(problems: Problems, instance_type: str | Hardware) -> Hardwa
 
 
 def _check_model(problems: Problems, workload: RuntimeWorkload) -> None:
-    if workload.weights and workload.weights.is_strands:
+    if (model := workload.weights) and not model.serving.reads_lines:
         problems.add(
-            "model is a Strands Decider checkpoint, whose container does not read JSON Lines; "
+            f"model is {model.serving.title}, whose container does not read JSON Lines; "
             "use a GGUF, or an endpoint"
         )
     elif isinstance(workload.model, ModelArtifact) and not workload.model.is_archive:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from decision_cdk.endpoints.handlers import main, retries
+from decision_cdk._deploy.handlers import main, retries
 
 
 @pytest.fixture

@@ -1,13 +1,17 @@
 """Synthesizes constructs as a user's app would, and reads the result."""
 
 import json
+import os
 import re
+import shlex
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pytest
-from aws_cdk import App, Stack
+from aws_cdk import App, Stack, Stage
 from aws_cdk.assertions import Template
 
 from decision_cdk import DecisionEndpoint, InvalidProps
@@ -27,10 +31,14 @@ SCALING = "Custom::EndpointScaling"
 class Synthesized:
     def __init__(self, stack: Stack) -> None:
         self.template = dict(Template.from_stack(stack).to_json())
+        self.outdir = Path(Stage.of(stack).outdir)
         self.resources = self.template["Resources"]
 
     def ids(self, kind: str) -> list[str]:
         return [key for key, resource in self.resources.items() if resource["Type"] == kind]
+
+    def by_id(self, kind: str) -> dict[str, dict[str, Any]]:
+        return {key: self.resources[key] for key in self.ids(kind)}
 
     def all(self, kind: str) -> list[dict[str, Any]]:
         return [self.resources[key].get("Properties", {}) for key in self.ids(kind)]
@@ -87,9 +95,57 @@ class Synthesized:
         """A policy as action -> resources, with references written as <Name>."""
         allowed: dict[str, list[str]] = {}
         for statement in self.named(prefix)["PolicyDocument"]["Statement"]:
-            for action in _as_list(statement["Action"]):
-                allowed.setdefault(action, []).extend(map(text, _as_list(statement["Resource"])))
+            for action in listed(statement["Action"]):
+                allowed.setdefault(action, []).extend(map(text, listed(statement["Resource"])))
         return allowed
+
+    def project_of(self, resource_type: str) -> dict:
+        name = self.one(resource_type)["ProjectName"]["Ref"]
+        return self.template["Resources"][name]["Properties"]
+
+    def policies_of(self, role_id: str) -> dict[str, dict]:
+        return {
+            name: policy["Properties"]
+            for name, policy in self.by_id("AWS::IAM::Policy").items()
+            if {"Ref": role_id} in policy["Properties"]["Roles"]
+        }
+
+    def role_may(self, role_id: str, action: str) -> set[str]:
+        """The resources on which the role may do `action`."""
+        return {
+            text(resource)
+            for policy in self.policies_of(role_id).values()
+            for statement in policy["PolicyDocument"]["Statement"]
+            if action in listed(statement["Action"])
+            for resource in listed(statement["Resource"])
+        }
+
+    def build_role_of(self, resource_type: str) -> str:
+        return self.project_of(resource_type)["ServiceRole"]["Fn::GetAtt"][0]
+
+    def source_of(self, resource_type: str) -> Path:
+        """The folder that CodeBuild would unpack."""
+        location = json.dumps(self.project_of(resource_type)["Source"]["Location"])
+        (folder,) = (a for a in self.outdir.glob("asset.*") if a.suffix[1:] in location)
+        return folder
+
+    def run_build(self, resource_type: str, **variables: str) -> subprocess.CompletedProcess[str]:
+        """Run the buildspec's command on the shipped source, as CodeBuild would."""
+        project = self.project_of(resource_type)
+        fixed = project["Environment"].get("EnvironmentVariables", [])
+        variables = {entry["Name"]: text(entry["Value"]) for entry in fixed} | variables
+        spec = json.loads(project["Source"]["BuildSpec"])
+        (command,) = spec["phases"]["build"]["commands"]
+        _python, *arguments = shlex.split(command)
+        return subprocess.run(
+            [sys.executable, "-B", *arguments],
+            cwd=self.source_of(resource_type),
+            env=os.environ | {"no_proxy": "*"} | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
 
 
 def text(value: Any) -> str:
@@ -106,7 +162,7 @@ def text(value: Any) -> str:
             return json.dumps(value)
 
 
-def _as_list(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 

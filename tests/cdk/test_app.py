@@ -7,8 +7,8 @@ import pytest
 
 from decision_cdk import Check, InvalidProps
 from stacks import add_stacks
-from stacks.checks_file import checks_from_context
 from stacks.context import Context
+from stacks.endpoint_stack import checks_from_context
 from tests.cdk.annotations import our_warnings
 from tests.cdk.synth import ENDPOINT, Synthesized, new_app, refused, text
 

@@ -19,9 +19,9 @@ from decision_cdk import (
 from decision_cli.batch.model import DATA_TAG, INSTANCE_TYPE_TAG, KEY_TAG
 from tests.cdk import synth
 from tests.cdk.artifacts.deployed import Deployed
-from tests.cdk.artifacts.synthesis import ENV, Synthesized, new_stack
+from tests.cdk.artifacts.synthesis import ENV, new_stack
 from tests.cdk.artifacts.test_compliance import findings
-from tests.cdk.synth import FEATURE_FLAGS, MODEL, refused
+from tests.cdk.synth import FEATURE_FLAGS, MODEL, Synthesized, refused
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def stack(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def deployed(stack):
-    return Deployed(Synthesized.of(stack).template)
+    return Deployed(Synthesized(stack).template)
 
 
 def model_of(deployed, construct):

@@ -17,7 +17,7 @@ from decision_cdk import (
     Model,
     RuntimeImage,
 )
-from decision_cdk.endpoints.hardware import INSTANCE_TYPES
+from decision_cdk.workloads.hardware import INSTANCE_TYPES
 from tests.cdk.annotations import our_warnings
 from tests.cdk.synth import new_stack, refused, synth
 

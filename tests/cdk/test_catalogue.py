@@ -18,7 +18,7 @@ from decision_cdk import (
     Model,
     RuntimeImage,
 )
-from decision_cdk.artifacts import _packaging
+from decision_cdk._deploy import packaging as _packaging
 from decision_core.provisioning.catalogue import CATALOGUE
 from decision_runtime.settings import read_settings
 from tests.cdk.synth import Synthesized, new_stack, refused, synth, text
@@ -35,7 +35,7 @@ def ours(**props):
 @pytest.mark.parametrize("entry", CATALOGUE.values(), ids=list(CATALOGUE))
 def test_an_entry_brings_its_instance_its_engine_and_its_files(entry):
     template = synth(model=getattr(Model, entry.name), accept_licence=entry.licence)
-    settings = read_settings(template.environment)
+    settings = read_settings(template.environment).model
     job = text(template.one("Custom::StagedModel")["Job"])
 
     assert template.variant["InstanceType"] == entry.default_instance_type
@@ -63,10 +63,10 @@ def test_native_models_share_an_engine_and_engines_compile_one_after_another():
 
 def test_a_runtime_change_leaves_the_engine_untouched(tmp_path, monkeypatch):
     copy = shutil.copytree(Path(decision_runtime.__file__).parent, tmp_path / "decision_runtime")
-    locate = _packaging._locate
+    locate = _packaging.locate
     monkeypatch.setattr(
         _packaging,
-        "_locate",
+        "locate",
         lambda name: (
             tmp_path.joinpath(*name.split(".")) if name.startswith(copy.name) else locate(name)
         ),

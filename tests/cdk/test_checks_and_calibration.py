@@ -51,11 +51,13 @@ def test_both_reach_the_runtime_and_change_only_the_model(saved):
     ]
     template = synth(checks=checks, calibration=saved())
     settings = read_settings(template.environment)
-    assert settings.calibration == FITTED
-    first, second = (semif.parse({"decision": check}, 1).decision for check in settings.checks)
+    assert settings.model.calibration == FITTED
+    first, second = (
+        semif.parse({"decision": check}, 1).decision for check in settings.model.checks
+    )
     assert (first.id, second.id, second.state) == ("check-1", "long", state)
     assert {option.id: option.description for option in second.options} == options
-    assert settings.checks[1]["min_probability"] == 0.9
+    assert settings.model.checks[1]["min_probability"] == 0.9
     assert template.changed_from(synth()) == {MODEL}
 
 
@@ -81,7 +83,7 @@ def test_a_check_that_cannot_be_asked(props, message):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 def test_a_calibration_is_read_however_it_was_saved(saved, encoding):
     endpoint = DecisionEndpoint(new_stack(), "Router", calibration=str(saved(encoding=encoding)))
-    assert container_settings(endpoint).calibration == FITTED
+    assert container_settings(endpoint).model.calibration == FITTED
 
 
 @pytest.mark.parametrize(
@@ -127,7 +129,7 @@ def test_a_file_that_is_no_calibration(tmp_path, content, message):
 def test_a_calibration_for_an_adjusted_prompt_is_left_to_the_container(saved):
     adjusted = replace(FITTED, scoring=replace(FITTED.scoring, prompt_version="state-first-v2"))
     endpoint = DecisionEndpoint(new_stack(), "Router", calibration=saved(adjusted))
-    assert container_settings(endpoint).calibration == adjusted
+    assert container_settings(endpoint).model.calibration == adjusted
 
 
 def test_the_largest_calibration_that_the_command_writes_can_be_deployed(saved):

@@ -14,7 +14,7 @@ from decision_cdk import (
     Model,
     PrefixAwareRouting,
 )
-from decision_cdk.endpoints.hardware import INSTANCE_TYPES
+from decision_cdk.workloads.hardware import INSTANCE_TYPES
 from decision_core.names import ENGINE_PREFIX, Env
 from decision_core.sizing import plan_engine
 from decision_runtime.settings import read_settings
@@ -68,17 +68,17 @@ def test_decision_props_reach_the_runtime():
         engine=EngineSettings(parallel=3, threads=5),
     ).environment
     settings = read_settings(environment)
-    assert settings.instruction == "Wähle eine Option."
-    assert (settings.max_tokens, settings.max_request_tokens) == (2048, 9000)
+    assert settings.model.instruction == "Wähle eine Option."
+    assert (settings.model.max_tokens, settings.max_request_tokens) == (2048, 9000)
     assert (settings.max_shared_decisions, settings.max_body_bytes) == (3, 5000)
-    assert (settings.slots, settings.threads) == (3, 5)
-    assert (settings.layout, settings.orders) == (Layout.QUESTION_FIRST, 4)
-    assert (settings.cache_mib, settings.max_questions) == (0, 7)
+    assert (settings.model.slots, settings.model.threads) == (3, 5)
+    assert (settings.model.layout, settings.model.orders) == (Layout.QUESTION_FIRST, 4)
+    assert (settings.model.cache_mib, settings.max_questions) == (0, 7)
 
 
 def test_a_repeatable_endpoint_has_one_slot_and_scales_on_it():
     template = synth(repeatable=True)
-    settings = read_settings(template.environment)
+    settings = read_settings(template.environment).model
     assert (settings.repeatable, settings.slots, template.scaling_target) == (True, 1, 1)
 
 

@@ -31,13 +31,13 @@ from decision_cdk import (
     Model,
     Scaling,
 )
-from tests.cdk.artifacts.synthesis import listed
 from tests.cdk.synth import (
     ENDPOINT,
     FEATURE_FLAGS,
     POLICY,
     SCALING,
     Synthesized,
+    listed,
     new_app,
     new_stack,
     refused,

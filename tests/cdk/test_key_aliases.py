@@ -22,8 +22,7 @@ from decision_cdk import (
     ModelArtifact,
 )
 from tests.cdk.artifacts.deployed import matches
-from tests.cdk.artifacts.synthesis import listed
-from tests.cdk.synth import POLICY, Synthesized, new_stack, text
+from tests.cdk.synth import POLICY, Synthesized, listed, new_stack, text
 
 ID = "1234abcd-12ab-34cd-56ef-1234567890ab"
 KEYS = "arn:<AWS::Partition>:kms:<AWS::Region>:<AWS::AccountId>:key"

@@ -4,7 +4,7 @@ import boto3
 import pytest
 from botocore.stub import Stubber
 
-from decision_cdk.endpoints.handlers import retries
+from decision_cdk._deploy.handlers import retries
 
 NAME = "/aws/sagemaker/Endpoints/router"
 ROOT = "arn:aws:cloudformation:us-east-1:111122223333:stack/Shop/1"

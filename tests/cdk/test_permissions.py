@@ -30,19 +30,18 @@ from decision_cdk import (
     Scaling,
     ScalingSchedule,
 )
-from decision_cdk.artifacts._handler import main as artifacts_handler
-from decision_cdk.artifacts._handler.built_image import DOCKER_V2
-from decision_cdk.artifacts._handler.request import DEADLINE_SECONDS, Failure
+from decision_cdk._deploy.handlers import direct, main
+from decision_cdk._deploy.handlers.artifacts.built_image import DOCKER_V2
+from decision_cdk._deploy.handlers.artifacts.request import DEADLINE_SECONDS, Failure
+from decision_cdk._deploy.handlers.endpoints import fleet, scaling
 from decision_cdk.artifacts._imager import __main__ as imager
 from decision_cdk.artifacts._stager import __main__ as stager
 from decision_cdk.artifacts._stager.job import StagingError
-from decision_cdk.endpoints.handlers import fleet, scaling
-from decision_cdk.endpoints.handlers import main as endpoints_handler
 from tests.cdk.artifacts.deployed import Deployed
 from tests.cdk.artifacts.loopback import running_hub
 from tests.cdk.artifacts.recording import Recorder, call_sites, needs, was_recorded
-from tests.cdk.artifacts.synthesis import ACCOUNT, REVISION, Synthesized, new_stack, sha256
-from tests.cdk.synth import FEATURE_FLAGS
+from tests.cdk.artifacts.synthesis import ACCOUNT, REVISION, new_stack, sha256
+from tests.cdk.synth import FEATURE_FLAGS, Synthesized
 
 SMALL = b"GGUF" + bytes(100)
 LARGE = b"GGUF" + bytes(9 << 20)  # uploaded in parts
@@ -83,7 +82,7 @@ def synthesize(folder, hub_url):
         log_retention=logs.RetentionDays.INFINITE,
     )
     cdk.Tags.of(stack).add("team", "search")
-    return Deployed(Synthesized.of(stack).template, REGION, PARTITION)
+    return Deployed(Synthesized(stack).template, REGION, PARTITION)
 
 
 class Exercise:
@@ -99,7 +98,7 @@ class Exercise:
                 ("RequestId", "StackId", "PhysicalResourceId", "ResponseURL"), "1"
             )
             event |= {"ResourceType": kind, "ResourceProperties": properties}
-            if kind in artifacts_handler._RESOURCES:
+            if not isinstance(main.RESOURCES[kind], direct.Direct):
                 self.artifact(event)
             else:
                 self.endpoint(event | {"LogicalResourceId": key})
@@ -119,17 +118,17 @@ class Exercise:
         with mock.patch.dict(os.environ, variables):
             yield
 
-    def function(self, handler):
+    def function(self, prefix):
         functions = self.deployed.ids("AWS::Lambda::Function")
-        [key] = [k for k in functions if self.deployed.properties(k)["Handler"] == handler]
+        [key] = [k for k in functions if k.startswith(prefix)]
         return key
 
     def artifact(self, event):
         def poll(request_type, age=0, **answers):
             request = event | {"RequestType": request_type}
-            request["ReceivedAt"] = artifacts_handler.handle(request)["ReceivedAt"] - age
-            with self.acting_as(self.function("_handler.main.handle"), **usual | answers):
-                return artifacts_handler.handle(request)
+            request["ReceivedAt"] = main.handle(request)["ReceivedAt"] - age
+            with self.acting_as(self.function("DecisionProviderHandler"), **usual | answers):
+                return main.handle(request)
 
         usual = {
             "BatchGetImage": {"images": [], "failures": []},
@@ -215,23 +214,23 @@ class Exercise:
         }
         changed = {"KmsKeyId": "old", "InstanceTypes": ["old"], "Tags": {"old": "tag"}}
         old = {"OldResourceProperties": properties | changed}
-        function = self.function("handlers.main.handle")
+        function = self.function("DecisionEndpointHandlerFunction")
         arn = self.deployed.resolve({"Fn::GetAtt": [function, "Arn"]})
         context = SimpleNamespace(invoked_function_arn=arn)
         if event["ResourceType"] == "Custom::ScalingPause":
             busy = answers | {"DescribeEndpoint": {"EndpointStatus": "Updating"}}
             with self.acting_as(function, **busy), mock.patch.object(fleet, "WAIT_SECONDS", 0):
-                endpoints_handler.handle(event | {"RequestType": "Create"}, context)
+                main.handle(event | {"RequestType": "Create"}, context)
             # This partition has no components, but the role is the same for an endpoint with one.
             sleeping = properties | {"ResourceId": "inference-component/sleeping"}
             with self.acting_as(function, **answers):
                 scaling.handle_pause({"RequestType": "Create", "ResourceProperties": sleeping})
         with (
             self.acting_as(function, **answers),
-            mock.patch.object(endpoints_handler, "_send") as send,
+            mock.patch.object(direct, "_send") as send,
         ):
             for request_type, extra in (("Create", {}), ("Update", old), ("Delete", {})):
-                endpoints_handler.handle(event | extra | {"RequestType": request_type}, context)
+                main.handle(event | extra | {"RequestType": request_type}, context)
         assert [call.args[1].get("Reason") for call in send.call_args_list] == [None] * 3
 
 
@@ -281,7 +280,13 @@ def test_no_call_in_the_source_went_unrecorded(exercised):
     shipped = {path.parent for path in package.rglob("*.py") if "import boto3" in path.read_text()}
     sites = [site for folder in shipped for site in call_sites(folder)]
 
-    assert {folder.name for folder in shipped} >= {"_handler", "_imager", "_stager", "handlers"}
+    assert {folder.name for folder in shipped} >= {
+        "artifacts",
+        "_imager",
+        "_stager",
+        "endpoints",
+        "handlers",
+    }
     assert len(sites) > 30
     assert [f"{path}:{n.lineno}" for path, n in sites if not was_recorded(path, n, calls)] == []
 

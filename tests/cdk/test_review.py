@@ -2,16 +2,15 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 from aws_cdk import App, Duration, Stack, Tags
 from aws_cdk import aws_s3 as s3
 
 from decision_cdk import Alarms, DecisionEndpoint, Deployment, Model, Scaling
-from decision_cdk.artifacts import _build, engine_image
+from decision_cdk.artifacts import engine_image, runtime_image
+from decision_cdk.change_set.facts import hourly_cost
 from decision_cdk.review import describe
-from decision_cdk.review.facts import hourly_cost
 from decision_core.provisioning.catalogue import CATALOGUE
 from tests.cdk.synth import FEATURE_FLAGS, ROOT, Synthesized, new_stack, synth
 
@@ -130,13 +129,8 @@ def test_cdk_diff_shows_a_new_model_its_licence_its_cost_and_the_new_fleet(deplo
 
 
 def test_cdk_diff_shows_that_a_changed_runtime_starts_a_new_fleet(deployed, tmp_path, monkeypatch):
-    def gather_another_release(scope, *packages, gather=_build.gather):
-        folder = gather(scope, *packages)
-        if "decision_runtime" in packages:
-            Path(folder, "decision_runtime", "newer.py").touch()
-        return folder
-
-    monkeypatch.setattr(_build, "gather", gather_another_release)
+    files = runtime_image.checksums
+    monkeypatch.setattr(runtime_image, "checksums", lambda *names: files(*names) | {"new.py": ""})
 
     shown = changed_outputs(deployed, assembly(tmp_path))
 

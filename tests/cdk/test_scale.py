@@ -9,8 +9,8 @@ from aws_cdk import aws_kms as kms
 
 from decision_cdk import BuildSettings, DecisionEndpoint, Model
 from tests.cdk.artifacts.deployed import Deployed
-from tests.cdk.artifacts.synthesis import REVISION, Synthesized, new_stack
-from tests.cdk.synth import FEATURE_FLAGS
+from tests.cdk.artifacts.synthesis import REVISION, new_stack
+from tests.cdk.synth import FEATURE_FLAGS, Synthesized
 
 WELL_INSIDE = 0.75
 LIMITS = {"Resources": 500, "Outputs": 200, "Parameters": 200, "Mappings": 200}
@@ -38,14 +38,14 @@ def ten(request, tmp_path_factory):
         instance_type = ("ml.c6i.2xlarge", "ml.g6e.xlarge")[number % 2]
         name = f"CustomerSupportTicketRouter{number}"
         DecisionEndpoint(stack, name, model=model, instance_type=instance_type, **props)
-    return Synthesized.of(stack)
+    return Synthesized(stack)
 
 
 def test_the_template_is_well_inside_cloudformations_limits(ten):
     used = {section: len(ten.template.get(section, {})) / most for section, most in LIMITS.items()}
     used["bytes"] = (ten.outdir / "Test.template.json").stat().st_size / TEMPLATE_BYTES
 
-    assert len(ten.all("AWS::SageMaker::Endpoint")) == 10
+    assert len(ten.by_id("AWS::SageMaker::Endpoint")) == 10
     assert {name: share for name, share in used.items() if share > WELL_INSIDE} == {}
 
 

@@ -14,7 +14,8 @@ from botocore import xform_name
 from botocore.awsrequest import AWSResponse
 
 from decision_cdk import Asynchronous, ChatEndpoint, Deployment, Scaling, ScalingSchedule
-from decision_cdk.endpoints.handlers import fleet, main, scalable_target
+from decision_cdk._deploy.handlers import direct, main
+from decision_cdk._deploy.handlers.endpoints import fleet, scalable_target
 from tests.cdk.synth import CONFIG, MODEL, SCALING, synth, text
 from tests.support.stand_ins.api_model import check_request
 
@@ -330,7 +331,7 @@ def test_a_right_that_arrives_late_is_waited_for(aws, send):
 
 def test_an_endpoint_that_stays_busy_fails_the_deploy(aws, send, monkeypatch):
     monkeypatch.setattr(fleet, "WAIT_SECONDS", 0)
-    aws.statuses = ["Updating"] * main.ROUNDS
+    aws.statuses = ["Updating"] * direct.ROUNDS
     assert "still Updating" in send(SCALING, "Create", "new", status="FAILED")["Reason"]
 
 
@@ -439,7 +440,7 @@ def test_a_fleet_that_stays_busy_fails_the_update_but_not_its_rollback(
     aws, send, monkeypatch, new, old
 ):
     monkeypatch.setattr(fleet, "WAIT_SECONDS", 0)
-    aws.statuses = ["Updating"] * 2 * main.ROUNDS
+    aws.statuses = ["Updating"] * 2 * direct.ROUNDS
     assert "still Updating" in send(PAUSE, "Update", new, old, "FAILED")["Reason"]
 
     aws.stack_status, aws.invocations = "UPDATE_ROLLBACK_IN_PROGRESS", 0

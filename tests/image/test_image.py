@@ -23,7 +23,8 @@ import decision_runtime
 from decision_cdk import BuildSettings, DecisionEndpoint, EngineSettings, Model
 from decision_cli.local.cache import cache_entry
 from tests.cdk.artifacts.loopback import serving
-from tests.cdk.artifacts.synthesis import ENV, Synthesized, new_stack
+from tests.cdk.artifacts.synthesis import ENV, new_stack
+from tests.cdk.synth import Synthesized
 from tests.image import stand_in_base
 from tests.support.servers import decision, model
 
@@ -149,7 +150,7 @@ def built(tmp_path_factory):
                 package_index_url=f"{index}/simple", package_index_credentials=secret
             ),
         )
-        synthesized = Synthesized.of(stack)
+        synthesized = Synthesized(stack)
         build = synthesized.run_build(
             "Custom::RuntimeImage",
             JOB=json.dumps({"base_image": BASE, "image": IMAGE}),
@@ -166,7 +167,7 @@ def test_started_as_sagemaker_does_it_decides_and_stops(built, tmp_path):
     buildah, weights = built.buildah, tmp_path / "model"
     weights.mkdir()
     shutil.copy(model("hybrid").path, weights / "hybrid.gguf")
-    container = built.synthesized.properties("AWS::SageMaker::Model")["PrimaryContainer"]
+    container = built.synthesized.one("AWS::SageMaker::Model")["PrimaryContainer"]
     start = [
         *buildah.command,
         "run",

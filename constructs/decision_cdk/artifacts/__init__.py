@@ -1,16 +1,16 @@
 """Everything up to weights in S3 and an image in ECR.
 
-`_handler`, `_stager` and `_imager` are not imported here: they are shipped to Lambda and CodeBuild.
+`_stager` and `_imager` are not imported here: they are shipped to CodeBuild.
 """
 
-from .base_image import Accelerator, Architecture, AwsContainer, BaseImage
-from .bucket import ArtifactBucket
-from .engine_image import EngineImage
-from .model import Model
-from .model_artifact import ModelArtifact
-from .repository import ImageRepository
-from .runtime_image import RuntimeImage
-from .settings import BuildSettings
+from decision_cdk._deploy.build_settings import BuildSettings
+from decision_cdk.artifacts.base_image import Accelerator, Architecture, AwsContainer, BaseImage
+from decision_cdk.artifacts.bucket import ArtifactBucket
+from decision_cdk.artifacts.engine_image import EngineImage
+from decision_cdk.artifacts.model import Model
+from decision_cdk.artifacts.model_artifact import ModelArtifact
+from decision_cdk.artifacts.repository import ImageRepository
+from decision_cdk.artifacts.runtime_image import RuntimeImage
 
 __all__ = [
     "Accelerator",

@@ -1,6 +1,7 @@
 """What the images that CodeBuild makes have in common: one build, one repository, a digest."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from aws_cdk import CustomResource, Stack
 from aws_cdk import aws_codebuild as codebuild
@@ -9,17 +10,26 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
-from .._nag import acknowledge_wildcards
-from .._validation import Problems
-from ._build import Build
-from ._ecr import LOGIN_ACTION, PULL_ACTIONS, grant_pull
-from ._secrets import secret_id, secret_use
-from ._sharing import fingerprint
-from ._site import BuildSite
-from .base_image import Accelerator, Architecture, BaseImage
-from .repository import ImageRepository
-from .settings import BuildSettings
+from decision_cdk._deploy.build import Build
+from decision_cdk._deploy.build_settings import BuildSettings
+from decision_cdk._deploy.built import Built
+from decision_cdk._deploy.lazy import lazy_text
+from decision_cdk._deploy.packaging import locate
+from decision_cdk._deploy.secrets import secret_id, secret_use
+from decision_cdk._deploy.sharing import fingerprint
+from decision_cdk._deploy.site import BuildSite
+from decision_cdk._nag import acknowledge_wildcards
+from decision_cdk._validation import Problems
+from decision_cdk.artifacts.base_image import Accelerator, Architecture, BaseImage
+from decision_cdk.artifacts.ecr import LOGIN_ACTION, PULL_ACTIONS, grant_pull
+from decision_cdk.artifacts.repository import ImageRepository
 
+_IMAGER = f"{__package__}._imager"
+# An image is built on its own kind of processor: emulation would not compile the engine in time.
+_BUILD_IMAGES = {
+    Architecture.X86_64: codebuild.LinuxBuildImage.AMAZON_LINUX_2023_5,
+    Architecture.ARM64: codebuild.LinuxArmBuildImage.AMAZON_LINUX_2023_STANDARD_3_0,
+}
 _PUSH_ACTIONS = (
     "ecr:CompleteLayerUpload",
     "ecr:InitiateLayerUpload",
@@ -28,8 +38,10 @@ _PUSH_ACTIONS = (
 )
 
 
-class BuiltImage(Construct):
+class BuiltImage(Built):
     """An image that `_imager` builds on `base`, unless the repository already holds it."""
+
+    _kind: str
 
     def __init__(
         self,
@@ -39,7 +51,6 @@ class BuiltImage(Construct):
         base: "BaseImage | BuiltImage",
         description: str,
         packages: Sequence[str],
-        resource_type: str,
         properties: Mapping[str, str],
         repository: ecr.IRepository | None,
         role: iam.IRole | None,
@@ -48,7 +59,7 @@ class BuiltImage(Construct):
         builds: BuildSettings | None,
     ) -> None:
         super().__init__(scope, construct_id)
-        settings = BuildSite.of(self, builds).settings
+        BuildSite.of(self, builds)
         self.accelerator: Accelerator = base.accelerator
         self.architecture: Architecture = base.architecture
         self.repository = repository or ImageRepository.shared(self)
@@ -56,50 +67,59 @@ class BuiltImage(Construct):
         problems.check_region(self, "repository", self.repository)
         problems.raise_if_any(type(self).__name__)
         self.repository_arn: str = self.repository.repository_arn
-        target = self.repository_arn
-        build = Build(
-            self,
-            "Build",
+        self._base_repository_arn = base.repository_arn
+        self._build_on = partial(
+            Build,
             description=description,
-            script="_imager",
+            script=_IMAGER,
             packages=packages,
-            script_needs=[
-                iam.PolicyStatement(actions=[LOGIN_ACTION], resources=["*"]),
-                iam.PolicyStatement(
-                    actions=list(PULL_ACTIONS), resources=[base.repository_arn, target]
-                ),
-                iam.PolicyStatement(actions=list(_PUSH_ACTIONS), resources=[target]),
-                *secret_use(settings.package_index_credentials),
-            ],
-            variables=_package_index(settings),
-            architecture=self.architecture,
+            build_image=_BUILD_IMAGES[self.architecture],
             compute_type=compute_type,
             needs_docker=True,
             role=role,
             log_retention=log_retention,
         )
-        acknowledge_wildcards(build.policy, ["*"], "Logging in to ECR has no resource to name.")
-        self.project = build.project
-        self.role = build.role
-        self.log_group = build.log_group
         # The tag follows from these properties, so a rollback finds its image and builds nothing.
+        self._properties = {
+            "BaseImage": base.image_uri,
+            "RepositoryUri": self.repository.repository_uri,
+            **properties,
+        }
+        self._add_build()
+        digest = lazy_text(lambda: self._image.get_att_string("Digest"))
+        self.image_uri: str = self.repository.repository_uri_for_digest(digest)
+
+    def _new_build(self) -> Build:
+        settings, target = BuildSite.of(self).settings, self.repository_arn
+        build = self._build_on(
+            self,
+            "Build",
+            script_needs=[
+                iam.PolicyStatement(actions=[LOGIN_ACTION], resources=["*"]),
+                iam.PolicyStatement(
+                    actions=list(PULL_ACTIONS), resources=[self._base_repository_arn, target]
+                ),
+                iam.PolicyStatement(actions=list(_PUSH_ACTIONS), resources=[target]),
+                *secret_use(settings.package_index_credentials),
+            ],
+            variables=_package_index(settings),
+        )
+        acknowledge_wildcards(build.policy, ["*"], "Logging in to ECR has no resource to name.")
         self._image: CustomResource = build.run(
             "Image",
-            resource_type=resource_type,
-            properties={
-                "BaseImage": base.image_uri,
-                "RepositoryUri": self.repository.repository_uri,
-                "SourceHash": build.source.asset_hash,
-                "SourceLocation": build.source_location,
-                **properties,
-            },
+            resource_type=f"Custom::{self._kind}",
+            properties=self._properties | {"SourceLocation": build.source_location},
             handler_needs=[iam.PolicyStatement(actions=["ecr:BatchGetImage"], resources=[target])],
         )
-        digest = self._image.get_att_string("Digest")
-        self.image_uri: str = self.repository.repository_uri_for_digest(digest)
+        return build
 
     def grant_pull(self, grantee: iam.IGrantable) -> iam.Grant:
         return grant_pull(grantee, self.repository_arn)
+
+
+def build_step(name: str) -> str:
+    """The text of a Dockerfile or script of `_imager`."""
+    return (locate(_IMAGER) / name).read_text()
 
 
 def _package_index(settings: BuildSettings) -> dict[str, str]:

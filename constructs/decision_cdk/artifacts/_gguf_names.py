@@ -2,7 +2,7 @@
 
 import re
 
-from .._validation import Problems, is_known, is_pending_lookup
+from decision_cdk._validation import Problems, is_known, is_pending_lookup
 
 _SHARD = re.compile(r"(?P<stem>.*)-(?P<index>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.I)
 

@@ -8,17 +8,15 @@ from pathlib import Path
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 
+from decision_cdk._validation import Problems, is_known, is_pending_lookup, matches
+from decision_cdk.artifacts._gguf_names import shard_paths, staged_name
+from decision_cdk.artifacts._origins import ModelFile
+from decision_cdk.artifacts._stager.contents import why_not_gguf
 from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
 
-from .._validation import Problems, is_known, is_pending_lookup, matches
-from ._gguf_names import shard_paths, staged_name
-from ._origins import ModelFile
-from ._stager.contents import why_not_gguf
-
 #: No weights are staged under this name, as `staged_name` never starts one with "_".
 PROJECTOR_NAME = "_projector.gguf"
-_LOOPBACK = r"http://(127\.0\.0\.1|localhost)(:\d+)?(/.*)?"
 
 
 def gguf_files(
@@ -92,7 +90,7 @@ def hashed(path: Path, name: str) -> ModelFile:
     return ModelFile(name=name, path=str(path.resolve()), sha256=sha256)
 
 
-def is_native(path: Path) -> bool:
+def marks_native(path: Path) -> bool:
     """Whether the GGUF's header marks a native decision model."""
     try:
         return read_model_file(path).decision_type is not None
@@ -117,12 +115,10 @@ def check_inner_path(problems: Problems, prop: str, path: str | None, fix: str) 
 
 
 def check_hub(problems: Problems, hub_url: str, token: secretsmanager.ISecret | None) -> None:
-    problems.check_pattern("hub_url", hub_url, r"https?://[^\s@?#]+", "use https://<host>")
+    problems.check_url("hub_url", hub_url, "the token" if token else None)
     if isinstance(token, str):
         # The one message that leaves out the value, as that is probably the token itself.
         problems.add("token is a string; store it in Secrets Manager and pass the secret")
-    elif token and hub_url.startswith("http://") and not matches(_LOOPBACK, hub_url):
-        problems.add(f"hub_url ({hub_url!r}) would receive the token unencrypted; use https://")
 
 
 def check_object(problems: Problems, bucket: s3.IBucket, key: str) -> None:
@@ -130,11 +126,6 @@ def check_object(problems: Problems, bucket: s3.IBucket, key: str) -> None:
         problems.add(f"bucket ({bucket!r}) is a string; pass s3.Bucket.from_bucket_name(...)")
     if key.startswith(("s3://", "/")):
         problems.add(f"key ({key!r}) is not an object key; give only the part after the bucket/")
-
-
-def check_size(problems: Problems, size_bytes: int | None) -> None:
-    if size_bytes is not None and not (isinstance(size_bytes, int) and size_bytes > 0):
-        problems.add(f"size_bytes ({size_bytes!r}) is not valid; use a positive whole number")
 
 
 def _why_unusable(path: Path) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 from urllib.parse import quote
 
 from aws_cdk import Annotations, Stack
@@ -12,12 +12,13 @@ from aws_cdk import aws_s3_assets as s3_assets
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
-from .._validation import is_known
-from ._keys import key_use
-from ._secrets import secret_id, secret_use
-from ._site import BuildSite
+from decision_cdk._deploy.keys import key_use
+from decision_cdk._deploy.secrets import secret_id, secret_use
+from decision_cdk._deploy.site import BuildSite
+from decision_cdk._validation import is_known
 
 PUBLIC_HUB = "https://huggingface.co"
+_HUB_IN_CHINA = "decision-endpoints:hub-in-china"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +97,8 @@ class DiskOrigin:
 
     def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
         assets = [
-            s3_assets.Asset(scope, f"File{number}", path=file.path, asset_hash=file.sha256)
+            cast(s3_assets.Asset | None, scope.node.try_find_child(f"File{number}"))
+            or s3_assets.Asset(scope, f"File{number}", path=file.path, asset_hash=file.sha256)
             for number, file in enumerate(files, start=1)
         ]
         return _bucket_access(assets[0].bucket, [asset.s3_object_key for asset in assets])
@@ -109,13 +111,16 @@ def _reached_as(
     settings = BuildSite.of(scope).settings
     if hub_url != PUBLIC_HUB:
         return hub_url, token
+    region = Stack.of(scope).region
+    is_in_china = is_known(region) and region.startswith("cn-")
     if settings.hub_url is not None:
+        if is_in_china:  # The mirror may have been named after the warning was given.
+            Annotations.of(scope).acknowledge_warning(_HUB_IN_CHINA)
         # The model's token is for the public hub, and is not shown to another host.
         return settings.hub_url.rstrip("/"), settings.hub_token
-    region = Stack.of(scope).region
-    if is_known(region) and region.startswith("cn-"):
+    if is_in_china:
         Annotations.of(scope).add_warning_v2(
-            "decision-endpoints:hub-in-china",
+            _HUB_IN_CHINA,
             f"Builds in {region} usually cannot reach huggingface.co. Pass "
             "builds=BuildSettings(hub_url=...), or use Model.from_s3.",
         )

@@ -2,6 +2,7 @@
 
 from difflib import get_close_matches
 from enum import StrEnum
+from functools import partial
 from typing import Self
 
 from aws_cdk import CfnMapping, CfnOutput, Stack
@@ -9,12 +10,12 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
-from .._validation import Problems, is_known, is_pending_lookup, matches
-from ._ecr import EcrImage, grant_pull
-from ._provider import ArtifactProvider
-from ._registries import REGISTRY_ACCOUNTS
-from ._sharing import fingerprint, once_per_stack
-from .settings import BuildSettings
+from decision_cdk._deploy.artifact_provider import ArtifactProvider
+from decision_cdk._deploy.build_settings import BuildSettings
+from decision_cdk._deploy.sharing import fingerprint, once_per_stack
+from decision_cdk._validation import Problems, is_known, is_pending_lookup, matches
+from decision_cdk.artifacts._registries import REGISTRY_ACCOUNTS
+from decision_cdk.artifacts.ecr import EcrImage, grant_pull
 
 
 class Accelerator(StrEnum):
@@ -73,25 +74,15 @@ class BaseImage(Construct):
         builds: BuildSettings | None = None,
     ) -> Self:
         """The stack's one base image for these inputs."""
+        props = {name: value for name, value in locals().items() if name not in ("cls", "scope")}
         _check(scope, accelerator, architecture, container, refresh, image_uri)
         ArtifactProvider.shared(scope, log_retention, builds)
         is_default = refresh is None and image_uri is None
         variant = "" if is_default else fingerprint(scope, refresh, image_uri)
         kind = "Base" if container == AwsContainer.LLAMA_CPP else "Strands"
         arm = "Arm" if architecture == Architecture.ARM64 else ""
-        return once_per_stack(
-            scope,
-            f"Decision{kind}{accelerator.title()}{arm}{variant}",
-            lambda stack, name: cls(
-                stack,
-                name,
-                accelerator=accelerator,
-                architecture=architecture,
-                container=container,
-                refresh=refresh,
-                image_uri=image_uri,
-            ),
-        )
+        construct_id = f"Decision{kind}{accelerator.title()}{arm}{variant}"
+        return once_per_stack(scope, construct_id, partial(cls, **props))
 
     def __init__(
         self,
@@ -114,9 +105,11 @@ class BaseImage(Construct):
         self.is_published = replacement is None
         image = replacement or self._published_image()
         self.repository_arn = image.repository_arn(Stack.of(self))
+        provider = ArtifactProvider.shared(self, log_retention, builds)
+        lookup = iam.PolicyStatement(actions=["ecr:BatchGetImage"], resources=[self.repository_arn])
         # New inputs make a new resource, and the old one stays until the update has succeeded.
         # So a rollback keeps the old digest, wherever the tag has moved since.
-        pin = ArtifactProvider.shared(self, log_retention, builds).add_resource(
+        pin = provider.add_resource(
             self,
             f"Digest{fingerprint(self, image.repository, image.reference, refresh, image_uri)}",
             resource_type="Custom::ImageDigest",
@@ -126,9 +119,7 @@ class BaseImage(Construct):
                 "RepositoryName": image.repository,
                 "Reference": image.reference,
             },
-            handler_needs=[
-                iam.PolicyStatement(actions=["ecr:BatchGetImage"], resources=[self.repository_arn])
-            ],
+            after=[provider.add_policy(self, "HandlerPolicy", [lookup])],
         )
         self.image_uri = f"{image.repository_uri}@{pin.get_att_string('Digest')}"
         CfnOutput(

@@ -1,20 +1,21 @@
 """The bucket that holds staged weights."""
 
+from collections.abc import Callable
 from typing import Self, cast
 
-import jsii
-from aws_cdk import CfnDeletionPolicy, Duration, IStableStringProducer, Lazy, RemovalPolicy
+from aws_cdk import CfnDeletionPolicy, Duration, RemovalPolicy
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from .._nag import acknowledge, acknowledge_wildcards
-from ._keys import require_usable_key
-from ._provider import ArtifactProvider
-from ._sharing import once_per_stack
-from ._site import BuildSite
-from .settings import BuildSettings
+from decision_cdk._deploy.artifact_provider import ArtifactProvider
+from decision_cdk._deploy.build_settings import BuildSettings
+from decision_cdk._deploy.keys import grant_all, key_use, require_usable_key
+from decision_cdk._deploy.lazy import lazy_text
+from decision_cdk._deploy.sharing import once_per_stack
+from decision_cdk._deploy.site import BuildSite
+from decision_cdk._nag import acknowledge, acknowledge_wildcards
 
 
 class ArtifactBucket(s3.Bucket):
@@ -44,7 +45,7 @@ class ArtifactBucket(s3.Bucket):
     ) -> None:
         require_usable_key(scope, "ArtifactBucket", encryption_key)
         site = BuildSite.of(scope, builds)
-        encryption_key = encryption_key or site.settings.encryption_key
+        self._key = encryption_key = encryption_key or site.settings.encryption_key
         has_key = encryption_key is not None
         super().__init__(
             scope,
@@ -61,23 +62,25 @@ class ArtifactBucket(s3.Bucket):
             server_access_logs_bucket=server_access_logs_bucket,
             removal_policy=removal_policy,
         )
-        site.govern(self)
+        site.adopt(self)
+        site.when_set(self._take_key)
         resource = cast(s3.CfnBucket, self.node.default_child)
         objects = self.arn_for_objects("*")
-        self._contents = ArtifactProvider.shared(self).add_resource(
+        provider = ArtifactProvider.shared(self)
+        emptying = iam.PolicyStatement(
+            actions=["s3:DeleteObject", "s3:DeleteObjectVersion", "s3:ListBucketVersions"],
+            resources=[self.bucket_arn, objects],
+        )
+        # Read at synth, so that a later apply_removal_policy(RETAIN) keeps the objects as well.
+        is_deleted = lazy_text(
+            lambda: str(resource.cfn_options.deletion_policy == CfnDeletionPolicy.DELETE).lower()
+        )
+        self._contents = provider.add_resource(
             self,
             "Contents",
             resource_type="Custom::BucketContents",
-            properties={
-                "BucketName": self.bucket_name,
-                "EmptyOnDelete": Lazy.string(_IsDeleted(resource)),
-            },
-            handler_needs=[
-                iam.PolicyStatement(
-                    actions=["s3:DeleteObject", "s3:DeleteObjectVersion", "s3:ListBucketVersions"],
-                    resources=[self.bucket_arn, objects],
-                )
-            ],
+            properties={"BucketName": self.bucket_name, "EmptyOnDelete": is_deleted},
+            after=[provider.add_policy(self, "HandlerPolicy", [emptying])],
         )
         acknowledge_wildcards(self, [objects], "The bucket is emptied before it is deleted.")
         if server_access_logs_bucket is None:
@@ -88,16 +91,31 @@ class ArtifactBucket(s3.Bucket):
                 "need a second bucket that outlives the stack. Pass a bucket that has them.",
             )
 
+    @property
+    def encryption_key(self) -> kms.IKey | None:
+        return self._key
+
     def empty_after(self, writer: Construct) -> None:
         """Empty the bucket only once `writer` has been deleted."""
         writer.node.add_dependency(self._contents)
 
+    def _take_key(self, settings: BuildSettings) -> None:
+        if self._key is None and settings.encryption_key is not None:
+            self._key = settings.encryption_key
+            with_key = {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": self._key.key_arn}
+            cast(s3.CfnBucket, self.node.default_child).add_property_override(
+                "BucketEncryption.ServerSideEncryptionConfiguration",
+                [{"BucketKeyEnabled": True, "ServerSideEncryptionByDefault": with_key}],
+            )
 
-@jsii.implements(IStableStringProducer)
-class _IsDeleted:
-    # Read at synth, so that a later apply_removal_policy(RETAIN) keeps the objects as well.
-    def __init__(self, bucket: s3.CfnBucket) -> None:
-        self._bucket = bucket
 
-    def produce(self) -> str:
-        return str(self._bucket.cfn_options.deletion_policy == CfnDeletionPolicy.DELETE).lower()
+def with_key_of(bucket: s3.IBucket, step: Callable[[kms.IKey], object]) -> None:
+    """Run `step` if the bucket has a key, or when the stack's settings give it one."""
+    if bucket.encryption_key is not None:
+        step(bucket.encryption_key)
+    elif isinstance(bucket, ArtifactBucket):
+        BuildSite.of(bucket).when_set(lambda _: bucket._key and step(bucket._key))
+
+
+def grant_key_of(bucket: s3.IBucket, grantee: iam.IGrantable, *actions: str) -> None:
+    with_key_of(bucket, lambda key: grant_all(grantee, *key_use(key, *actions)))

@@ -1,7 +1,6 @@
 """A base image with a recent llama.cpp, which native decision models need."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Self
 
 from aws_cdk import Stack
@@ -11,15 +10,15 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
+from decision_cdk._deploy.artifact_provider import ArtifactProvider
+from decision_cdk._deploy.build import Build
+from decision_cdk._deploy.build_settings import BuildSettings
+from decision_cdk._deploy.sharing import fingerprint, once_per_stack
+from decision_cdk._validation import Problems
+from decision_cdk.artifacts._built_image import BuiltImage, build_step, shared_id
+from decision_cdk.artifacts.base_image import Accelerator, BaseImage
+from decision_cdk.artifacts.repository import ImageRepository
 from decision_core.provisioning.engine_recipe import recipe_hash
-
-from .._validation import Problems
-from ._built_image import BuiltImage, shared_id
-from ._provider import ArtifactProvider
-from ._sharing import fingerprint, once_per_stack
-from .base_image import Accelerator, BaseImage
-from .repository import ImageRepository
-from .settings import BuildSettings
 
 _BUILD_STEPS = ("Dockerfile.engine", "compile_engine.sh")
 
@@ -35,6 +34,8 @@ class EngineImage(BuiltImage):
     :param log_retention: For the stack's build logs; the longest asked for wins. Default: a month.
     :param builds: The stack's network, mirrors, key, role, boundary and tags for builds.
     """
+
+    _kind = "EngineImage"
 
     @classmethod
     def shared(
@@ -74,12 +75,12 @@ class EngineImage(BuiltImage):
     ) -> None:
         numbers = _checked(base, cuda_architectures)
         stack = Stack.of(scope)
-        earlier = [
+        self._earlier = [
             other
             for other in stack.node.find_all()
             if isinstance(other, EngineImage) and Stack.of(other) is stack
         ]
-        steps = [(Path(__file__).parent / "_imager" / name).read_text() for name in _BUILD_STEPS]
+        steps = [build_step(name) for name in _BUILD_STEPS]
         if not numbers:
             # A CPU build never installs it, so its tag stays that of the images already built.
             steps = [step.replace(" cuda-nvml-devel", "") for step in steps]
@@ -89,7 +90,6 @@ class EngineImage(BuiltImage):
             base=base,
             description=f"Compiles llama.cpp for {base.accelerator.name} decision endpoints",
             packages=["decision_core.provisioning.engine_recipe"],
-            resource_type="Custom::EngineImage",
             properties={
                 "Kind": "engine",
                 # Only what the compiler sees, so that no other change compiles again.
@@ -104,9 +104,13 @@ class EngineImage(BuiltImage):
         )
         self.base = base
         self.cuda_architectures = numbers
+
+    def _new_build(self) -> Build:
+        build = super()._new_build()
         # A new account runs one LARGE build at a time, and waiting would use up this one's hour.
-        for other in earlier:
+        for other in self._earlier:
             self._image.node.add_dependency(other._image)
+        return build
 
 
 def _checked(base: BaseImage, cuda_architectures: Sequence[int]) -> list[int]:

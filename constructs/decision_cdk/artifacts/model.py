@@ -8,26 +8,23 @@ from typing import ClassVar, Self
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 
-from decision_core.provisioning.catalogue import CATALOGUE, CatalogueEntry, plain_name
-
-from .._validation import Problems, is_known, is_pending_lookup
-from ._gguf_names import staged_name
-from ._model_files import (
+from decision_cdk._validation import Problems, is_known, is_pending_lookup
+from decision_cdk.artifacts._gguf_names import staged_name
+from decision_cdk.artifacts._model_files import (
     PROJECTOR_NAME,
     check_commit,
     check_hub,
     check_inner_path,
     check_object,
-    check_size,
     checksums,
     disk_files,
     gguf_files,
     hashed,
-    is_native,
+    marks_native,
     per_file,
     projector_files,
 )
-from ._origins import (
+from decision_cdk.artifacts._origins import (
     PUBLIC_HUB,
     BucketOrigin,
     CheckpointOrigin,
@@ -36,7 +33,10 @@ from ._origins import (
     ModelFile,
     Origin,
 )
-from ._stager.contents import ARCHIVE_NAME
+from decision_cdk.artifacts._stager.contents import ARCHIVE_NAME
+from decision_cdk.artifacts.serving import INSTRUCT, NATIVE, STRANDS, Serving
+from decision_core.provisioning.catalogue import CATALOGUE, CatalogueEntry
+from decision_core.provisioning.catalogue import plain_name as plain_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +87,13 @@ class Model:
     @property
     def is_strands(self) -> bool:
         """Whether AWS's Strands Decider container serves it, in place of llama.cpp."""
-        return isinstance(self.origin, CheckpointOrigin)
+        return self.serving is STRANDS
+
+    @property
+    def serving(self) -> Serving:
+        if isinstance(self.origin, CheckpointOrigin):
+            return STRANDS
+        return NATIVE if self.is_native else INSTRUCT
 
     @property
     def licence(self) -> str | None:
@@ -99,9 +105,7 @@ class Model:
     @property
     def default_instance_type(self) -> str | None:
         """None for a GGUF of yours."""
-        if self.is_strands:
-            return "ml.g6.xlarge"
-        return self.facts.default_instance_type if self.facts else None
+        return (self.facts or self.serving).default_instance_type
 
     @classmethod
     def from_hugging_face(
@@ -138,7 +142,7 @@ class Model:
         if sha256 is None:
             problems.add("sha256 (None) is required; copy it from the file's page on the hub")
         check_hub(problems, hub_url, token)
-        check_size(problems, size_bytes)
+        problems.check_count("size_bytes", size_bytes)
         files = gguf_files(problems, "file", file, sha256, None)
         files += projector_files(problems, projector, projector_sha256)
         problems.raise_if_any("Model.from_hugging_face")
@@ -178,7 +182,7 @@ class Model:
         """
         problems = Problems()
         check_object(problems, bucket, key)
-        check_size(problems, size_bytes)
+        problems.check_count("size_bytes", size_bytes)
         files = gguf_files(problems, "key", key, sha256, version_id)
         files += projector_files(problems, projector, projector_sha256, projector_version_id)
         problems.check_flag("native", native)
@@ -216,7 +220,7 @@ class Model:
         """
         problems = Problems()
         check_object(problems, bucket, key)
-        check_size(problems, size_bytes)
+        problems.check_count("size_bytes", size_bytes)
         is_named = is_known(key) and not is_pending_lookup(key)
         if is_named and not key.lower().endswith((".tar.gz", ".tgz")):
             problems.add(f"key ({key!r}) does not end in .tar.gz; for a GGUF use Model.from_s3")
@@ -264,7 +268,7 @@ class Model:
             source=files[0].name,
             size_bytes=sum(each.stat().st_size for each in (*shards, *projectors)),
             gguf_file=files[0].name,
-            is_native=is_native(shards[0]),
+            is_native=marks_native(shards[0]),
             projector_file=PROJECTOR_NAME if projectors else None,
             files=files,
             origin=DiskOrigin(),
@@ -293,7 +297,7 @@ class Model:
         check_commit(problems, "", repository, revision)
         check_commit(problems, "base_", base_repository, base_revision)
         check_hub(problems, hub_url, token)
-        check_size(problems, size_bytes)
+        problems.check_count("size_bytes", size_bytes)
         # The container answers with the folder's name as the model's.
         folder = str(repository).rpartition("/")[2]
         if folder == "base":

@@ -11,18 +11,20 @@ from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from .._nag import acknowledge_wildcards
-from .._validation import Problems, is_known
-from ._build import Build
-from ._keys import grant_all, key_use
-from ._origins import Access, BucketOrigin
-from ._provider import ArtifactProvider
-from ._sharing import fingerprint, once_per_stack
-from ._site import BuildSite
-from ._stager.contents import ARCHIVE_NAME
-from .bucket import ArtifactBucket
-from .model import Model, member_called
-from .settings import BuildSettings
+from decision_cdk._deploy.artifact_provider import ArtifactProvider
+from decision_cdk._deploy.build import Build
+from decision_cdk._deploy.build_settings import BuildSettings
+from decision_cdk._deploy.built import Built
+from decision_cdk._deploy.keys import grant_all
+from decision_cdk._deploy.lazy import lazy_text
+from decision_cdk._deploy.sharing import fingerprint, once_per_stack
+from decision_cdk._deploy.site import BuildSite
+from decision_cdk._nag import acknowledge_wildcards
+from decision_cdk._validation import Problems, is_known
+from decision_cdk.artifacts._origins import Access, BucketOrigin
+from decision_cdk.artifacts._stager.contents import ARCHIVE_NAME
+from decision_cdk.artifacts.bucket import ArtifactBucket, grant_key_of
+from decision_cdk.artifacts.model import Model, member_called
 
 _MODELS = "decision-endpoints/models"
 _GB = 10**9
@@ -33,7 +35,7 @@ _MEDIUM_DISK = 110 * _GB
 _MAX_JOB_LENGTH = 5000
 
 
-class ModelArtifact(Construct):
+class ModelArtifact(Built):
     """Stages a model in CodeBuild. Whatever refers to `s3_uri` waits for that.
 
     :param model: Default: `Model.QWEN3_5_4B`.
@@ -92,41 +94,44 @@ class ModelArtifact(Construct):
         self.bucket = bucket or ArtifactBucket.shared(self)
         self.is_archive = archive or model.is_archive
         self._packs = archive and not model.is_archive
-
-        key = _content_key(self, model, archive)
-        prefix = f"{_MODELS}/{key}/"
-        access = model.origin.bind(self, model.files)
-        job = self._job(prefix, access)
-        self._check(job, compute_type)
+        self._key = _content_key(self, model, archive)
+        self._given_role, self._compute_type = role, compute_type
+        self._log_retention = log_retention
         self._warn_if_unpinned()
+        self._add_build()
+        key = lazy_text(lambda: self._staged.get_att_string("ContentKey"))
+        folder = f"s3://{self.bucket.bucket_name}/{_MODELS}/{key}/"
+        self.s3_uri = folder + ARCHIVE_NAME if self.is_archive else folder
 
-        chosen = _chosen_at_deploy(self, model)
+    def _new_build(self) -> Build:
+        key, prefix = self._key, f"{_MODELS}/{self._key}/"
+        access = self.model.origin.bind(self, self.model.files)
+        job = self._job(prefix, access)
+        self._check(job)
+        chosen = _chosen_at_deploy(self, self.model)
         own_objects = self.bucket.arn_for_objects(f"{_MODELS}/{key}-*" if chosen else f"{prefix}*")
         build = Build(
             self,
             "Build",
             description="Verifies model weights and stages them in S3",
-            script="_stager",
+            script=f"{__package__}._stager",
             script_needs=[*access.statements, *self._write_access(own_objects)],
-            compute_type=compute_type or self._default_compute_type(),
-            role=role,
-            log_retention=log_retention,
+            compute_type=self._compute_type or self._default_compute_type(),
+            role=self._given_role,
+            log_retention=self._log_retention,
         )
+        grant_key_of(self.bucket, build.policy, "kms:Decrypt", "kms:GenerateDataKey")
         acknowledge_wildcards(build.policy, [own_objects], "The build writes this model's files.")
-        self.project = build.project
-        self.role = build.role
-        self.log_group = build.log_group
         # A new job is a new resource, and the old one stays until the update has succeeded.
         # So a rollback has nothing to stage.
-        staged = build.run(
+        self._staged = build.run(
             f"Staged{fingerprint(self, job)}",
             resource_type="Custom::StagedModel",
             properties={"Job": job, "ContentKey": key, **chosen},
         )
         if isinstance(self.bucket, ArtifactBucket):
-            self.bucket.empty_after(staged)
-        folder = f"s3://{self.bucket.bucket_name}/{_MODELS}/{staged.get_att_string('ContentKey')}/"
-        self.s3_uri = folder + ARCHIVE_NAME if self.is_archive else folder
+            self.bucket.empty_after(self._staged)
+        return build
 
     def grant_read(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow reading every model staged in the bucket, so that a fleet on the old one lives."""
@@ -134,12 +139,10 @@ class ModelArtifact(Construct):
         read = iam.PolicyStatement(
             actions=["s3:GetObject", "s3:ListBucket"], resources=[self.bucket.bucket_arn, models]
         )
-        grant = grant_all(grantee, read, *key_use(self.bucket.encryption_key, "kms:Decrypt"))
-        if isinstance(grantee, Construct):
-            # The finding's id names our prefix, so this hides nothing else of the grantee's.
-            acknowledge_wildcards(
-                grantee, [models], "The old and the new model are both read during an update."
-            )
+        grant = grant_all(grantee, read)
+        grant_key_of(self.bucket, grantee, "kms:Decrypt")
+        # The finding's id names our prefix, so this hides nothing else of the grantee's.
+        acknowledge_wildcards(grantee, [models], "An update reads the old and the new model.")
         return grant
 
     def _job(self, prefix: str, access: Access) -> str:
@@ -167,7 +170,6 @@ class ModelArtifact(Construct):
                 resources=[own_objects],
             ),
             iam.PolicyStatement(actions=["s3:ListBucket"], resources=[self.bucket.bucket_arn]),
-            *key_use(self.bucket.encryption_key, "kms:Decrypt", "kms:GenerateDataKey"),
         ]
 
     def _default_compute_type(self) -> codebuild.ComputeType:
@@ -176,15 +178,15 @@ class ModelArtifact(Construct):
             return codebuild.ComputeType.SMALL
         return codebuild.ComputeType.MEDIUM
 
-    def _check(self, job: str, compute_type: codebuild.ComputeType | None) -> None:
+    def _check(self, job: str) -> None:
         problems = Problems()
         problems.check_bucket_region(self, "bucket", self.bucket)
         # The disk holds one file at a time, beside the archive if one is being made.
         size = self.model.size_bytes or 0
-        has_equal_shards = not (self.model.projector_file or self.model.is_strands)
+        has_equal_shards = bool(self.model.gguf_file and not self.model.projector_file)
         largest = size // len(self.model.files) if has_equal_shards else size
         disk = largest + (size if self._packs else 0)
-        if compute_type is None and disk > _MEDIUM_DISK:
+        if self._compute_type is None and disk > _MEDIUM_DISK:
             problems.add(
                 f"model ({self.model.source}) needs {disk // _GB} GB of disk to stage, and the "
                 f"build has {_MEDIUM_DISK // _GB}; split the GGUF, leave archive off, or make a "

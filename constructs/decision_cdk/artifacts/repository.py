@@ -1,16 +1,16 @@
 """The repository that holds built images."""
 
-from typing import Self
+from typing import Self, cast
 
 from aws_cdk import RemovalPolicy
 from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_kms as kms
 from constructs import Construct
 
-from ._keys import require_usable_key
-from ._sharing import once_per_stack
-from ._site import BuildSite
-from .settings import BuildSettings
+from decision_cdk._deploy.build_settings import BuildSettings
+from decision_cdk._deploy.keys import require_usable_key
+from decision_cdk._deploy.sharing import once_per_stack
+from decision_cdk._deploy.site import BuildSite
 
 
 class ImageRepository(ecr.Repository):
@@ -43,8 +43,17 @@ class ImageRepository(ecr.Repository):
             construct_id,
             image_tag_mutability=ecr.TagMutability.IMMUTABLE,
             image_scan_on_push=True,
-            encryption_key=encryption_key or site.settings.encryption_key,
+            encryption_key=encryption_key,
             empty_on_delete=removal_policy == RemovalPolicy.DESTROY,
             removal_policy=removal_policy,
         )
-        site.govern(self)
+        site.adopt(self)
+        if encryption_key is None:
+            site.when_set(self._take_key)
+
+    def _take_key(self, settings: BuildSettings) -> None:
+        if settings.encryption_key is not None:
+            cast(ecr.CfnRepository, self.node.default_child).add_property_override(
+                "EncryptionConfiguration",
+                {"EncryptionType": "KMS", "KmsKey": settings.encryption_key.key_arn},
+            )

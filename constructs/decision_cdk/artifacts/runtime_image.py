@@ -8,13 +8,16 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
-from ._built_image import BuiltImage, shared_id
-from ._provider import ArtifactProvider
-from ._sharing import once_per_stack
-from .base_image import BaseImage
-from .engine_image import EngineImage
-from .repository import ImageRepository
-from .settings import BuildSettings
+from decision_cdk._deploy.artifact_provider import ArtifactProvider
+from decision_cdk._deploy.build_settings import BuildSettings
+from decision_cdk._deploy.packaging import checksums
+from decision_cdk._deploy.sharing import fingerprint, once_per_stack
+from decision_cdk.artifacts._built_image import BuiltImage, build_step, shared_id
+from decision_cdk.artifacts.base_image import BaseImage
+from decision_cdk.artifacts.engine_image import EngineImage
+from decision_cdk.artifacts.repository import ImageRepository
+
+_PACKAGES = ("decision_core", "decision_runtime")
 
 
 class RuntimeImage(BuiltImage):
@@ -27,6 +30,8 @@ class RuntimeImage(BuiltImage):
     :param log_retention: For the stack's build logs; the longest asked for wins. Default: a month.
     :param builds: The stack's network, mirrors, key, role, boundary and tags for builds.
     """
+
+    _kind = "RuntimeImage"
 
     @classmethod
     def shared(
@@ -60,14 +65,15 @@ class RuntimeImage(BuiltImage):
         log_retention: logs.RetentionDays | None = None,
         builds: BuildSettings | None = None,
     ) -> None:
+        # Only what the image holds, so that no other change starts a new fleet.
+        contents = [checksums(*_PACKAGES), build_step("Dockerfile")]
         super().__init__(
             scope,
             construct_id,
             base=base,
             description=f"Builds the {base.accelerator.name} image of decision endpoints",
-            packages=["decision_core", "decision_runtime"],
-            resource_type="Custom::RuntimeImage",
-            properties={},
+            packages=_PACKAGES,
+            properties={"SourceHash": fingerprint(scope, contents, length=64)},
             repository=repository,
             role=role,
             compute_type=compute_type,

@@ -1,1 +1,1 @@
-"""SageMaker endpoints, and what keeps them running: role, logs, scaling and alarms."""
+"""How a workload is hosted on a SageMaker endpoint: its modes, scaling, updates and logs."""

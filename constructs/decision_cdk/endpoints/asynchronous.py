@@ -13,8 +13,7 @@ from constructs import Construct
 
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import ArtifactBucket
-from decision_cdk.endpoints._checks import check_count, check_not_text, check_seconds
-from decision_cdk.endpoints._folder import Folder
+from decision_cdk.endpoints.folder import Folder
 
 _DEFAULT_RETENTION_DAYS = 7
 
@@ -30,20 +29,22 @@ class Asynchronous:
     timeout: Duration = field(default_factory=lambda: Duration.minutes(15))
     """For one request, up to an hour. Above 15 minutes, raise InvocationTimeoutSeconds too."""
     success_topic: sns.ITopic | None = None
+    """Told of each result."""
     error_topic: sns.ITopic | None = None
+    """Told of each failure."""
 
     def __post_init__(self) -> None:
         problems = Problems()
-        check_not_text(problems, "bucket", self.bucket, "s3.Bucket.from_bucket_name")
-        check_count(problems, "retention_days", self.retention_days)
+        problems.check_not_text("bucket", self.bucket, "s3.Bucket.from_bucket_name")
+        problems.check_count("retention_days", self.retention_days)
         if self.bucket is not None and self.retention_days is not None:
             problems.add(
                 "retention_days has no effect on your own bucket; give it a lifecycle rule"
             )
         if problems.check_known("timeout", self.timeout, "a fixed Duration"):
-            check_seconds(problems, "timeout", self.timeout, 10, 3600)
+            problems.check_seconds("timeout", self.timeout, 10, 3600)
         for prop in ("success_topic", "error_topic"):
-            check_not_text(problems, prop, getattr(self, prop), "sns.Topic.from_topic_arn")
+            problems.check_not_text(prop, getattr(self, prop), "sns.Topic.from_topic_arn")
         problems.raise_if_any("Asynchronous")
 
 

@@ -10,14 +10,14 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_ssm as ssm
 from constructs import Construct
 
+from decision_cdk._deploy.endpoint_provider import EndpointProvider
+from decision_cdk._deploy.sharing import fingerprint, once_per_stack
+from decision_cdk._deploy.tags import HandlerTags
 from decision_cdk._nag import acknowledge_wildcards
-from decision_cdk.artifacts._sharing import fingerprint, once_per_stack
-from decision_cdk.endpoints._names import root_stack
-from decision_cdk.endpoints._provider import EndpointProvider
-from decision_cdk.endpoints._tags import HandlerTags
-from decision_cdk.endpoints.endpoint import Endpoint
-from decision_cdk.endpoints.mode import EndpointMode
+from decision_cdk.endpoints.names import root_stack
 from decision_cdk.endpoints.scaling import Scaling
+from decision_cdk.interface.endpoint import Endpoint
+from decision_cdk.interface.mode import EndpointMode
 
 _LOAD_METRICS = {
     EndpointMode.REAL_TIME: "SageMakerVariantConcurrentRequestsPerModelHighResolution",
@@ -49,10 +49,15 @@ class EndpointAutoscaling(Construct):
         update: Mapping[str, str] | None = None,
         sizes_to_keep: tuple[int, int | None] | None = None,
     ) -> None:
-        """`scaled` is the Endpoint or the inference component, and `config` the EndpointConfig.
-
-        `update` names the new fleet, so that `pause` runs for each. With `sizes_to_keep`, an update
-        keeps the fleet's size only within them, if the Endpoint excludes `not_retained`.
+        """
+        :param endpoint: What is scaled.
+        :param scaled: Its Endpoint resource, or its inference component.
+        :param config: Its EndpointConfig.
+        :param instance_types: Scaling steps aside when they change.
+        :param scaling: The bounds, cooldowns and schedules.
+        :param target_concurrency: The requests for each instance to scale towards.
+        :param update: Names the new fleet, so that `pause` runs for each.
+        :param sizes_to_keep: An update keeps the fleet's size only within them: see `not_retained`.
         """
         super().__init__(scope, construct_id)
         name, mode = endpoint.physical_name, endpoint.mode

@@ -1,21 +1,26 @@
 """An OpenAI-style chat endpoint on AWS's llama.cpp container."""
 
-from dataclasses import dataclass
-from typing import Unpack
-
+from aws_cdk import Duration, RemovalPolicy
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from decision_cdk._validation import Problems
-from decision_cdk.artifacts import Accelerator, BaseImage, Model, ModelArtifact
-from decision_cdk.endpoints._checks import check_count, check_type
-from decision_cdk.endpoints.engine import EngineSettings, as_environment
-from decision_cdk.endpoints.fit import check_fit
-from decision_cdk.endpoints.hardware import Hardware
+from decision_cdk._props import pick
+from decision_cdk.artifacts import BaseImage, BuildSettings, Model, ModelArtifact
+from decision_cdk.endpoints.asynchronous import Asynchronous
+from decision_cdk.endpoints.data_capture import DataCapture
+from decision_cdk.endpoints.deployment import Deployment
 from decision_cdk.endpoints.hosted import HostedEndpoint
-from decision_cdk.endpoints.model_workload import ModelWorkload, in_container
-from decision_cdk.endpoints.props import EndpointProps
-from decision_cdk.endpoints.workload import Container
+from decision_cdk.endpoints.props import Hosting
+from decision_cdk.endpoints.routing import PrefixAwareRouting
+from decision_cdk.endpoints.scaling import Scaling
+from decision_cdk.monitoring.alarms import Alarms
+from decision_cdk.workloads.chat_workload import ChatWorkload
+from decision_cdk.workloads.engine import EngineSettings
+from decision_cdk.workloads.hardware import InstanceTypes
+from decision_cdk.workloads.network import Network
 
 
 class ChatEndpoint(HostedEndpoint):
@@ -34,7 +39,26 @@ class ChatEndpoint(HostedEndpoint):
         image: BaseImage | str | None = None,
         base_image_uri: str | None = None,
         base_image_refresh: str | None = None,
-        **props: Unpack[EndpointProps],
+        instance_type: InstanceTypes | None = None,
+        endpoint_name: str | None = None,
+        scaling: Scaling | None = None,
+        deployment: Deployment | None = None,
+        asynchronous: Asynchronous | None = None,
+        routing: PrefixAwareRouting | None = None,
+        alarms: Alarms | bool = True,
+        dashboard: bool = False,
+        data_capture: DataCapture | None = None,
+        network: Network | None = None,
+        encryption_key: kms.IKey | None = None,
+        role: iam.IRole | None = None,
+        permissions_boundary: iam.IManagedPolicy | None = None,
+        builds: BuildSettings | None = None,
+        log_retention: logs.RetentionDays | None = None,
+        log_removal_policy: RemovalPolicy | None = None,
+        startup_timeout: Duration | None = None,
+        download_timeout: Duration | None = None,
+        capacity_timeout: Duration | None = None,
+        volume_size_gb: int | None = None,
     ) -> None:
         """
         :param model: The weights, or an artifact that already stages them.
@@ -45,66 +69,27 @@ class ChatEndpoint(HostedEndpoint):
         :param image: An existing image, or its private ECR URI, to run as it is.
         :param base_image_uri: A private ECR image to use in place of AWS's.
         :param base_image_refresh: Any text. Change it to look up the image's tag again.
-        :param props: Instance type, scaling, deployment, alarms and more: see EndpointProps.
+        :param instance_type: A type, its `Hardware`, or a list of them. Default: the model's.
+        :param endpoint_name: Default: made from the stack's name and the construct's path.
+        :param scaling: Default: 1 to 2 instances, or 0 to 2 if asynchronous.
+        :param deployment: Default: blue/green, rolled back if the new fleet fails or is slow.
+        :param asynchronous: Queues requests, with results in S3. Default: callers wait.
+        :param routing: Default: each request goes to the instance with the fewest outstanding.
+        :param alarms: Default: on, with no topic. False leaves only the rollback alarms.
+        :param dashboard: Adds a CloudWatch dashboard.
+        :param data_capture: Default: requests and answers are not kept.
+        :param network: Default: outside your VPCs. The container itself has no network either way.
+        :param encryption_key: For the volume, logs, captures and results. Default: AWS's keys.
+        :param role: Assumed by SageMaker. It is given what it needs. Default: a new role.
+        :param permissions_boundary: For every role that is made for it. Default: that of `builds`.
+        :param builds: Sets the stack's build settings, as `Builds.of(stack).apply` does.
+        :param log_retention: For the container's logs and the builds'. Default: one month.
+        :param log_removal_policy: Default: DESTROY. A rollback keeps the logs in either case.
+        :param startup_timeout: For loading the model, 60 s to 1 hour. Default: 15 minutes.
+        :param download_timeout: For fetching the weights, 60 s to 1 hour. Default: 30 minutes.
+        :param capacity_timeout: For finding instances in a pool, 5 minutes to 1 hour.
+        :param volume_size_gb: For types without a local disk. Default: enough for the model.
         """
-        workload = _Chat(
-            model=model,
-            bucket=bucket,
-            archive=archive,
-            engine=engine or EngineSettings(),
-            image=image,
-            base_image_uri=base_image_uri,
-            base_image_refresh=base_image_refresh,
-            log_retention=props.get("log_retention"),
-            context_tokens=context_tokens,
-        )
-        super().__init__(scope, construct_id, workload=workload, **props)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Chat(ModelWorkload):
-    engine: EngineSettings
-    context_tokens: int
-
-    def check(self, problems: Problems, hardware: Hardware | None) -> None:
-        super().check(problems, hardware)
-        check_type(problems, "engine", self.engine, (EngineSettings,), "EngineSettings(parallel=2)")
-        if (model := self.weights) and model.is_native:
-            problems.add(
-                f"model ({model.source}) makes decisions only and cannot chat; "
-                "use a DecisionEndpoint, or an instruct model such as Model.QWEN3_5_4B"
-            )
-        elif model and hardware:
-            check_fit(problems, model, hardware)
-        check_count(problems, "context_tokens", self.context_tokens, required=True)
-        if self.image is not None:
-            check_type(problems, "image", self.image, (BaseImage, str), "BaseImage(...) or a URI")
-
-    def bind(
-        self,
-        scope: Construct,
-        hardware: Hardware,
-        endpoint_name: str,
-        time_limit: float | None = None,
-    ) -> Container:
-        artifact = self._artifact(scope)
-        plan = hardware.plan(
-            model_bytes=artifact.model.size_bytes,
-            context_tokens=self.context_tokens,
-            slots=self.engine.parallel,
-        )
-        flags = plan.flags()
-        if hardware.accelerator is Accelerator.CUDA:
-            # The default, "auto", quietly leaves the layers that do not fit on the CPU.
-            flags["n-gpu-layers"] = "all"
-        if path := in_container(artifact.model.gguf_file):
-            # Left alone, the container takes any .gguf, which may be a split model's second part.
-            flags["model"] = path
-        if projector := in_container(artifact.model.projector_file):
-            flags["mmproj"] = projector
-        return Container(
-            image=self._existing_image(scope, hardware) or self._base_image(scope, hardware),
-            artifact=artifact,
-            environment=as_environment(flags | self.engine.flags()),
-            slots=plan.slots,
-        )
+        props = dict(locals())
+        workload = pick(ChatWorkload, props, engine=engine or EngineSettings())
+        super().__init__(scope, construct_id, workload, Hosting.of(props))

@@ -11,8 +11,8 @@ from typing import Self
 from aws_cdk.aws_sagemaker import CfnInferenceComponent
 
 from decision_cdk._validation import Problems
-from decision_cdk.endpoints.hardware import Hardware
 from decision_cdk.endpoints.scaling import SMALLEST_COPY_MIB, Scaling
+from decision_cdk.workloads.hardware import Hardware
 
 # Over half, so that no second copy fits. SageMaker's own models ask for as much.
 _SHARE_OF_VCPUS = 0.75

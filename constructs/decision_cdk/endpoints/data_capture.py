@@ -8,8 +8,7 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk.aws_sagemaker import CfnEndpointConfig
 
 from decision_cdk._validation import Problems
-from decision_cdk.endpoints._checks import check_count, check_not_text
-from decision_cdk.endpoints._folder import Folder
+from decision_cdk.endpoints.folder import Folder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,18 +16,22 @@ class DataCapture:
     """SageMaker writes JSON Lines under `<prefix>/<endpoint>/<variant>/<yyyy>/<mm>/<dd>/<hh>/`."""
 
     bucket: s3.IBucket
+    """Yours, in the stack's region."""
     prefix: str = "decision-endpoints/capture"
+    """The folder in it."""
     percent: int = 100
     """The share of requests that is captured."""
     requests: bool = True
+    """Whether to keep what callers send."""
     responses: bool = True
+    """Whether to keep the answers."""
 
     def __post_init__(self) -> None:
         problems = Problems()
-        check_not_text(problems, "bucket", self.bucket, "s3.Bucket.from_bucket_name")
+        problems.check_not_text("bucket", self.bucket, "s3.Bucket.from_bucket_name")
         fix = "use letters, digits and . _ = -, in folders separated by /"
         problems.check_pattern("prefix", self.prefix, r"[\w.=-]+(/[\w.=-]+)*/?", fix)
-        check_count(problems, "percent", self.percent, high=100, required=True)
+        problems.check_count("percent", self.percent, high=100, required=True)
         for prop in ("requests", "responses"):
             problems.check_flag(prop, getattr(self, prop))
         if not (self.requests or self.responses):

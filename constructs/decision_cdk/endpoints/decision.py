@@ -2,26 +2,49 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import Unpack
 
-from aws_cdk import Duration
+from aws_cdk import Duration, RemovalPolicy
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ecr as ecr
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from decision_cdk._validation import InvalidProps
-from decision_cdk.artifacts import BaseImage, Model, ModelArtifact, RuntimeImage
-from decision_cdk.endpoints.decision_base import DecisionEndpointBase
-from decision_cdk.endpoints.deploy_check import Check
-from decision_cdk.endpoints.engine import EngineSettings
+from decision_cdk._props import pick
+from decision_cdk.artifacts import (
+    AwsContainer,
+    BaseImage,
+    BuildSettings,
+    Model,
+    ModelArtifact,
+    RuntimeImage,
+)
+from decision_cdk.endpoints.asynchronous import Asynchronous
+from decision_cdk.endpoints.data_capture import DataCapture
+from decision_cdk.endpoints.deployment import Deployment
 from decision_cdk.endpoints.hosted import HostedEndpoint
-from decision_cdk.endpoints.model_workload import weights_of
-from decision_cdk.endpoints.props import EndpointProps
-from decision_cdk.endpoints.runtime_settings import RuntimeSettings
-from decision_cdk.endpoints.runtime_workload import RuntimeWorkload
-from decision_cdk.endpoints.strands_workload import StrandsWorkload
-from decision_core.names import Layout, Metric
+from decision_cdk.endpoints.props import Hosting
+from decision_cdk.endpoints.routing import PrefixAwareRouting
+from decision_cdk.endpoints.scaling import Scaling
+from decision_cdk.interface.decision_base import DecisionEndpointBase
+from decision_cdk.monitoring.alarms import Alarms
+from decision_cdk.workloads.deploy_check import Check
+from decision_cdk.workloads.engine import EngineSettings
+from decision_cdk.workloads.hardware import InstanceTypes
+from decision_cdk.workloads.model_workload import weights_of
+from decision_cdk.workloads.network import Network
+from decision_cdk.workloads.runtime_settings import RuntimeSettings
+from decision_cdk.workloads.runtime_workload import RuntimeWorkload
+from decision_cdk.workloads.strands_workload import StrandsWorkload
+from decision_cdk.workloads.workload import Workload
+from decision_core.names import Layout
+
+_WORKLOADS: dict[AwsContainer, type[Workload]] = {
+    AwsContainer.LLAMA_CPP: RuntimeWorkload,
+    AwsContainer.STRANDS_DECIDER: StrandsWorkload,
+}
 
 
 class DecisionEndpoint(HostedEndpoint, DecisionEndpointBase):
@@ -57,7 +80,26 @@ class DecisionEndpoint(HostedEndpoint, DecisionEndpointBase):
         image: RuntimeImage | BaseImage | str | None = None,
         base_image_uri: str | None = None,
         base_image_refresh: str | None = None,
-        **props: Unpack[EndpointProps],
+        instance_type: InstanceTypes | None = None,
+        endpoint_name: str | None = None,
+        scaling: Scaling | None = None,
+        deployment: Deployment | None = None,
+        asynchronous: Asynchronous | None = None,
+        routing: PrefixAwareRouting | None = None,
+        alarms: Alarms | bool = True,
+        dashboard: bool = False,
+        data_capture: DataCapture | None = None,
+        network: Network | None = None,
+        encryption_key: kms.IKey | None = None,
+        role: iam.IRole | None = None,
+        permissions_boundary: iam.IManagedPolicy | None = None,
+        builds: BuildSettings | None = None,
+        log_retention: logs.RetentionDays | None = None,
+        log_removal_policy: RemovalPolicy | None = None,
+        startup_timeout: Duration | None = None,
+        download_timeout: Duration | None = None,
+        capacity_timeout: Duration | None = None,
+        volume_size_gb: int | None = None,
     ) -> None:
         """
         :param model: The weights, or an artifact that already stages them.
@@ -82,48 +124,33 @@ class DecisionEndpoint(HostedEndpoint, DecisionEndpointBase):
         :param image: An existing runtime image, or its private ECR URI. Nothing is then built.
         :param base_image_uri: A private ECR image to build on in place of AWS's.
         :param base_image_refresh: Any text. Change it to look up the base image's tag again.
-        :param props: Instance type, scaling, deployment, alarms and more: see EndpointProps.
+        :param instance_type: A type, its `Hardware`, or a list of them. Default: the model's.
+        :param endpoint_name: Default: made from the stack's name and the construct's path.
+        :param scaling: Default: 1 to 2 instances, or 0 to 2 if asynchronous.
+        :param deployment: Default: blue/green, rolled back if the new fleet fails or is slow.
+        :param asynchronous: Queues requests, with results in S3. Default: callers wait.
+        :param routing: Default: each request goes to the instance with the fewest outstanding.
+        :param alarms: Default: on, with no topic. False leaves only the rollback alarms.
+        :param dashboard: Adds a CloudWatch dashboard.
+        :param data_capture: Default: requests and answers are not kept.
+        :param network: Default: outside your VPCs. The container itself has no network either way.
+        :param encryption_key: For the volume, logs, captures and results. Default: AWS's keys.
+        :param role: Assumed by SageMaker. It is given what it needs. Default: a new role.
+        :param permissions_boundary: For every role that is made for it. Default: that of `builds`.
+        :param builds: Sets the stack's build settings, as `Builds.of(stack).apply` does.
+        :param log_retention: For the container's logs and the builds'. Default: one month.
+        :param log_removal_policy: Default: DESTROY. A rollback keeps the logs in either case.
+        :param startup_timeout: For loading the model, 60 s to 1 hour. Default: 15 minutes.
+        :param download_timeout: For fetching the weights, 60 s to 1 hour. Default: 30 minutes.
+        :param capacity_timeout: For finding instances in a pool, 5 minutes to 1 hour.
+        :param volume_size_gb: For types without a local disk. Default: enough for the model.
         """
-        weights = weights_of(model)
-        workload = (StrandsWorkload if weights and weights.is_strands else RuntimeWorkload)(
-            model=model,
-            bucket=bucket,
-            archive=archive,
-            image=image,
-            base_image_uri=base_image_uri,
-            base_image_refresh=base_image_refresh,
-            log_retention=props.get("log_retention"),
-            settings=RuntimeSettings(
-                accept_licence=accept_licence,
-                checks=checks or (),
-                calibration=calibration,
-                instruction=instruction,
-                layout=layout,
-                orders=orders,
-                repeatable=repeatable,
-                cache_mib=cache_mib,
-                max_tokens=max_tokens,
-                max_questions=max_questions,
-                max_request_tokens=max_request_tokens,
-                max_shared_decisions=max_shared_decisions,
-                max_body_bytes=max_body_bytes,
-                engine=EngineSettings() if engine is None else engine,
-                recent_engine=recent_engine,
-                repository=repository,
-            ),
-        )
-        super().__init__(scope, construct_id, workload=workload, **props)
+        props = dict(locals())
+        serving = (weights_of(model) or Model.QWEN3_5_4B).serving  # a wrong model is reported later
+        workload = pick(_WORKLOADS[serving.container], props, settings=RuntimeSettings.of(props))
+        self.runtime_metrics = serving.metrics
+        super().__init__(scope, construct_id, workload, Hosting.of(props))
 
     def _review_rate(self) -> cloudwatch.IMetric:
         # One minute holds too few answers for a share.
         return self.metric_review_rate(period=Duration.minutes(15))
-
-    def _runtime_metric(
-        self, metric: Metric, statistic: str, period: Duration | None
-    ) -> cloudwatch.Metric:
-        if self.model_artifact.model.is_strands:
-            raise InvalidProps(
-                f"{self.node.path}: Strands Decider's container does not report {metric}; "
-                "use SageMaker's metrics, such as metric_invocations"
-            )
-        return super()._runtime_metric(metric, statistic, period)

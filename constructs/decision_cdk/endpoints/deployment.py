@@ -3,29 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Self, TypedDict, Unpack
+from typing import Literal, Self
 
 from aws_cdk import Duration
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk.aws_sagemaker import CfnEndpoint
 
+from decision_cdk._props import pick
 from decision_cdk._validation import Problems
-from decision_cdk.endpoints._checks import check_count, check_seconds
 from decision_cdk.endpoints.scaling import Scaling
 
 # A step is at most half of the fleet, and at least this percentage of it.
 _SMALLEST_STEP = {"canary": 1, "linear": 10, "rolling": 5}
+_BAKE_TIME = Duration.minutes(5)
 _LONGEST_SECONDS = 28_800
 _MAX_OWN_ALARMS = 8  # SageMaker watches ten, and two are ours.
-
-
-class DeploymentOptions(TypedDict, total=False):
-    bake_time: Duration
-    """How long alarms are watched after each step, and again at the end. Default: 5 minutes."""
-    auto_rollback: bool
-    """Default: on. False makes no rollback alarms."""
-    alarms: Sequence[cloudwatch.IAlarm]
-    """Up to eight of yours that also roll an update back."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,14 +30,23 @@ class Deployment:
     kind: Literal["blue_green", "canary", "linear", "rolling"] = "blue_green"
     instances: int | None = None
     percent: int | None = None
-    bake_time: Duration = field(default_factory=lambda: Duration.minutes(5))
+    bake_time: Duration = field(default_factory=lambda: _BAKE_TIME)
+    """How long alarms are watched after each step, and again at the end. Default: 5 minutes."""
     auto_rollback: bool = True
+    """False makes no rollback alarms."""
     alarms: Sequence[cloudwatch.IAlarm] = ()
+    """Up to eight of yours that also roll an update back."""
 
     @classmethod
-    def blue_green(cls, **options: Unpack[DeploymentOptions]) -> Self:
+    def blue_green(
+        cls,
+        *,
+        bake_time: Duration = _BAKE_TIME,
+        auto_rollback: bool = True,
+        alarms: Sequence[cloudwatch.IAlarm] = (),
+    ) -> Self:
         """A whole new fleet starts, and takes all traffic at once."""
-        return cls(**options)
+        return pick(cls, locals())
 
     @classmethod
     def canary(
@@ -53,10 +54,12 @@ class Deployment:
         *,
         instances: int | None = None,
         percent: int | None = None,
-        **options: Unpack[DeploymentOptions],
+        bake_time: Duration = _BAKE_TIME,
+        auto_rollback: bool = True,
+        alarms: Sequence[cloudwatch.IAlarm] = (),
     ) -> Self:
         """A whole new fleet starts. One step of it takes traffic, and then the rest."""
-        return cls(kind="canary", instances=instances, percent=percent, **options)
+        return pick(cls, locals(), kind="canary")
 
     @classmethod
     def linear(
@@ -64,10 +67,12 @@ class Deployment:
         *,
         instances: int | None = None,
         percent: int | None = None,
-        **options: Unpack[DeploymentOptions],
+        bake_time: Duration = _BAKE_TIME,
+        auto_rollback: bool = True,
+        alarms: Sequence[cloudwatch.IAlarm] = (),
     ) -> Self:
         """A whole new fleet starts, and takes traffic step by step."""
-        return cls(kind="linear", instances=instances, percent=percent, **options)
+        return pick(cls, locals(), kind="linear")
 
     @classmethod
     def rolling(
@@ -75,20 +80,22 @@ class Deployment:
         *,
         instances: int | None = None,
         percent: int | None = None,
-        **options: Unpack[DeploymentOptions],
+        bake_time: Duration = _BAKE_TIME,
+        auto_rollback: bool = True,
+        alarms: Sequence[cloudwatch.IAlarm] = (),
     ) -> Self:
         """The fleet is replaced step by step, so quota is needed for one more step only."""
-        return cls(kind="rolling", instances=instances, percent=percent, **options)
+        return pick(cls, locals(), kind="rolling")
 
     def __post_init__(self) -> None:
         problems = Problems()
-        check_count(problems, "instances", self.instances)
+        problems.check_count("instances", self.instances)
         low = _SMALLEST_STEP.get(self.kind, 1)
-        check_count(problems, "percent", self.percent, low=low, high=50)
+        problems.check_count("percent", self.percent, low=low, high=50)
         if self.instances is not None and self.percent is not None:
             problems.add("instances and percent both give the size of a step; remove one")
         if problems.check_known("bake_time", self.bake_time, "a fixed Duration"):
-            check_seconds(problems, "bake_time", self.bake_time, 0, 3600)
+            problems.check_seconds("bake_time", self.bake_time, 0, 3600)
         problems.check_flag("auto_rollback", self.auto_rollback)
         if not isinstance(self.alarms, list | tuple) or not all(
             hasattr(alarm, "alarm_arn") for alarm in self.alarms

@@ -1,7 +1,5 @@
 """An endpoint that this app deploys: Model, EndpointConfig and Endpoint around one container."""
 
-from typing import Unpack
-
 import jsii
 from aws_cdk import CfnOutput, Fn, Names, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -9,28 +7,30 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sagemaker as sagemaker
 from constructs import Construct
 
+from decision_cdk._deploy.endpoint_provider import EndpointProvider
+from decision_cdk._deploy.log_keys import log_key_use
+from decision_cdk._deploy.sharing import fingerprint
+from decision_cdk._deploy.site import BuildSite
 from decision_cdk._validation import Problems
-from decision_cdk.artifacts._log_keys import log_key_use
-from decision_cdk.artifacts._sharing import fingerprint
-from decision_cdk.artifacts._site import BuildSite
-from decision_cdk.endpoints._names import ImportWarning, claim_name, warn_if_name_may_change
-from decision_cdk.endpoints._provider import EndpointProvider
-from decision_cdk.endpoints.alarms import EndpointAlarms
+from decision_cdk.change_set.facts import describe, fact_outputs
+from decision_cdk.change_set.fleet import fleet_version
 from decision_cdk.endpoints.asynchronous import AsyncStorage
 from decision_cdk.endpoints.autoscaling import EndpointAutoscaling
 from decision_cdk.endpoints.copy_resources import CopyResources
-from decision_cdk.endpoints.endpoint import Endpoint
-from decision_cdk.endpoints.execution_role import ExecutionRole
-from decision_cdk.endpoints.hardware import DEFAULT_CPU_INSTANCE, find_hardware
 from decision_cdk.endpoints.hosted_resources import HostedResources
 from decision_cdk.endpoints.log_group import EndpointLogGroup
-from decision_cdk.endpoints.mode import EndpointMode
-from decision_cdk.endpoints.network import Placement
-from decision_cdk.endpoints.props import EndpointProps, Hosting
+from decision_cdk.endpoints.names import ImportWarning, claim_name, warn_if_name_may_change
+from decision_cdk.endpoints.props import Hosting
 from decision_cdk.endpoints.regions import check_regions
-from decision_cdk.endpoints.rollback_alarms import RollbackAlarms
-from decision_cdk.endpoints.workload import Container, Workload, check_environment
-from decision_cdk.review import EndpointDashboard, describe, fleet_version, review_outputs
+from decision_cdk.interface.endpoint import Endpoint
+from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.monitoring.alarms import EndpointAlarms
+from decision_cdk.monitoring.dashboard import EndpointDashboard
+from decision_cdk.monitoring.rollback_alarms import RollbackAlarms
+from decision_cdk.workloads.execution_role import ExecutionRole
+from decision_cdk.workloads.hardware import DEFAULT_CPU_INSTANCE, find_hardware
+from decision_cdk.workloads.network import Placement
+from decision_cdk.workloads.workload import Container, Workload, check_environment
 
 _MAX_NAME_LENGTH = 63
 
@@ -40,25 +40,17 @@ class HostedEndpoint(Endpoint):
     """The base of ChatEndpoint and DecisionEndpoint. Grants to it go to its execution role."""
 
     def __init__(
-        self,
-        scope: Construct,
-        construct_id: str,
-        *,
-        workload: Workload,
-        **props: Unpack[EndpointProps],
+        self, scope: Construct, construct_id: str, workload: Workload, hosting: Hosting
     ) -> None:
         super().__init__(scope, construct_id)
-        hosting = Hosting.of(**props)
         container = self._checked_container(workload, hosting)
         self.image = container.image
         self.model_artifact = container.artifact
         self.slots = container.slots
         self.scaling = hosting.scaling
 
-        site = BuildSite.of(self)
-        if boundary := hosting.permissions_boundary or site.settings.permissions_boundary:
-            iam.PermissionsBoundary.of(self).apply(boundary)
-        EndpointProvider.shared(self).make_room(self, self.physical_name)
+        BuildSite.of(self).bound(self, hosting.permissions_boundary)
+        EndpointProvider.shared(self).check_policy_size(self, self.physical_name)
         execution = self._add_logs_and_role(hosting)
         resources = self._add_sagemaker_resources(hosting, container, execution)
 
@@ -78,7 +70,7 @@ class HostedEndpoint(Endpoint):
         resources.follow(self.cfn_endpoint, self.autoscaling)
         if self.mode is EndpointMode.COMPONENT:
             # The same name, but what uses it then waits until there is a model to call.
-            self.endpoint_name = Fn.select(1, Fn.split("/", self.autoscaling.resource.ref))
+            self._name_for_callers = Fn.select(1, Fn.split("/", self.autoscaling.resource.ref))
             self.node.add_validation(ImportWarning(self, self.endpoint_name))
         self.alarms: EndpointAlarms | None = None
         if hosting.alarms:
@@ -99,7 +91,7 @@ class HostedEndpoint(Endpoint):
             min_instances=self.scaling.fewest,
             max_instances=self.scaling.most,
         )
-        self.outputs = self._outputs() | review_outputs(self, facts)
+        self.outputs = self._outputs() | fact_outputs(self, facts)
         self.dashboard: EndpointDashboard | None = None
         if hosting.dashboard:
             self.dashboard = EndpointDashboard(self, "Dashboard", endpoint=self)
@@ -141,8 +133,8 @@ class HostedEndpoint(Endpoint):
         problems.raise_if_any(self.node.path)
 
         self.hardware = hardware
-        BuildSite.of(self, hosting.build_settings)
-        self._identify(hosting.endpoint_name or self._default_name(hosting.mode), mode=hosting.mode)
+        BuildSite.of(self, hosting.builds)
+        self._identify(hosting.endpoint_name or self._default_name(hosting.mode), hosting.mode)
         time_limit = hosting.request_seconds if hosting.asynchronous else None
         share = self._copy.share_of(hardware) if self._copy else hardware
         container = workload.bind(self, share, self.physical_name, time_limit)
@@ -221,7 +213,7 @@ class HostedEndpoint(Endpoint):
             placement=self.placement,
             copy=self._copy,
         )
-        self.cfn_model = resources.model()
+        self.cfn_model = container.add_model(self, execution, self.placement)
         self.cfn_endpoint_config = resources.config(self.cfn_model, self.async_storage)
 
         self.rollback_alarms: RollbackAlarms | None = None
@@ -231,7 +223,7 @@ class HostedEndpoint(Endpoint):
                 "Rollback",
                 endpoint=self,
                 config_name=self.cfn_endpoint_config.attr_endpoint_config_name,
-                deployment=hosting.deployment,
+                own_alarms=hosting.deployment.alarms,
                 settings=hosting.thresholds,
                 request_seconds=hosting.request_seconds,
                 execution_policy=execution.policy,
@@ -239,7 +231,7 @@ class HostedEndpoint(Endpoint):
         alarm_names = self.rollback_alarms.names if self.rollback_alarms else []
         self.cfn_endpoint = resources.endpoint(self.cfn_endpoint_config, alarm_names)
         self.cfn_endpoint.node.add_dependency(self._logs.resource)
-        self.endpoint_name = self.cfn_endpoint.attr_endpoint_name
+        self._name_for_callers = self.cfn_endpoint.attr_endpoint_name
 
         self.cfn_inference_component: sagemaker.CfnInferenceComponent | None = None
         if self._copy:

@@ -7,18 +7,18 @@ from dataclasses import astuple, dataclass
 from aws_cdk.aws_sagemaker import CfnEndpoint, CfnEndpointConfig, CfnInferenceComponent, CfnModel
 from constructs import Construct
 
-from decision_cdk.artifacts._sharing import fingerprint
+from decision_cdk._deploy.sharing import fingerprint
 from decision_cdk.endpoints.asynchronous import AsyncStorage
 from decision_cdk.endpoints.autoscaling import EndpointAutoscaling
 from decision_cdk.endpoints.copy_resources import CopyResources
-from decision_cdk.endpoints.endpoint import VARIANT_NAME
-from decision_cdk.endpoints.execution_role import ExecutionRole
-from decision_cdk.endpoints.hardware import Hardware
-from decision_cdk.endpoints.mode import EndpointMode
-from decision_cdk.endpoints.network import Placement
 from decision_cdk.endpoints.props import MAX_VOLUME_GB, Hosting
 from decision_cdk.endpoints.routing import routing_config
-from decision_cdk.endpoints.workload import Container
+from decision_cdk.interface.endpoint import VARIANT_NAME
+from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.workloads.execution_role import ExecutionRole
+from decision_cdk.workloads.hardware import Hardware
+from decision_cdk.workloads.network import Placement
+from decision_cdk.workloads.workload import Container
 
 _DEFAULT_VOLUME_GB = 30
 _VOLUME_HEADROOM_GB = 5
@@ -37,38 +37,6 @@ class HostedResources:
     placement: Placement | None
     copy: CopyResources | None
     """Of the inference component, if there is one."""
-
-    def model(self) -> CfnModel:
-        artifact, image, placement = self.container.artifact, self.container.image, self.placement
-        artifact.grant_read(self.execution.policy)
-        image.grant_pull(self.execution.policy)
-        uncompressed = CfnModel.ModelDataSourceProperty(
-            s3_data_source=CfnModel.S3DataSourceProperty(
-                s3_uri=artifact.s3_uri, s3_data_type="S3Prefix", compression_type="None"
-            )
-        )
-        # Unnamed, like the config: any change replaces it, and a fixed name would collide.
-        model = CfnModel(
-            self.scope,
-            "Model",
-            execution_role_arn=self.execution.role.role_arn,
-            enable_network_isolation=True,
-            vpc_config=CfnModel.VpcConfigProperty(
-                security_group_ids=placement.security_group_ids, subnets=placement.subnet_ids
-            )
-            if placement
-            else None,
-            primary_container=CfnModel.ContainerDefinitionProperty(
-                image=image.image_uri,
-                environment=dict(self.container.environment),
-                model_data_url=artifact.s3_uri if artifact.is_archive else None,
-                model_data_source=None if artifact.is_archive else uncompressed,
-            ),
-        )
-        self.execution.precede(model)
-        if placement:
-            model.node.add_dependency(*placement.routes)
-        return model
 
     def config(self, model: CfnModel, storage: AsyncStorage | None) -> CfnEndpointConfig:
         hosting, placement, key = self.hosting, self.placement, self.hosting.encryption_key

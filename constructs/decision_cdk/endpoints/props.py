@@ -1,74 +1,55 @@
 """The props that every kind of endpoint takes, and the combinations that SageMaker refuses."""
 
-from dataclasses import dataclass, field, replace
-from typing import TypedDict, Unpack
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self, TypedDict
 
 from aws_cdk import Duration, RemovalPolicy
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
 
+from decision_cdk._props import pick
 from decision_cdk._validation import Problems, is_pending_lookup
 from decision_cdk.artifacts import BuildSettings
-from decision_cdk.endpoints._checks import check_count, check_not_text, check_seconds, check_type
-from decision_cdk.endpoints.alarms import Alarms
 from decision_cdk.endpoints.asynchronous import Asynchronous
 from decision_cdk.endpoints.data_capture import DataCapture
 from decision_cdk.endpoints.deployment import Deployment
-from decision_cdk.endpoints.endpoint import check_endpoint_name
-from decision_cdk.endpoints.hardware import Hardware, InstanceTypes
-from decision_cdk.endpoints.mode import EndpointMode
-from decision_cdk.endpoints.network import Network
 from decision_cdk.endpoints.routing import PrefixAwareRouting
 from decision_cdk.endpoints.scaling import Scaling
+from decision_cdk.interface.endpoint import check_endpoint_name
+from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.monitoring.alarms import Alarms
+from decision_cdk.workloads.hardware import Hardware, InstanceTypes
+from decision_cdk.workloads.network import Network
 
 MAX_VOLUME_GB = 512
 _REAL_TIME_SECONDS = 60
 
 
 class EndpointProps(TypedDict, total=False):
-    """The props that every kind of endpoint takes."""
+    """For passing the same props to several endpoints, whose constructors describe them."""
 
     instance_type: InstanceTypes | None
-    """A type, its Hardware, or a list in order of preference. Default: the model's."""
     endpoint_name: str | None
-    """Default: made from the stack's name and the construct's path."""
     scaling: Scaling | None
-    """Default: 1 to 2 instances, or 0 to 2 if asynchronous."""
     deployment: Deployment | None
-    """Default: blue/green, rolled back if the new fleet fails or is slow."""
     asynchronous: Asynchronous | None
-    """Default: callers wait for their answer."""
     routing: PrefixAwareRouting | None
-    """Default: each request goes to the instance with the fewest outstanding."""
     alarms: Alarms | bool
-    """Default: on, with no topic. False leaves only the deployment's rollback alarms."""
     dashboard: bool
-    """Default: none."""
     data_capture: DataCapture | None
-    """Default: requests and answers are not kept."""
     network: Network | None
-    """Default: outside your VPCs. The container is cut off from the network in either case."""
     encryption_key: kms.IKey | None
-    """For the volume, logs, captured data and asynchronous results. Default: AWS's keys."""
     role: iam.IRole | None
-    """Assumed by SageMaker. It is given what the endpoint needs. Default: a new role."""
     permissions_boundary: iam.IManagedPolicy | None
-    """For every role that is made for the endpoint and its builds. Default: that of `builds`."""
     builds: BuildSettings | None
-    """Network, mirrors, key, role and tags of the builds. A stack has one set."""
     log_retention: logs.RetentionDays
-    """For the container's logs and the builds'. Default: one month."""
     log_removal_policy: RemovalPolicy
-    """Default: DESTROY. A rollback keeps the logs in either case."""
     startup_timeout: Duration | None
-    """For the container to load the model, 60 s to 1 hour. Default: 15 minutes."""
     download_timeout: Duration | None
-    """For SageMaker to fetch the weights, 60 s to 1 hour. Default: 30 minutes."""
     capacity_timeout: Duration | None
-    """For SageMaker to find instances in a pool, 5 minutes to 1 hour. Default: SageMaker's."""
     volume_size_gb: int | None
-    """Only for types without a local disk. Default: large enough for a model of known size."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,14 +78,14 @@ class Hosting:
     volume_size_gb: int | None = None
 
     @classmethod
-    def of(cls, **props: Unpack[EndpointProps]) -> "Hosting":
+    def of(cls, props: Mapping[str, Any]) -> Self:
         # None stands for the default, except that alarms=None could as well mean no alarms.
         given = {key: value for key, value in props.items() if value is not None or key == "alarms"}
         if is_pending_lookup(given.get("endpoint_name")):
             del given["endpoint_name"]  # the CDK's validator would refuse the placeholder
         if "asynchronous" in given:
             given.setdefault("scaling", Scaling(min_instances=0))
-        return cls(**given)  # type: ignore[arg-type]
+        return pick(cls, given)
 
     @property
     def mode(self) -> EndpointMode:
@@ -121,20 +102,11 @@ class Hosting:
     def thresholds(self) -> Alarms:
         return self.alarms if isinstance(self.alarms, Alarms) else Alarms()
 
-    @property
-    def build_settings(self) -> BuildSettings | None:
-        """An account that demands a boundary demands it of the builds' roles too."""
-        builds = self.builds or BuildSettings()
-        if self.permissions_boundary and not builds.permissions_boundary:
-            return replace(builds, permissions_boundary=self.permissions_boundary)
-        return self.builds
-
     def check(self, problems: Problems, hardware: Hardware | None, region: str) -> None:
         check_endpoint_name(problems, self.endpoint_name)
-        check_not_text(problems, "role", self.role, "iam.Role.from_role_arn")
-        check_not_text(problems, "encryption_key", self.encryption_key, "kms.Key.from_key_arn")
-        check_not_text(
-            problems,
+        problems.check_not_text("role", self.role, "iam.Role.from_role_arn")
+        problems.check_not_text("encryption_key", self.encryption_key, "kms.Key.from_key_arn")
+        problems.check_not_text(
             "permissions_boundary",
             self.permissions_boundary,
             "iam.ManagedPolicy.from_managed_policy_arn",
@@ -145,11 +117,11 @@ class Hosting:
                 "use RemovalPolicy.DESTROY or RemovalPolicy.RETAIN"
             )
         problems.check_flag("dashboard", self.dashboard)
-        check_seconds(problems, "startup_timeout", self.startup_timeout, 60, 3600)
-        check_seconds(problems, "download_timeout", self.download_timeout, 60, 3600)
+        problems.check_seconds("startup_timeout", self.startup_timeout, 60, 3600)
+        problems.check_seconds("download_timeout", self.download_timeout, 60, 3600)
         if self.capacity_timeout is not None:
-            check_seconds(problems, "capacity_timeout", self.capacity_timeout, 300, 3600)
-        check_count(problems, "volume_size_gb", self.volume_size_gb, high=MAX_VOLUME_GB)
+            problems.check_seconds("capacity_timeout", self.capacity_timeout, 300, 3600)
+        problems.check_count("volume_size_gb", self.volume_size_gb, high=MAX_VOLUME_GB)
         if hardware is not None:
             self._check_against(problems, hardware)
         if self._check_types(problems):
@@ -169,7 +141,7 @@ class Hosting:
             "log_retention": ((logs.RetentionDays,), "logs.RetentionDays.ONE_WEEK"),
         }
         for prop, (kinds, example) in expected.items():
-            check_type(problems, prop, getattr(self, prop), kinds, example)
+            problems.check_type(prop, getattr(self, prop), kinds, example)
         return all(isinstance(getattr(self, prop), kinds) for prop, (kinds, _) in expected.items())
 
     def _check_against(self, problems: Problems, hardware: Hardware) -> None:

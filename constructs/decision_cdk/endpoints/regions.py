@@ -6,8 +6,8 @@ from aws_cdk import Annotations, Arn, ArnFormat, Stack
 from constructs import Construct
 
 from decision_cdk._validation import Problems, is_known
-from decision_cdk.endpoints.mode import EndpointMode
 from decision_cdk.endpoints.props import Hosting
+from decision_cdk.interface.mode import EndpointMode
 
 # From CloudFormation's resource schemas of December 2026. Regions gain types, so this only warns.
 WITHOUT_COMPONENTS = frozenset({

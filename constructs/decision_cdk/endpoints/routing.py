@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from aws_cdk.aws_sagemaker import CfnEndpointConfig
 
 from decision_cdk._validation import Problems
-from decision_cdk.endpoints._checks import check_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,10 +21,10 @@ class PrefixAwareRouting:
 
     def __post_init__(self) -> None:
         problems = Problems()
-        check_count(
-            problems, "prefix_length", self.prefix_length, low=1024, high=65536, required=True
+        problems.check_count(
+            "prefix_length", self.prefix_length, low=1024, high=65536, required=True
         )
-        check_count(problems, "concurrency_threshold", self.concurrency_threshold, high=1024)
+        problems.check_count("concurrency_threshold", self.concurrency_threshold, high=1024)
         problems.raise_if_any("PrefixAwareRouting")
 
 

@@ -8,13 +8,6 @@ from aws_cdk import Duration
 from aws_cdk import aws_applicationautoscaling as autoscaling
 
 from decision_cdk._validation import Problems, is_known
-from decision_cdk.endpoints._checks import (
-    check_count,
-    check_items,
-    check_positive,
-    check_seconds,
-    check_type,
-)
 
 # More might not fit the 4 KB parameter that the settings are kept in.
 _MAX_SCHEDULES = 20
@@ -23,20 +16,23 @@ SMALLEST_COPY_MIB = 128
 
 @dataclass(frozen=True, kw_only=True)
 class ScalingSchedule:
-    """New bounds, from a time until the next schedule. One that is left out is Scaling's own."""
+    """New bounds, from a time until the next schedule."""
 
     schedule: autoscaling.Schedule
+    """When the bounds change."""
     min_instances: int | None = None
+    """Default: that of `Scaling`."""
     max_instances: int | None = None
+    """Default: that of `Scaling`."""
     time_zone: str = "UTC"
     """An IANA name, such as Europe/Berlin."""
 
     def __post_init__(self) -> None:
         problems = Problems()
         example = "aws_applicationautoscaling.Schedule.cron(hour='8', minute='0')"
-        check_type(problems, "schedule", self.schedule, (autoscaling.Schedule,), example)
-        check_count(problems, "min_instances", self.min_instances, low=0)
-        check_count(problems, "max_instances", self.max_instances, low=0)
+        problems.check_type("schedule", self.schedule, (autoscaling.Schedule,), example)
+        problems.check_count("min_instances", self.min_instances, low=0)
+        problems.check_count("max_instances", self.max_instances, low=0)
         # Windows has no list of zones. There, a wrong one fails the deploy.
         zones = available_timezones()
         if zones and is_known(self.time_zone) and self.time_zone not in [*zones, "UTC"]:
@@ -53,11 +49,15 @@ class Scaling:
     min_instances: int = 1
     """With 0, an idle endpoint has no instance, and takes minutes to wake."""
     max_instances: int = 2
+    """An update needs quota for twice as many."""
     target_concurrency: float | None = None
     """Requests in flight, or queued, per instance to scale towards. Default: the engine's slots."""
     scale_out_cooldown: Duration = field(default_factory=lambda: Duration.minutes(5))
+    """The pause after instances are added."""
     scale_in_cooldown: Duration = field(default_factory=lambda: Duration.minutes(10))
+    """The pause after instances are removed."""
     schedules: Sequence[ScalingSchedule] = ()
+    """Up to 20 changes of the bounds at set times."""
     copy_cpu_cores: float | None = None
     """With min_instances=0, the vCPUs that a copy reserves. Default: 75%, or none beside a GPU."""
     copy_min_memory_mib: int | None = None
@@ -68,21 +68,21 @@ class Scaling:
     def __post_init__(self) -> None:
         problems = Problems()
         low, high = self.min_instances, self.max_instances
-        check_count(problems, "min_instances", low, low=0, required=True)
-        check_count(problems, "max_instances", high, required=True)
-        scheduled = check_items(problems, "schedules", self.schedules, ScalingSchedule)
+        problems.check_count("min_instances", low, low=0, required=True)
+        problems.check_count("max_instances", high, required=True)
+        scheduled = problems.check_items("schedules", self.schedules, ScalingSchedule)
         if isinstance(low, int) and isinstance(high, int) and high > 0:
             _check_order(problems, "", low, high)
             for index, schedule in enumerate(scheduled):
                 _check_order(problems, f"in schedules[{index}], ", *self.bounds_of(schedule))
         if len(scheduled) > _MAX_SCHEDULES:
             problems.add(f"schedules has {len(scheduled)} entries; use {_MAX_SCHEDULES} or fewer")
-        check_positive(problems, "target_concurrency", self.target_concurrency)
-        check_seconds(problems, "scale_out_cooldown", self.scale_out_cooldown, 0)
-        check_seconds(problems, "scale_in_cooldown", self.scale_in_cooldown, 0)
-        check_positive(problems, "copy_cpu_cores", self.copy_cpu_cores)
+        problems.check_positive("target_concurrency", self.target_concurrency)
+        problems.check_seconds("scale_out_cooldown", self.scale_out_cooldown, 0)
+        problems.check_seconds("scale_in_cooldown", self.scale_in_cooldown, 0)
+        problems.check_positive("copy_cpu_cores", self.copy_cpu_cores)
         for prop in ("copy_min_memory_mib", "copy_max_memory_mib"):
-            check_count(problems, prop, getattr(self, prop), low=SMALLEST_COPY_MIB)
+            problems.check_count(prop, getattr(self, prop), low=SMALLEST_COPY_MIB)
         problems.raise_if_any("Scaling")
 
     def check_no_copy(self, problems: Problems) -> None:

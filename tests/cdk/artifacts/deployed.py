@@ -4,7 +4,8 @@ import hashlib
 import re
 from fnmatch import fnmatchcase
 
-from tests.cdk.artifacts.synthesis import ACCOUNT, listed
+from tests.cdk.artifacts.synthesis import ACCOUNT
+from tests.cdk.synth import listed
 
 ARNS = {
     "AWS::CodeBuild::Project": "codebuild:{where}:project/{name}",

@@ -8,7 +8,8 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 
 from decision_cdk.artifacts import Model, ModelArtifact
-from tests.cdk.artifacts.synthesis import ENV, Synthesized, flat, new_stack
+from tests.cdk.artifacts.synthesis import ENV, new_stack
+from tests.cdk.synth import Synthesized, text
 
 
 class Deployment:
@@ -29,9 +30,9 @@ class Deployment:
     def synth(self, model: Model, **props) -> None:
         bucket = s3.Bucket.from_bucket_name(self.stack, "Target", self.bucket)
         ModelArtifact(self.stack, "Weights", model=model, bucket=bucket, **props)
-        self.synthesized = Synthesized.of(self.stack)
-        self.job = self.synthesized.properties("Custom::StagedModel")["Job"]
-        self.prefix = json.loads(flat(self.job))["prefix"]
+        self.synthesized = Synthesized(self.stack)
+        self.job = self.synthesized.one("Custom::StagedModel")["Job"]
+        self.prefix = json.loads(text(self.job))["prefix"]
 
     def stage(self, model: Model | None = None, **props):
         if model is not None:

@@ -22,9 +22,9 @@ from decision_cdk import (
     RuntimeImage,
 )
 from tests.cdk.artifacts.deployed import Deployed
-from tests.cdk.artifacts.synthesis import ACCOUNT, ENV, REVISION, Synthesized, new_stack
+from tests.cdk.artifacts.synthesis import ACCOUNT, ENV, REVISION, new_stack
 from tests.cdk.artifacts.test_compliance import findings
-from tests.cdk.synth import FEATURE_FLAGS, refused
+from tests.cdk.synth import FEATURE_FLAGS, Synthesized, refused
 
 PROJECT, ROLE, FUNCTION = "AWS::CodeBuild::Project", "AWS::IAM::Role", "AWS::Lambda::Function"
 MIRROR = "https://mirror.example/hub"
@@ -63,7 +63,7 @@ def governed(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def deployed(governed):
-    template = Synthesized.of(governed).template
+    template = Synthesized(governed).template
     return Deployed(template, governed.region, PARTITIONS[governed.region])
 
 
@@ -78,7 +78,7 @@ def role_of(deployed, key):
 
 
 def origins(stack):
-    staged = Deployed(Synthesized.of(stack).template)
+    staged = Deployed(Synthesized(stack).template)
     jobs = [staged.properties(key)["Job"] for key in staged.ids("Custom::StagedModel")]
     return [json.loads(job)["origin"] for job in jobs]
 
@@ -208,7 +208,7 @@ def test_all_builds_assume_the_users_role_which_gets_one_policy(stack):
     role = iam.Role.from_role_name(stack, "Role", "builder")
     ModelArtifact.shared(stack, builds=BuildSettings(role=role))
     RuntimeImage.shared(stack, base=BaseImage.shared(stack, accelerator="cpu"))
-    deployed = Deployed(Synthesized.of(stack).template)
+    deployed = Deployed(Synthesized(stack).template)
 
     assumed = [deployed.properties(key)["ServiceRole"] for key in deployed.ids(PROJECT)]
     policies = [deployed.properties(key) for key in deployed.ids("AWS::IAM::Policy")]
@@ -222,7 +222,7 @@ def test_a_stack_has_one_set_of_settings(stack):
     ModelArtifact.shared(stack, builds=BuildSettings(hub_url=MIRROR))
     BaseImage.shared(stack, accelerator="cpu", builds=BuildSettings(hub_url=MIRROR))
 
-    with refused("Test/Late: builds differs from that of Test, which came first"):
+    with refused("Test/Late: builds differs from that of Test, and a stack has one set"):
         ModelArtifact(stack, "Late", builds=BuildSettings())
     with refused("builds ({'vpc': None}) is not valid"):
         ModelArtifact(stack, "Loose", builds={"vpc": None})

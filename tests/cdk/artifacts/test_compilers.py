@@ -9,7 +9,8 @@ import pytest
 
 from decision_cdk.artifacts import Accelerator, BaseImage, EngineImage, _imager
 from tests.cdk.artifacts.cuda_headers import include_folders
-from tests.cdk.artifacts.synthesis import Synthesized, new_stack
+from tests.cdk.artifacts.synthesis import new_stack
+from tests.cdk.synth import Synthesized
 from tests.support.llama_source import llama_source
 
 SCRIPT = Path(_imager.__file__).with_name("compile_engine.sh")
@@ -92,5 +93,5 @@ def test_a_cpu_engine_keeps_its_released_tag(tmp_path):
     """A new recipe must change this. A change that only a GPU sees must not."""
     stack = new_stack(tmp_path)
     EngineImage(stack, "Engine", base=BaseImage(stack, "Base", accelerator=Accelerator.CPU))
-    source_hash = Synthesized.of(stack).properties("Custom::EngineImage")["SourceHash"]
+    source_hash = Synthesized(stack).one("Custom::EngineImage")["SourceHash"]
     assert source_hash == "e33974a893f0aa820b6f3dfda4211b94d867ef665174468c65d94601a11107ce"

@@ -23,7 +23,8 @@ from decision_cdk.artifacts import (
     ModelArtifact,
     RuntimeImage,
 )
-from tests.cdk.artifacts.synthesis import ENV, REVISION, Synthesized, new_stack
+from tests.cdk.artifacts.synthesis import ENV, REVISION, new_stack
+from tests.cdk.synth import Synthesized
 
 FLAGS = {
     "@aws-cdk/aws-iam:minimizePolicies": True,
@@ -97,7 +98,7 @@ def test_cfn_lint_finds_no_error(tmp_path):
     stack = new_stack(tmp_path)
     add_every_kind(stack)
 
-    matches = cfnlint.api.lint(json.dumps(Synthesized.of(stack).template))
+    matches = cfnlint.api.lint(json.dumps(Synthesized(stack).template))
 
     assert [str(match) for match in matches if match.rule.severity == "error"] == []
 
@@ -111,9 +112,9 @@ def test_the_handlers_policies_fit_iams_limit_while_ten_models_replace_ten_other
         ModelArtifact.shared(stack, model=model)
     for accelerator in Accelerator:
         RuntimeImage.shared(stack, base=BaseImage.shared(stack, accelerator=accelerator))
-    synthesized = Synthesized.of(stack)
+    synthesized = Synthesized(stack)
 
-    (role,) = (name for name in synthesized.all("AWS::IAM::Role") if "HandlerRole" in name)
+    (role,) = (name for name in synthesized.by_id("AWS::IAM::Role") if "HandlerRole" in name)
     documents = [policy["PolicyDocument"] for policy in synthesized.policies_of(role).values()]
     # Each reference stands for an ARN, taken as 130 characters.
     rendered = re.sub(r'\{"Fn::GetAtt":[^}]+\}', "x" * 130, json.dumps(documents).replace(" ", ""))

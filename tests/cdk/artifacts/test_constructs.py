@@ -15,6 +15,8 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 from aws_cdk.assertions import Annotations, Match
 
+from decision_cdk._deploy.handlers.artifacts.request import DEADLINE_SECONDS
+from decision_cdk._deploy.packaging import gather
 from decision_cdk._validation import InvalidProps
 from decision_cdk.artifacts import (
     Accelerator,
@@ -24,9 +26,8 @@ from decision_cdk.artifacts import (
     ModelArtifact,
     RuntimeImage,
 )
-from decision_cdk.artifacts._handler.request import DEADLINE_SECONDS
-from decision_cdk.artifacts._packaging import gather
-from tests.cdk.artifacts.synthesis import ACCOUNT, ENV, REVISION, Synthesized, flat, new_stack
+from tests.cdk.artifacts.synthesis import ACCOUNT, ENV, REVISION, new_stack
+from tests.cdk.synth import Synthesized, text
 
 MODEL, IMAGE, DIGEST = "Custom::StagedModel", "Custom::RuntimeImage", "Custom::ImageDigest"
 CPU = Accelerator.CPU
@@ -51,7 +52,7 @@ def whole(folder: Path, model=Model.QWEN3_5_4B, refresh=None, env=ENV) -> Synthe
     image.grant_pull(reader)
     cdk.CfnOutput(stack, "Weights", value=weights.s3_uri)
     cdk.CfnOutput(stack, "Image", value=image.image_uri)
-    return Synthesized.of(stack)
+    return Synthesized(stack)
 
 
 def changed(before: Synthesized, after: Synthesized) -> set[str]:
@@ -70,8 +71,8 @@ def stack(tmp_path) -> cdk.Stack:
 
 
 def test_the_bucket_is_private_encrypted_and_tls_only(default):
-    bucket = default.properties("AWS::S3::Bucket")
-    (statement,) = default.properties("AWS::S3::BucketPolicy")["PolicyDocument"]["Statement"]
+    bucket = default.one("AWS::S3::Bucket")
+    (statement,) = default.one("AWS::S3::BucketPolicy")["PolicyDocument"]["Statement"]
 
     assert list(bucket["PublicAccessBlockConfiguration"].values()) == [True] * 4
     assert "AES256" in json.dumps(bucket["BucketEncryption"])
@@ -80,21 +81,21 @@ def test_the_bucket_is_private_encrypted_and_tls_only(default):
 
 
 def test_b14_nothing_in_use_can_expire_or_be_overwritten(default):
-    repository = default.properties("AWS::ECR::Repository")
-    (rule,) = default.properties("AWS::S3::Bucket")["LifecycleConfiguration"]["Rules"]
+    repository = default.one("AWS::ECR::Repository")
+    (rule,) = default.one("AWS::S3::Bucket")["LifecycleConfiguration"]["Rules"]
 
     assert rule.keys() == {"AbortIncompleteMultipartUpload", "Status"}
     assert repository["ImageTagMutability"] == "IMMUTABLE"
     assert repository["ImageScanningConfiguration"] == {"ScanOnPush": True}
     assert "LifecyclePolicy" not in repository
-    assert default.allowed(default.build_role_of(MODEL), "s3:DeleteObject") == set()
+    assert default.role_may(default.build_role_of(MODEL), "s3:DeleteObject") == set()
 
 
 def test_b14_the_key_follows_the_content_and_not_its_origin(tmp_path):
     def key(model: Model, **props) -> str:
         stack = new_stack(tmp_path, ENV)
         ModelArtifact(stack, "Weights", model=model, **props)
-        return Synthesized.of(stack).properties(MODEL)["ContentKey"]
+        return Synthesized(stack).one(MODEL)["ContentKey"]
 
     original = key(on_hub())
 
@@ -104,7 +105,7 @@ def test_b14_the_key_follows_the_content_and_not_its_origin(tmp_path):
 
 
 def test_the_uris_wait_for_the_builds(default):
-    outputs = {name: flat(output["Value"]) for name, output in default.template["Outputs"].items()}
+    outputs = {name: text(output["Value"]) for name, output in default.template["Outputs"].items()}
     bucket = default.id("AWS::S3::Bucket")
 
     assert outputs.pop("Weights") == (
@@ -124,22 +125,22 @@ def test_an_archives_uri_names_the_archive(stack):
 
 
 def test_a_build_writes_only_under_its_own_prefix(default):
-    bucket, key = default.id("AWS::S3::Bucket"), default.properties(MODEL)["ContentKey"]
+    bucket, key = default.id("AWS::S3::Bucket"), default.one(MODEL)["ContentKey"]
 
-    assert default.allowed(default.build_role_of(MODEL), "s3:PutObject") == {
+    assert default.role_may(default.build_role_of(MODEL), "s3:PutObject") == {
         f"<{bucket}.Arn>/decision-endpoints/models/{key}/*"
     }
-    assert default.allowed(default.build_role_of(IMAGE), "s3:PutObject") == set()
-    assert default.allowed(default.build_role_of(IMAGE), "ecr:PutImage") == {
+    assert default.role_may(default.build_role_of(IMAGE), "s3:PutObject") == set()
+    assert default.role_may(default.build_role_of(IMAGE), "ecr:PutImage") == {
         f"<{default.id('AWS::ECR::Repository')}.Arn>"
     }
 
 
 def test_no_role_has_a_managed_policy_or_a_wildcard_action(default):
-    roles = default.all("AWS::IAM::Role")
+    roles = default.by_id("AWS::IAM::Role")
     actions = [
         statement["Action"]
-        for policy in default.all("AWS::IAM::Policy").values()
+        for policy in default.by_id("AWS::IAM::Policy").values()
         for statement in policy["Properties"]["PolicyDocument"]["Statement"]
     ]
 
@@ -152,17 +153,17 @@ def test_b2_the_build_role_can_pull_the_base_from_awss_account(default, action):
     role = default.build_role_of(IMAGE)
     base = "arn:<AWS::Partition>:ecr:us-east-1:763104351884:repository/llama-cpp"
 
-    assert base in default.allowed(role, action)
-    assert default.allowed(role, "ecr:GetAuthorizationToken") == {"*"}
+    assert base in default.role_may(role, action)
+    assert default.role_may(role, "ecr:GetAuthorizationToken") == {"*"}
 
 
 @pytest.mark.parametrize("build", [MODEL, IMAGE])
 def test_b19_a_build_waits_for_its_policies_and_ends_before_cloudformation_gives_up(default, build):
     project = default.project_of(build)
-    waits_for = set(default.all(build)[default.id(build)]["DependsOn"])
-    machine = flat(default.properties("AWS::StepFunctions::StateMachine")["DefinitionString"])
+    waits_for = set(default.by_id(build)[default.id(build)]["DependsOn"])
+    machine = text(default.one("AWS::StepFunctions::StateMachine")["DefinitionString"])
     (retry,) = json.loads(machine)["States"]["framework-isComplete-task"]["Retry"]
-    policies = default.all("AWS::IAM::Policy")
+    policies = default.by_id("AWS::IAM::Policy")
 
     assert default.policies_of(default.build_role_of(build)).keys() < waits_for
     assert any("codebuild:StartBuild" in json.dumps(policies.get(name)) for name in waits_for)
@@ -225,7 +226,7 @@ def test_a_refresh_pins_the_base_anew_and_stages_nothing(default, tmp_path):
     refreshed = whole(tmp_path, refresh="2027-01-15")
 
     assert refreshed.id(DIGEST) != default.id(DIGEST)
-    assert refreshed.id(DIGEST) in flat(refreshed.properties(IMAGE)["BaseImage"])
+    assert refreshed.id(DIGEST) in text(refreshed.one(IMAGE)["BaseImage"])
     assert [n for n in changed(default, refreshed) if not re.match("Decision(Base|Run)", n)] == []
 
 
@@ -234,7 +235,7 @@ def test_a_rollback_cannot_resolve_or_stage_again_as_new_inputs_are_new_resource
         stack = new_stack(tmp_path, ENV)
         BaseImage(stack, "Base", accelerator=CPU, refresh=refresh)
         ModelArtifact(stack, "Weights", model=on_hub(sha256=sha256))
-        synthesized = Synthesized.of(stack)
+        synthesized = Synthesized(stack)
         return {synthesized.id(DIGEST), synthesized.id(MODEL)}
 
     assert ids("monday", "a" * 64).isdisjoint(ids("tuesday", "b" * 64))
@@ -282,24 +283,24 @@ def test_identical_inputs_share_a_construct_and_others_do_not(stack):
     assert BaseImage.shared(nested, accelerator=CPU) is base
     assert RuntimeImage.shared(nested, base=base) is RuntimeImage.shared(stack, base=base)
     assert RuntimeImage.shared(stack, base=cuda) is not RuntimeImage.shared(stack, base=base)
-    synthesized = Synthesized.of(stack)
+    synthesized = Synthesized(stack)
     kinds = ["S3::Bucket", "ECR::Repository", "Logs::LogGroup", "Lambda::Function"]
-    assert [len(synthesized.all(f"AWS::{kind}")) for kind in kinds] == [1, 1, 1, 4]
+    assert [len(synthesized.by_id(f"AWS::{kind}")) for kind in kinds] == [1, 1, 1, 4]
 
 
 def test_destroy_removes_all_that_bills_and_empties_the_bucket_after_the_build(default):
     resources = default.template["Resources"]
 
     assert {r.get("DeletionPolicy", "Delete") for r in resources.values()} == {"Delete"}
-    assert default.properties("AWS::ECR::Repository")["EmptyOnDelete"] is True
-    assert default.properties("Custom::BucketContents")["EmptyOnDelete"] == "true"
+    assert default.one("AWS::ECR::Repository")["EmptyOnDelete"] is True
+    assert default.one("Custom::BucketContents")["EmptyOnDelete"] == "true"
     assert default.id("Custom::BucketContents") in resources[default.id(MODEL)]["DependsOn"]
 
 
 def test_a_bucket_retained_afterwards_is_not_emptied(stack):
     ArtifactBucket.shared(stack).apply_removal_policy(cdk.RemovalPolicy.RETAIN)
 
-    assert Synthesized.of(stack).properties("Custom::BucketContents")["EmptyOnDelete"] == "false"
+    assert Synthesized(stack).one("Custom::BucketContents")["EmptyOnDelete"] == "false"
 
 
 def test_nothing_may_delete_from_the_users_bucket_or_repository(stack):
@@ -311,7 +312,7 @@ def test_nothing_may_delete_from_the_users_bucket_or_repository(stack):
         repository=ecr.Repository.from_repository_name(stack, "Repository", "mine"),
     )
 
-    template = json.dumps(Synthesized.of(stack).template)
+    template = json.dumps(Synthesized(stack).template)
 
     assert (
         re.findall(r"(?:s3|ecr):\w*Delete\w*|AWS::S3::|AWS::ECR::|BucketContents", template) == []
@@ -322,26 +323,26 @@ def test_the_users_role_gets_one_policy_whose_name_no_other_stack_has(stack):
     role = iam.Role.from_role_arn(stack, "Role", f"arn:aws:iam::{ACCOUNT}:role/team/builder")
     ModelArtifact(stack, "Weights", role=role)
 
-    synthesized = Synthesized.of(stack)
+    synthesized = Synthesized(stack)
 
     ((name, policy),) = (
         (name, policy["Properties"])
-        for name, policy in synthesized.all("AWS::IAM::Policy").items()
+        for name, policy in synthesized.by_id("AWS::IAM::Policy").items()
         if policy["Properties"]["Roles"] == ["builder"]
     )
     assert synthesized.project_of(MODEL)["ServiceRole"] == role.role_arn
     assert re.fullmatch(r"Test\w+-us-east-1", policy["PolicyName"])
-    assert name in synthesized.all(MODEL)[synthesized.id(MODEL)]["DependsOn"]
+    assert name in synthesized.by_id(MODEL)[synthesized.id(MODEL)]["DependsOn"]
 
 
 def test_a_role_that_is_closed_to_changes_is_left_alone(stack):
     role = iam.Role.from_role_name(stack, "Role", "builder", mutable=False)
     ModelArtifact(stack, "Weights", role=role)
 
-    synthesized = Synthesized.of(stack)
+    synthesized = Synthesized(stack)
 
-    assert "s3:PutObject" not in json.dumps(synthesized.all("AWS::IAM::Policy"))
-    waits_for = synthesized.all(MODEL)[synthesized.id(MODEL)]["DependsOn"]
+    assert "s3:PutObject" not in json.dumps(synthesized.by_id("AWS::IAM::Policy"))
+    waits_for = synthesized.by_id(MODEL)[synthesized.id(MODEL)]["DependsOn"]
     assert set(waits_for) <= synthesized.template["Resources"].keys()
 
 
@@ -349,9 +350,9 @@ def test_the_build_may_read_one_secret_and_the_template_holds_only_its_name(stac
     token = secretsmanager.Secret.from_secret_name_v2(stack, "Token", "hub-token")
     ModelArtifact(stack, "Weights", model=on_hub(token=token))
 
-    synthesized = Synthesized.of(stack)
+    synthesized = Synthesized(stack)
 
-    (arn,) = synthesized.allowed(synthesized.build_role_of(MODEL), "secretsmanager:GetSecretValue")
+    (arn,) = synthesized.role_may(synthesized.build_role_of(MODEL), "secretsmanager:GetSecretValue")
     assert arn.endswith(":secret:hub-token-??????")
     assert "{{resolve" not in json.dumps(synthesized.template)
 
@@ -378,7 +379,7 @@ def test_the_longest_log_retention_wins(stack, asked, days):
     for name in asked:
         ModelArtifact.shared(stack, log_retention=logs.RetentionDays[name])
 
-    group = Synthesized.of(stack).all("AWS::Logs::LogGroup").popitem()[1]
+    group = Synthesized(stack).by_id("AWS::Logs::LogGroup").popitem()[1]
 
     assert group.get("Properties", {}).get("RetentionInDays") == days
 
@@ -389,15 +390,15 @@ def test_the_longest_log_retention_wins(stack, asked, days):
 def test_b5_the_base_comes_from_the_regions_private_registry(tmp_path, region, account):
     fixed, free = new_stack(tmp_path, cdk.Environment(region=region)), new_stack(tmp_path)
     BaseImage(free, "Base", accelerator=Accelerator.CUDA)
-    synthesized = Synthesized.of(free)
+    synthesized = Synthesized(free)
 
     assert BaseImage(fixed, "Base", accelerator=CPU).image_uri.startswith(
         f"{account}.dkr.ecr.{region}."
     )
-    mapping, by, field = synthesized.properties(DIGEST)["Account"]["Fn::FindInMap"]
+    mapping, by, field = synthesized.one(DIGEST)["Account"]["Fn::FindInMap"]
     assert by == {"Ref": "AWS::Region"}
     assert synthesized.template["Mappings"][mapping][region][field] == account
-    assert synthesized.properties(DIGEST)["Reference"] == "server-sagemaker-cuda-v1"
+    assert synthesized.one(DIGEST)["Reference"] == "server-sagemaker-cuda-v1"
 
 
 @pytest.mark.parametrize(
@@ -440,7 +441,7 @@ def test_a_replacement_may_name_a_digest_beside_its_tag(stack):
     uri = f"{ACCOUNT}.dkr.ecr.us-east-1.amazonaws.com/team/llama:v2@{digest}"
     base = BaseImage(stack, "Base", accelerator=CPU, image_uri=uri)
 
-    properties = Synthesized.of(stack).properties(DIGEST)
+    properties = Synthesized(stack).one(DIGEST)
 
     assert (properties["RepositoryName"], properties["Reference"]) == ("team/llama", digest)
     assert base.repository_arn.endswith(f":{ACCOUNT}:repository/team/llama")
@@ -450,8 +451,8 @@ def test_a_replacement_may_come_from_a_repository_construct(stack):
     repository = ecr.Repository(stack, "Mine")
     BaseImage.shared(stack, accelerator=CPU, image_uri=repository.repository_uri_for_tag("v2"))
 
-    synthesized = Synthesized.of(stack)
+    synthesized = Synthesized(stack)
 
-    properties = synthesized.properties(DIGEST)
+    properties = synthesized.one(DIGEST)
     assert properties["RepositoryName"] == {"Ref": synthesized.id("AWS::ECR::Repository")}
     assert properties["Reference"] == "v2"

@@ -9,8 +9,12 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 
-from decision_cdk.artifacts._handler.main import handle
-from decision_cdk.artifacts._handler.request import DEADLINE_SECONDS, IAM_LAG_SECONDS, Failure
+from decision_cdk._deploy.handlers.artifacts.request import (
+    DEADLINE_SECONDS,
+    Failure,
+)
+from decision_cdk._deploy.handlers.main import handle
+from decision_cdk._deploy.handlers.retries import IAM_LAG_SECONDS
 from tests.cdk.artifacts.loopback import CodeBuild, serving
 
 DOCKER_V2 = "application/vnd.docker.distribution.manifest.v2+json"

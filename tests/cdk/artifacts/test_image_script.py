@@ -8,9 +8,10 @@ from pathlib import Path
 import boto3
 import pytest
 
-import decision_runtime
+import decision_core
 from decision_cdk.artifacts import Accelerator, BaseImage, RuntimeImage
-from tests.cdk.artifacts.synthesis import Synthesized, cause_of, new_stack
+from tests.cdk.artifacts.synthesis import cause_of, new_stack
+from tests.cdk.synth import Synthesized
 
 THEIRS = "763104351884.dkr.ecr.us-east-1.amazonaws.com"
 OURS = "111122223333.dkr.ecr.us-east-1.amazonaws.com"
@@ -46,7 +47,7 @@ ERROR: failed to solve: process did not complete successfully: exit code: 1"""
 def synthesized(tmp_path_factory) -> Synthesized:
     stack = new_stack(tmp_path_factory.mktemp("image"))
     RuntimeImage(stack, "Image", base=BaseImage(stack, "Base", accelerator=Accelerator.CPU))
-    return Synthesized.of(stack)
+    return Synthesized(stack)
 
 
 @pytest.fixture
@@ -101,10 +102,11 @@ def test_the_context_holds_what_the_dockerfile_copies(build):
 
     assert [path.name for path in copied if path.exists()] == [
         "requirements.txt",
+        "decision_core",
         "decision_runtime",
     ]
     assert (copied[1] / "names.py").read_bytes() == (
-        Path(decision_runtime.__file__).with_name("names.py").read_bytes()
+        Path(decision_core.__file__).with_name("names.py").read_bytes()
     )
 
 

@@ -8,7 +8,8 @@ from aws_cdk import aws_secretsmanager as secretsmanager
 
 from decision_cdk._validation import InvalidProps
 from decision_cdk.artifacts import Model, ModelArtifact
-from tests.cdk.artifacts.synthesis import REVISION, Synthesized, new_stack, sha256
+from tests.cdk.artifacts.synthesis import REVISION, new_stack, sha256
+from tests.cdk.synth import Synthesized
 
 SHA = "a" * 64
 GGUF = b"GGUF\x03\0\0\0weights"
@@ -50,7 +51,7 @@ def test_a_split_model_is_named_by_its_first_shard():
         ({"file": "m-00001-of-00003.gguf"}, "sha256 has 1 value(s) for 3 file(s)"),
         ({"file": "m-00002-of-00002.gguf"}, "name 'm-00001-of-00002.gguf'"),
         ({"size_bytes": 0}, "size_bytes (0) is not valid"),
-        ({"hub_url": "mirror.example"}, "hub_url ('mirror.example') is not valid"),
+        ({"hub_url": "mirror.example"}, "hub_url is not valid"),
     ],
 )
 def test_a_wrong_prop_is_named_with_its_fix(props, message):
@@ -122,7 +123,7 @@ def test_shards_that_link_into_a_hub_cache_are_uploaded_as_files(tmp_path):
     model = Model.from_file(tmp_path / "snapshot" / "m-00001-of-00002.gguf")
     ModelArtifact(stack, "Weights", model=model)
 
-    assets = [a for a in Synthesized.of(stack).outdir.glob("asset.*") if not a.is_dir()]
+    assets = [a for a in Synthesized(stack).outdir.glob("asset.*") if not a.is_dir()]
     assert sorted(a.read_bytes() for a in assets if not a.is_symlink()) == shards
     assert (model.gguf_file, model.size_bytes) == ("m-00001-of-00002.gguf", 2 * len(shards[0]))
 
@@ -134,7 +135,7 @@ def test_the_template_does_not_depend_on_where_the_file_is(tmp_path):
         (folder / "m.gguf").write_bytes(GGUF)
         stack = new_stack(folder)
         ModelArtifact.shared(stack, model=Model.from_file(folder / "m.gguf"))
-        templates.append(json.dumps(Synthesized.of(stack).template))
+        templates.append(json.dumps(Synthesized(stack).template))
 
     assert templates[0] == templates[1]
 

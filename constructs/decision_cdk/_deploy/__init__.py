@@ -1,0 +1,1 @@
+"""What runs during a deploy: custom resources, builds, and the settings that they follow."""

@@ -1,0 +1,194 @@
+"""A CodeBuild project that runs one of our scripts, and the resource that waits for it."""
+
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from aws_cdk import CustomResource, Duration, Names, Stack
+from aws_cdk import aws_codebuild as codebuild
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_logs as logs
+from aws_cdk import aws_s3_assets as s3_assets
+from constructs import Construct, IDependable
+
+from decision_cdk._deploy.artifact_provider import ArtifactProvider
+from decision_cdk._deploy.packaging import gather
+from decision_cdk._deploy.sharing import fingerprint, once_per_stack
+from decision_cdk._deploy.site import BuildSite
+from decision_cdk._nag import acknowledge, acknowledge_wildcards
+
+# Together under the handler's deadline. New accounts cut builds at 45 minutes in any case.
+_BUILD_TIMEOUT = Duration.minutes(45)
+_QUEUE_TIMEOUT = Duration.minutes(10)
+
+
+class Build(Construct):
+    """Runs the package `script`, with `packages` beside it and its input in `$JOB`."""
+
+    def __init__(
+        self,
+        scope: Construct,
+        construct_id: str,
+        *,
+        description: str,
+        script: str,
+        packages: Sequence[str] = (),
+        script_needs: Sequence[iam.PolicyStatement],
+        variables: Mapping[str, str] | None = None,
+        build_image: codebuild.IBuildImage = codebuild.LinuxBuildImage.AMAZON_LINUX_2023_5,
+        compute_type: codebuild.ComputeType,
+        needs_docker: bool = False,
+        role: iam.IRole | None,
+        log_retention: logs.RetentionDays | None,
+    ) -> None:
+        super().__init__(scope, construct_id)
+        self._provider = ArtifactProvider.shared(self, log_retention)
+        self._site = BuildSite.of(self)
+        self._site.adopt(self)
+        role = role or self._site.settings.role
+        self.log_group = self._provider.log_group
+        self.source = s3_assets.Asset(self, "Source", path=gather(self, script, *packages))
+        module = script.rpartition(".")[2]
+        self.source_location = f"{self.source.s3_bucket_name}/{self.source.s3_object_key}"
+        self.role = role or iam.Role(
+            self, "Role", assumed_by=iam.ServicePrincipal("codebuild.amazonaws.com")
+        )
+        self.policy = self._new_policy(self, "Policy") if role is None else self._policy_on(role)
+        self.policy.add_statements(*self._read_source(), *script_needs)
+        self.role.attach_inline_policy(self.policy)
+        self.project = codebuild.Project(
+            self,
+            "Project",
+            description=description,
+            role=self.role if role is None else self._closed_to_grants(role),
+            build_spec=_build_spec(module),
+            environment=codebuild.BuildEnvironment(
+                build_image=build_image,
+                compute_type=compute_type,
+                environment_variables={
+                    name: codebuild.BuildEnvironmentVariable(value=value)
+                    for name, value in (variables or {}).items()
+                }
+                or None,
+                privileged=needs_docker,
+            ),
+            logging=codebuild.LoggingOptions(
+                cloud_watch=codebuild.CloudWatchLoggingOptions(
+                    log_group=self.log_group, prefix=f"builds/{module.lstrip('_')}"
+                )
+            ),
+            timeout=_BUILD_TIMEOUT,
+            queued_timeout=_QUEUE_TIMEOUT,
+            grant_report_group_permissions=False,
+        )
+        # Source.s3 would also let the build list every asset of the account.
+        resource = cast(codebuild.CfnProject, self.project.node.default_child)
+        resource.add_property_override("Source.Type", "S3")
+        resource.add_property_override("Source.Location", self.source_location)
+        # A role's ARN does not wait for its policies. The user's role is left out, as its own
+        # policy may refer to the endpoint that waits for this build.
+        self._permissions: list[IDependable] = [self.policy] if role else [self.policy, self.role]
+        self._apply_settings(resource)
+        self._explain()
+
+    def run(
+        self,
+        construct_id: str,
+        *,
+        resource_type: str,
+        properties: Mapping[str, str],
+        handler_needs: Sequence[iam.PolicyStatement] = (),
+    ) -> CustomResource:
+        """The resource that starts the build and completes with it."""
+        control = iam.PolicyStatement(
+            actions=[
+                "codebuild:BatchGetBuilds",
+                "codebuild:ListBuildsForProject",
+                "codebuild:StartBuild",
+                "codebuild:StopBuild",
+            ],
+            resources=[self.project.project_arn],
+        )
+        policy = self._provider.add_policy(self, "HandlerPolicy", [control, *handler_needs])
+        return self._provider.add_resource(
+            self,
+            construct_id,
+            resource_type=resource_type,
+            properties={"ProjectName": self.project.project_name, **properties},
+            after=[policy, *self._permissions],
+        )
+
+    def _new_policy(
+        self, scope: Construct, construct_id: str, name: str | None = None
+    ) -> iam.Policy:
+        write_logs = iam.PolicyStatement(
+            actions=["logs:CreateLogStream", "logs:PutLogEvents"],
+            resources=[self.log_group.log_group_arn],
+        )
+        document = iam.PolicyDocument(statements=[write_logs], minimize=True)
+        policy = iam.Policy(scope, construct_id, policy_name=name, document=document)
+        self._site.when_set(lambda _: self._site.admit_build(policy))
+        return policy
+
+    def _policy_on(self, role: iam.IRole) -> iam.Policy:
+        """Ours, so that it can be waited for; one for all builds, so that it fits IAM's limit."""
+        # Stacks that share a role would overwrite each other's policy under CDK's default name.
+        owner = Names.unique_resource_name(self._site, max_length=90)
+        given = fingerprint(self, role.node.path)
+        return once_per_stack(
+            self,
+            f"DecisionBuildPolicy{given}",
+            lambda stack, name: self._new_policy(stack, name, f"{owner}{given}-{stack.region}"),
+        )
+
+    def _read_source(self) -> list[iam.PolicyStatement]:
+        assets = self.source.bucket
+        return [
+            iam.PolicyStatement(
+                actions=["s3:GetObject", "s3:GetObjectVersion"],
+                resources=[assets.arn_for_objects(self.source.s3_object_key)],
+            ),
+            iam.PolicyStatement(
+                actions=["s3:GetBucketAcl", "s3:GetBucketLocation"], resources=[assets.bucket_arn]
+            ),
+        ]
+
+    def _apply_settings(self, project: codebuild.CfnProject) -> None:
+        # On the resource, as Project's own props bring wider grants that a given role never gets.
+        settings = self._site.settings
+        if settings.encryption_key is not None:
+            project.encryption_key = settings.encryption_key.key_arn
+        if settings.vpc is not None:
+            subnets = settings.selected_subnets()
+            project.vpc_config = codebuild.CfnProject.VpcConfigProperty(
+                vpc_id=settings.vpc.vpc_id,
+                subnets=subnets.subnet_ids,
+                security_group_ids=self._site.security_group_ids,
+            )
+            # CreateProject already looks at the network with the role.
+            project.node.add_dependency(self.policy, subnets.internet_connectivity_established)
+
+    def _closed_to_grants(self, role: iam.IRole) -> iam.IRole:
+        # Keeps CDK's default grants, which the build does not need, off the user's role.
+        return iam.Role.from_role_arn(self, "GivenRole", role.role_arn, mutable=False)
+
+    def _explain(self) -> None:
+        acknowledge(self.project, "AwsSolutions-CB4", "The project has no artifacts to encrypt.")
+        default_logs = Stack.of(self).format_arn(
+            service="logs", resource=f"log-group:/aws/codebuild/{self.project.project_name}:*"
+        )
+        acknowledge_wildcards(
+            self, [default_logs], "CDK lets every project write streams of its default log group."
+        )
+
+
+def _build_spec(script: str) -> codebuild.BuildSpec:
+    return codebuild.BuildSpec.from_object(
+        {
+            "version": "0.2",
+            "phases": {
+                # Part of the build image, boto3 included: nothing is downloaded.
+                "install": {"runtime-versions": {"python": "3.12"}},
+                "build": {"commands": [f"python3 -u -m {script}"]},
+            },
+        }
+    )

@@ -1,0 +1,1 @@
+"""The custom resources that stage weights and build images."""

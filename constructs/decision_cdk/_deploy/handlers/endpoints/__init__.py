@@ -1,0 +1,1 @@
+"""The custom resources that look after an endpoint's logs and autoscaling."""

@@ -1,0 +1,28 @@
+"""The entry point of both functions.
+
+There are two, because CloudFormation refuses to give a released resource another service token.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from .artifacts import bucket_contents, built_image, image_digest, staged_model
+from .direct import Direct
+from .endpoints import log_group, scaling
+from .polled import Polled
+
+RESOURCES: dict[str, Callable[[dict[str, Any], Any], dict[str, Any] | None]] = {
+    "Custom::BucketContents": Polled(bucket_contents, named_by="BucketName"),
+    "Custom::EngineImage": Polled(built_image),
+    "Custom::ImageDigest": Polled(image_digest),
+    "Custom::RuntimeImage": Polled(built_image),
+    "Custom::StagedModel": Polled(staged_model),
+    "Custom::EndpointLogGroup": Direct(log_group.handle, named_by="LogGroupName"),
+    "Custom::EndpointScaling": Direct(scaling.handle_settings, named_by="ResourceId"),
+    "Custom::ScalingPause": Direct(scaling.handle_pause, named_by="ResourceId"),
+    "Custom::ScalingRecovery": Direct(scaling.handle_recovery, named_by="ResourceId"),
+}
+
+
+def handle(event: dict[str, Any], context: Any = None) -> dict[str, Any] | None:
+    return RESOURCES[event["ResourceType"]](event, context)

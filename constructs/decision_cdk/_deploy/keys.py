@@ -1,0 +1,51 @@
+"""The use of a KMS key. Its rights hold for an alias too, whose own ARN IAM never matches."""
+
+from functools import reduce
+
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from constructs import Construct
+
+from decision_cdk._validation import Problems
+
+# Every key's id has this length. The condition beside it leaves one key.
+_ANY_KEY = "key/" + "?" * 36
+
+
+def require_usable_key(scope: Construct, owner: str, key: kms.IKey | None) -> None:
+    problems = Problems()
+    if isinstance(key, str):
+        problems.add(f"encryption_key ({key!r}) is text; wrap it in kms.Key.from_key_arn")
+    problems.check_region(scope, "encryption_key", key)
+    problems.raise_if_any(owner)
+
+
+def key_use(key: kms.IKey | None, *actions: str) -> list[iam.PolicyStatement]:
+    if key is None:
+        return []
+    if isinstance(key, kms.Alias):
+        # A new alias takes minutes to count in a condition.
+        key = key.alias_target_key
+    statement = iam.PolicyStatement(actions=list(actions))
+    keys_of_account, _, name = key.key_arn.rpartition(":")
+    # An alias's name may be a token. Only for an alias is the id all of the ARN's last part.
+    if name.startswith("alias/") or (keys_of_account and name == key.key_id):
+        statement.add_resources(f"{keys_of_account}:{_ANY_KEY}")
+        statement.add_condition("ForAnyValue:StringEquals", {"kms:ResourceAliases": name})
+    else:
+        statement.add_resources(key.key_arn)
+    return [statement]
+
+
+def grant_all(grantee: iam.IGrantable, *statements: iam.PolicyStatement) -> iam.Grant:
+    """To the grantee alone, so that a key or a bucket from another stack causes no cycle."""
+    grants = (
+        iam.Grant.add_to_principal(
+            grantee=grantee,
+            actions=statement.actions,
+            resource_arns=statement.resources,
+            conditions=statement.conditions or None,
+        )
+        for statement in statements
+    )
+    return reduce(iam.Grant.combine, grants)

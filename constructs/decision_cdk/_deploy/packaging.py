@@ -1,0 +1,51 @@
+"""Gathers the Python packages that run in Lambda, in CodeBuild and in the image."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from aws_cdk import Stage
+from constructs import Construct
+
+# No container runs `provisioning`, so a new price or catalogue entry must not change an image.
+_LEFT_OUT = shutil.ignore_patterns(
+    "provisioning", "py.typed", "__pycache__", "*.pyc", ".*", "*~", "*.orig", "*.rej"
+)
+
+
+def gather(scope: Construct, *packages: str) -> str:
+    """Copy installed packages side by side, for use as an asset, and return the folder.
+
+    Only names and contents are copied, so a wheel, a git and an editable install hash alike.
+    """
+    stage = Stage.of(scope)
+    assert stage is not None, "every stack is in an App"
+    names = "-".join(package.rpartition(".")[2] for package in packages)
+    # Not a temporary folder: under `--no-staging` the CLI reads it after the app has ended.
+    folder = Path(stage.outdir, "decision-sources", names).resolve()
+    shutil.rmtree(folder, ignore_errors=True)
+    for name, path in _files(packages):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / name)
+    return str(folder)
+
+
+def checksums(*packages: str) -> dict[str, str]:
+    """Of each file that `gather` copies."""
+    return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in _files(packages)}
+
+
+def locate(package: str) -> Path:
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(f"{package} is missing; reinstall cdk-decision-endpoints")
+    return Path(spec.origin).parent
+
+
+def _files(packages: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
+    for root in map(locate, packages):
+        for path in root.rglob("*"):
+            if path.is_file() and not _LEFT_OUT(root, list(path.relative_to(root).parts)):
+                yield path.relative_to(root.parent).as_posix(), path

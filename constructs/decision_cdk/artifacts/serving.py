@@ -1,0 +1,39 @@
+"""How each kind of model is served. Code asks what a model can do, and not which kind it is."""
+
+from dataclasses import dataclass
+
+from decision_cdk.artifacts.base_image import AwsContainer
+from decision_core.names import Metric
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serving:
+    title: str
+    """For messages."""
+    container: AwsContainer = AwsContainer.LLAMA_CPP
+    """What the image is, or is built on."""
+    needs_recent_engine: bool = False
+    """Whether the llama.cpp in AWS's container is too old for it."""
+    builds_prompts: bool = False
+    """Whether our runtime writes its prompts, so that their wording and layout can be chosen."""
+    chats: bool = False
+    reads_images: bool = False
+    reads_lines: bool = True
+    """Whether it takes JSON Lines, as Batch Transform sends them."""
+    uses_every_gpu: bool = True
+    metrics: frozenset[Metric] = frozenset(Metric)
+    """What the container reports, beside SageMaker's own metrics."""
+    default_instance_type: str | None = None
+    """For a model that is not in the catalogue."""
+
+
+INSTRUCT = Serving(title="an instruct model", builds_prompts=True, chats=True)
+NATIVE = Serving(title="a native decision model", needs_recent_engine=True, reads_images=True)
+STRANDS = Serving(
+    title="a Strands Decider model",
+    container=AwsContainer.STRANDS_DECIDER,
+    reads_lines=False,
+    uses_every_gpu=False,
+    metrics=frozenset(),
+    default_instance_type="ml.g6.xlarge",
+)

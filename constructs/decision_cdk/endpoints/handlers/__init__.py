@@ -1,1 +1,0 @@
-"""Lambda handlers. They run alone, so they import nothing from this package."""

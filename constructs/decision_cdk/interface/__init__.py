@@ -1,0 +1,1 @@
+"""What an endpoint offers to an app, whether it is deployed there or imported."""

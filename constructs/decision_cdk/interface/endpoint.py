@@ -1,0 +1,172 @@
+"""What every endpoint offers, whether this app deploys it or only calls it."""
+
+import re
+from typing import Self
+
+import jsii
+from aws_cdk import Arn, ArnComponents, ArnFormat
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_sagemaker as sagemaker
+from aws_cdk.interfaces.aws_sagemaker import EndpointReference, IEndpointRef
+from constructs import Construct
+
+from decision_cdk._validation import InvalidProps, Problems, is_known
+from decision_cdk.interface.metrics import EndpointMetrics
+from decision_cdk.interface.mode import EndpointMode
+
+#: Never changes: SageMaker refuses to rename a variant that scales.
+VARIANT_NAME = "AllTraffic"
+
+_NAME_PATTERN = r"[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
+_ARN_PATTERN = r"arn:[^:]+:sagemaker:[^:]+:[^:]+:endpoint/[^/]+"
+_IN_THIS_STACK = ArnComponents(service="sagemaker", resource="endpoint")
+
+
+def check_endpoint_name(problems: Problems, endpoint_name: str | None) -> None:
+    problems.check_pattern(
+        "endpoint_name",
+        endpoint_name,
+        _NAME_PATTERN,
+        "use 1 to 63 letters, digits and hyphens, with no hyphen at either end",
+    )
+
+
+def spellings_in_arns(name: str) -> list[str]:
+    """IAM is case-sensitive, and SageMaker has been seen to lower-case the name in ARNs."""
+    return [name, name.lower()] if is_known(name) and name != name.lower() else [name]
+
+
+@jsii.implements(sagemaker.IEndpoint, IEndpointRef)
+class Endpoint(EndpointMetrics):
+    """Grants and metrics for a SageMaker endpoint. The `from_*` methods import an existing one."""
+
+    @staticmethod
+    def from_endpoint_name(
+        scope: Construct,
+        construct_id: str,
+        endpoint_name: str,
+        *,
+        variant_name: str = VARIANT_NAME,
+        mode: EndpointMode = EndpointMode.REAL_TIME,
+    ) -> "Endpoint":
+        """An endpoint in the account and region of the stack."""
+        return Endpoint._import_name(scope, construct_id, endpoint_name, variant_name, mode)
+
+    @staticmethod
+    def from_endpoint_arn(
+        scope: Construct,
+        construct_id: str,
+        endpoint_arn: str,
+        *,
+        variant_name: str = VARIANT_NAME,
+        mode: EndpointMode = EndpointMode.REAL_TIME,
+    ) -> "Endpoint":
+        """Metrics need the name's true case, which an ARN may have lost."""
+        return Endpoint._import_arn(scope, construct_id, endpoint_arn, variant_name, mode)
+
+    @classmethod
+    def _import_name(
+        cls, scope: Construct, construct_id: str, name: str, variant_name: str, mode: EndpointMode
+    ) -> Self:
+        problems = Problems()
+        problems.check_type("mode", mode, (EndpointMode,), "EndpointMode.ASYNCHRONOUS")
+        check_endpoint_name(problems, name)
+        problems.raise_if_any(construct_id)
+        return cls(scope, construct_id)._identify(name, mode, variant_name)
+
+    @classmethod
+    def _import_arn(
+        cls, scope: Construct, construct_id: str, arn: str, variant_name: str, mode: EndpointMode
+    ) -> Self:
+        problems = Problems()
+        problems.check_type("mode", mode, (EndpointMode,), "EndpointMode.ASYNCHRONOUS")
+        # Only an ARN that is one whole token is beyond checking.
+        if (is_known(arn) or arn.startswith("arn:")) and not re.fullmatch(_ARN_PATTERN, arn):
+            problems.add(
+                f"endpoint_arn ({arn!r}) is not valid; "
+                "write it like arn:aws:sagemaker:REGION:ACCOUNT:endpoint/NAME"
+            )
+        problems.raise_if_any(construct_id)
+        parts = Arn.split(arn, ArnFormat.SLASH_RESOURCE_NAME)
+        endpoint = cls(scope, construct_id, account=parts.account, region=parts.region)
+        return endpoint._identify(str(parts.resource_name), mode, variant_name, parts)
+
+    def _identify(
+        self,
+        name: str,
+        mode: EndpointMode,
+        variant_name: str = VARIANT_NAME,
+        arn: ArnComponents = _IN_THIS_STACK,
+    ) -> Self:
+        self._name_for_callers = self.physical_name = name
+        self.variant_name = variant_name
+        self.mode = mode
+        self._region = arn.region if is_known(arn.region) else None
+        self._account = arn.account if is_known(arn.account) else None
+        # Built from the name, not a Ref, so that even the endpoint's own role can be a caller.
+        self._arn_prefix = self.stack.format_arn(
+            partition=arn.partition,
+            service="sagemaker",
+            region=arn.region,
+            account=arn.account,
+            resource="endpoint",
+        ).removesuffix("endpoint")
+        return self
+
+    @property
+    def endpoint_name(self) -> str:
+        """For callers. A resource that uses it waits until the endpoint is in service."""
+        return self._name_for_callers
+
+    @property
+    def endpoint_arn(self) -> str:
+        return f"{self._arn_prefix}endpoint/{self.physical_name}"
+
+    @property
+    def endpoint_ref(self) -> EndpointReference:
+        return EndpointReference(endpoint_arn=self.endpoint_arn)
+
+    @property
+    def openai_base_url(self) -> str:
+        """The `base_url` for OpenAI's SDKs. SageMaker routes only chat completions under it."""
+        self._refuse_asynchronous()
+        path = f"endpoints/{self.endpoint_name}"
+        if self.mode is EndpointMode.COMPONENT:
+            path += f"/inference-components/{self.physical_name}"
+        return (
+            f"https://runtime.sagemaker.{self.env.region}.{self.stack.url_suffix}/{path}/openai/v1"
+        )
+
+    def grant_invoke(self, grantee: iam.IGrantable) -> iam.Grant:
+        """Allow InvokeEndpoint, which covers streamed replies, and what else the mode needs."""
+        kinds, actions = ["endpoint"], ["sagemaker:InvokeEndpoint"]
+        if self.mode is EndpointMode.COMPONENT:
+            kinds.append("inference-component")
+        elif self.mode is EndpointMode.ASYNCHRONOUS:
+            # The client learns the mode from SageMaker's refusal of a plain call.
+            actions.append("sagemaker:InvokeEndpointAsync")
+        return iam.Grant.add_to_principal(
+            grantee=grantee,
+            actions=actions,
+            resource_arns=[
+                f"{self._arn_prefix}{kind}/{name}"
+                for kind in kinds
+                for name in spellings_in_arns(self.physical_name)
+            ],
+        )
+
+    def _refuse_asynchronous(self) -> None:
+        if self.mode is EndpointMode.ASYNCHRONOUS:
+            raise InvalidProps(
+                f"{self.node.path}: SageMaker's OpenAI route does not serve an asynchronous "
+                "endpoint; use grant_invoke and InvokeEndpointAsync"
+            )
+
+    def grant_invoke_openai(self, grantee: iam.IGrantable) -> iam.Grant:
+        """Allow calls to `openai_base_url`, which carry a bearer token in place of a signature."""
+        self._refuse_asynchronous()
+        # This action has no resource to name. By itself it opens no endpoint.
+        bearer = iam.Grant.add_to_principal(
+            grantee=grantee, actions=["sagemaker:CallWithBearerToken"], resource_arns=["*"]
+        )
+        return self.grant_invoke(grantee).combine(bearer)

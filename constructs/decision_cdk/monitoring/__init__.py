@@ -1,0 +1,1 @@
+"""An endpoint's alarms and its dashboard."""

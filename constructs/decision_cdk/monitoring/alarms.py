@@ -1,0 +1,234 @@
+"""Alarms on an endpoint's health. A caller's bad request trips none of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from aws_cdk import Duration, Stack
+from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_cloudwatch_actions as actions
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_sns as sns
+from constructs import Construct
+
+from decision_cdk._validation import Problems
+from decision_cdk.interface.endpoint import Endpoint
+from decision_cdk.interface.mode import EndpointMode
+
+# Longer than a new instance should need, so that a peak that scaling absorbs is quiet.
+_SUSTAINED = (15, 20)
+_DEFAULT_QUEUE_SECONDS = 1800
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alarms:
+    """The thresholds of an endpoint's alarms, and who hears of them.
+
+    An update is rolled back at the same `error_percent` and `latency`.
+    """
+
+    topic: sns.ITopic | None = None
+    """Told when an alarm fires and when it clears."""
+    error_percent: float = 1
+    """The share of requests that may fail through no fault of the caller."""
+    latency: Duration | None = None
+    """For the 95th percentile. Default: three quarters of a request's limit, so 45 s of 60."""
+    concurrent_requests: float | None = None
+    """Per instance. Default: twice the slots, or twice the scaling target if that is higher."""
+    queue_age: Duration | None = None
+    """Of the oldest request that an asynchronous endpoint has queued. Default: 30 minutes."""
+    review_percent: float | None = None
+    """The share of answers that a calibration may flag for review. Default: no such alarm."""
+
+    def __post_init__(self) -> None:
+        problems = Problems()
+        problems.check_percent("error_percent", self.error_percent)
+        if self.review_percent is not None:
+            problems.check_percent("review_percent", self.review_percent)
+        for prop in ("latency", "queue_age"):
+            _check_duration(problems, prop, getattr(self, prop))
+        problems.check_positive("concurrent_requests", self.concurrent_requests)
+        problems.check_not_text("topic", self.topic, "sns.Topic.from_topic_arn")
+        problems.raise_if_any("Alarms")
+
+    def latency_seconds(self, request_seconds: float) -> float:
+        return self.latency.to_milliseconds() / 1000 if self.latency else 0.75 * request_seconds
+
+
+def _check_duration(problems: Problems, prop: str, value: object) -> None:
+    if value is None or not problems.check_known(prop, value, "a fixed Duration"):
+        return
+    if not isinstance(value, Duration):
+        problems.add(f"{prop} ({value!r}) is not a Duration; write it like Duration.seconds(5)")
+    elif value.to_milliseconds() == 0:
+        problems.add(f"{prop} ({value.to_human_string()}) is not valid; use a Duration above 0")
+
+
+class EndpointAlarms(Construct):
+    """The alarms of one endpoint that are meant for people."""
+
+    def __init__(
+        self,
+        scope: Construct,
+        construct_id: str,
+        *,
+        endpoint: Endpoint,
+        settings: Alarms,
+        log_group_name: str,
+        full_load: float,
+        request_seconds: float,
+        review_rate: Callable[[], cloudwatch.IMetric] | None,
+    ) -> None:
+        """
+        :param endpoint: What is watched.
+        :param settings: The thresholds and the topic.
+        :param log_group_name: Where the alarms' descriptions send their reader.
+        :param full_load: The number of requests in flight that is normal for a busy instance.
+        :param request_seconds: How long SageMaker waits for an answer.
+        :param review_rate: Makes the metric, if the endpoint flags answers for review.
+        """
+        super().__init__(scope, construct_id)
+        self._topic = settings.topic
+        if settings.topic is not None:
+            self._admit_cloudwatch(settings.topic)
+        name = endpoint.physical_name
+
+        self.errors = self._alarm(
+            "Errors",
+            fault_percent(endpoint.mode, lambda name, stat: endpoint.metric(name, statistic=stat)),
+            threshold=settings.error_percent,
+            periods=(3, 5),
+            description=f"Over {settings.error_percent:g}% of the requests to {name} fail or time "
+            f"out; callers' 4xx are not counted. Read the log group {log_group_name}. If requests "
+            "are refused as busy, add instances. If a deploy came just before, roll it back.",
+        )
+        seconds = settings.latency_seconds(request_seconds)
+        self.latency = self._alarm(
+            "Latency",
+            endpoint.metric_model_latency(statistic="p95"),
+            threshold=round(seconds * 1_000_000),  # the metric is in microseconds
+            periods=(3, 5),
+            description=f"Over 5% of the requests to {name} take more than {seconds:g} s. If many "
+            "are in flight, add instances. Otherwise shorten the prompts, or move to a larger or "
+            "a GPU instance type.",
+        )
+        if endpoint.mode is EndpointMode.ASYNCHRONOUS:
+            self.saturation = self._long_queue(endpoint, settings.queue_age)
+        else:
+            self.saturation = self._crowd(endpoint, settings.concurrent_requests or 2 * full_load)
+        self.reviews: cloudwatch.Alarm | None = None
+        if review_rate is not None and settings.review_percent is not None:
+            self.reviews = self._alarm(
+                "Reviews",
+                review_rate(),
+                threshold=settings.review_percent,
+                periods=(3, 4),
+                description=f"Over {settings.review_percent:g}% of the answers of {name} are "
+                "flagged for review, so its inputs may have drifted. Label a recent sample, score "
+                "it with `decisions evaluate`, and run `decisions calibrate` again.",
+            )
+
+    def _crowd(self, endpoint: Endpoint, requests: float) -> cloudwatch.Alarm:
+        return self._alarm(
+            "Saturation",
+            endpoint.metric_concurrent_requests(),
+            threshold=requests,
+            periods=_SUSTAINED,
+            description=f"An instance of {endpoint.physical_name} keeps having over {requests:g} "
+            "requests in flight, so they queue. Raise max_instances. If the fleet is below it, "
+            "look in the scaling activities for a quota or capacity failure.",
+        )
+
+    def _long_queue(self, endpoint: Endpoint, age: Duration | None) -> cloudwatch.Alarm:
+        seconds = age.to_milliseconds() / 1000 if age else _DEFAULT_QUEUE_SECONDS
+        return self._alarm(
+            "Saturation",
+            endpoint.metric_queue_age(),
+            threshold=seconds,
+            periods=(3, 5),
+            description=f"A request to {endpoint.physical_name} has been queued for over "
+            f"{seconds:g} s, and expires after 6 hours. Raise max_instances. If the fleet is below "
+            "it, look in the scaling activities for a quota or capacity failure.",
+        )
+
+    def _admit_cloudwatch(self, topic: sns.ITopic) -> None:
+        # SNS's default policy lets the account's alarms publish. A topic with a policy of its own,
+        # as from enforce_ssl, has lost that, and the alarms would fail to notify without a word.
+        if topic.node.try_find_child("Policy") is not None:
+            topic.add_to_resource_policy(
+                iam.PolicyStatement(
+                    principals=[iam.ServicePrincipal("cloudwatch.amazonaws.com")],
+                    actions=["sns:Publish"],
+                    resources=[topic.topic_arn],
+                    conditions={"StringEquals": {"aws:SourceAccount": Stack.of(self).account}},
+                )
+            )
+
+    def _alarm(
+        self,
+        construct_id: str,
+        metric: cloudwatch.IMetric,
+        *,
+        threshold: float,
+        periods: tuple[int, int],
+        description: str,
+    ) -> cloudwatch.Alarm:
+        alarm = threshold_alarm(
+            self,
+            construct_id,
+            metric,
+            threshold=threshold,
+            periods=periods,
+            description=description,
+        )
+        if self._topic is not None:
+            action = actions.SnsAction(self._topic)
+            alarm.add_alarm_action(action)
+            alarm.add_ok_action(action)
+        return alarm
+
+
+def threshold_alarm(
+    scope: Construct,
+    construct_id: str,
+    metric: cloudwatch.IMetric,
+    *,
+    threshold: float,
+    periods: tuple[int, int],
+    description: str,
+    name: str | None = None,
+) -> cloudwatch.Alarm:
+    """Fires when the metric is above `threshold` in so many of the last so many periods."""
+    breaching, out_of = periods
+    return cloudwatch.Alarm(
+        scope,
+        construct_id,
+        metric=metric,
+        alarm_name=name,
+        alarm_description=description,
+        threshold=threshold,
+        comparison_operator=cloudwatch.ComparisonOperator.GREATER_THAN_THRESHOLD,
+        datapoints_to_alarm=breaching,
+        evaluation_periods=out_of,
+        # An idle endpoint publishes nothing.
+        treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+    )
+
+
+def fault_percent(
+    mode: EndpointMode, metric: Callable[[str, str], cloudwatch.Metric]
+) -> cloudwatch.MathExpression:
+    """`metric` takes a name and a statistic. Each of these, averaged, is a share of requests."""
+    shares = {"server": metric("Invocation5XXErrors", "Average")}
+    share = "server"
+    if mode is not EndpointMode.ASYNCHRONOUS:
+        # A dead or hung container sends no 5xx. Only InvocationModelErrors counts that, and it
+        # counts 4xx too. FILL keeps the 5xx in view wherever SageMaker does not publish it.
+        shares["failed"] = metric("InvocationModelErrors", "Average")
+        shares["refused"] = metric("Invocation4XXErrors", "Average")
+        share = "IF(FILL(failed, 0) - refused > server, FILL(failed, 0) - refused, server)"
+    return cloudwatch.MathExpression(
+        expression=f"100 * {share}",
+        using_metrics=dict(shares),
+        label="Failed requests (%)",
+        period=Duration.minutes(1),
+    )

@@ -1,0 +1,62 @@
+"""AWS's llama.cpp container as it is, which serves chat."""
+
+from dataclasses import dataclass
+
+from constructs import Construct
+
+from decision_cdk._validation import Problems
+from decision_cdk.artifacts import Accelerator, BaseImage
+from decision_cdk.workloads.engine import EngineSettings, as_environment
+from decision_cdk.workloads.fit import check_fit
+from decision_cdk.workloads.hardware import Hardware
+from decision_cdk.workloads.model_workload import ModelWorkload, in_container
+from decision_cdk.workloads.workload import Container
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatWorkload(ModelWorkload):
+    engine: EngineSettings
+    context_tokens: int
+
+    def check(self, problems: Problems, hardware: Hardware | None) -> None:
+        super().check(problems, hardware)
+        problems.check_type("engine", self.engine, (EngineSettings,), "EngineSettings(parallel=2)")
+        if (model := self.weights) and not model.serving.chats:
+            problems.add(
+                f"model ({model.source}) makes decisions only and cannot chat; "
+                "use a DecisionEndpoint, or an instruct model such as Model.QWEN3_5_4B"
+            )
+        elif model and hardware:
+            check_fit(problems, model, hardware)
+        problems.check_count("context_tokens", self.context_tokens, required=True)
+        if self.image is not None:
+            problems.check_type("image", self.image, (BaseImage, str), "BaseImage(...) or a URI")
+
+    def bind(
+        self,
+        scope: Construct,
+        hardware: Hardware,
+        endpoint_name: str,
+        time_limit: float | None = None,
+    ) -> Container:
+        artifact = self._artifact(scope)
+        plan = hardware.plan(
+            model_bytes=artifact.model.size_bytes,
+            context_tokens=self.context_tokens,
+            slots=self.engine.parallel,
+        )
+        flags = plan.flags()
+        if hardware.accelerator is Accelerator.CUDA:
+            # The default, "auto", quietly leaves the layers that do not fit on the CPU.
+            flags["n-gpu-layers"] = "all"
+        if path := in_container(artifact.model.gguf_file):
+            # Left alone, the container takes any .gguf, which may be a split model's second part.
+            flags["model"] = path
+        if projector := in_container(artifact.model.projector_file):
+            flags["mmproj"] = projector
+        return Container(
+            image=self._existing_image(scope, hardware) or self._base_image(scope, hardware),
+            artifact=artifact,
+            environment=as_environment(flags | self.engine.flags()),
+            slots=plan.slots,
+        )

@@ -1,0 +1,124 @@
+"""What every container shares: staged weights, and an image that starts from one of AWS's."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from aws_cdk import aws_logs as logs
+from aws_cdk import aws_s3 as s3
+from constructs import Construct
+
+from decision_cdk._validation import Problems
+from decision_cdk.artifacts import AwsContainer, BaseImage, Model, ModelArtifact, RuntimeImage
+from decision_cdk.artifacts.ecr import EcrImage
+from decision_cdk.artifacts.model import member_called
+from decision_cdk.workloads.fit import needed_mib
+from decision_cdk.workloads.hardware import Hardware
+from decision_cdk.workloads.workload import MODEL_DIR
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelWorkload:
+    container: ClassVar[AwsContainer] = AwsContainer.LLAMA_CPP
+
+    model: Model | ModelArtifact
+    bucket: s3.IBucket | None
+    archive: bool
+    image: BaseImage | RuntimeImage | str | None
+    base_image_uri: str | None
+    base_image_refresh: str | None
+    log_retention: logs.RetentionDays | None
+
+    @property
+    def weights(self) -> Model | None:
+        """None when the model prop is wrong."""
+        return weights_of(self.model)
+
+    @property
+    def default_instance_type(self) -> str | None:
+        return self.weights.default_instance_type if self.weights else None
+
+    def check(self, problems: Problems, hardware: Hardware | None) -> None:
+        example = f"Model.{member_called(self.model) or 'from_hugging_face(...)'}"
+        problems.check_type("model", self.model, (Model, ModelArtifact), example)
+        problems.check_flag("archive", self.archive or False)
+        problems.check_known("base_image_refresh", self.base_image_refresh, "text such as a date")
+        for prop in ("image", "base_image_uri"):
+            # The right to pull names the repository, so its place in the URI must show.
+            if isinstance(uri := getattr(self, prop), str) and EcrImage.parse(uri) is None:
+                problems.check_known(prop, uri, "repository.repository_uri_for_tag(parameter)")
+        problems.check_not_text("bucket", self.bucket, "s3.Bucket.from_bucket_name")
+        if isinstance(self.model, ModelArtifact):
+            for prop in ("bucket", "archive"):
+                if getattr(self, prop):
+                    problems.add(
+                        f"{prop} has no effect when model is a ModelArtifact; "
+                        "pass it to the ModelArtifact"
+                    )
+        if self.image is not None:
+            for prop in ("base_image_uri", "base_image_refresh"):
+                if (value := getattr(self, prop)) is not None:
+                    problems.add(f"{prop} ({value!r}) has no effect beside image; remove one")
+        if isinstance(self.image, BaseImage | RuntimeImage) and hardware is not None:
+            for has, needs in (
+                (self.image.accelerator, hardware.accelerator),
+                (self.image.architecture, hardware.architecture),
+            ):
+                if has is not needs:
+                    problems.add(
+                        f"image is for {has.name}, but instance_type "
+                        f"({hardware.instance_type!r}) needs {needs.name}; change one"
+                    )
+        if isinstance(self.image, BaseImage) and self.image.container is not self.container:
+            problems.add(
+                f"image is a {self.image.container} container, but the model needs "
+                f"{self.container}; change one"
+            )
+
+    def needed_mib(self, hardware: Hardware) -> int:
+        return needed_mib(self.weights, hardware) if self.weights else 0
+
+    def _artifact(self, scope: Construct) -> ModelArtifact:
+        if isinstance(self.model, ModelArtifact):
+            return self.model
+        return ModelArtifact.shared(
+            scope,
+            model=self.model,
+            bucket=self.bucket,
+            archive=self.archive,
+            log_retention=self.log_retention,
+        )
+
+    def _existing_image(
+        self, scope: Construct, hardware: Hardware
+    ) -> BaseImage | RuntimeImage | None:
+        if isinstance(self.image, str):
+            return BaseImage.shared(
+                scope,
+                accelerator=hardware.accelerator,
+                architecture=hardware.architecture,
+                container=self.container,
+                image_uri=self.image,
+            )
+        return self.image
+
+    def _base_image(self, scope: Construct, hardware: Hardware) -> BaseImage:
+        return BaseImage.shared(
+            scope,
+            accelerator=hardware.accelerator,
+            architecture=hardware.architecture,
+            container=self.container,
+            refresh=self.base_image_refresh,
+            image_uri=self.base_image_uri,
+            log_retention=self.log_retention,
+        )
+
+
+def weights_of(model: object) -> Model | None:
+    if isinstance(model, ModelArtifact):
+        return model.model
+    return model if isinstance(model, Model) else None
+
+
+def in_container(file: str | None) -> str | None:
+    """Where the container finds a file of the model, if the file's name is known."""
+    return file and f"{MODEL_DIR}/{file}"

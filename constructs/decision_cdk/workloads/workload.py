@@ -1,0 +1,123 @@
+"""The seam between an endpoint and the container that it runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from aws_cdk.aws_sagemaker import CfnModel
+from constructs import Construct
+
+from decision_cdk._validation import Problems, is_known
+from decision_cdk.artifacts import BaseImage, ModelArtifact, RuntimeImage
+from decision_cdk.workloads.execution_role import ExecutionRole
+from decision_cdk.workloads.hardware import Hardware
+from decision_cdk.workloads.network import Placement
+from decision_core.names import ENGINE_PREFIX, Env
+
+MODEL_DIR = "/opt/ml/model"
+
+_MAX_VARIABLES = 100
+_MAX_VALUE_BYTES = 1024
+_MAX_TOTAL_BYTES = 32 * 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class Container:
+    image: BaseImage | RuntimeImage
+    artifact: ModelArtifact
+    environment: Mapping[str, str]
+    slots: int
+    """Requests that one instance works on at once."""
+    flags_reviews: bool = False
+
+    def add_model(
+        self, scope: Construct, execution: ExecutionRole, placement: Placement | None
+    ) -> CfnModel:
+        artifact = self.artifact
+        artifact.grant_read(execution.policy)
+        self.image.grant_pull(execution.policy)
+        uncompressed = CfnModel.ModelDataSourceProperty(
+            s3_data_source=CfnModel.S3DataSourceProperty(
+                s3_uri=artifact.s3_uri, s3_data_type="S3Prefix", compression_type="None"
+            )
+        )
+        # Unnamed, like the config: any change replaces it, and a fixed name would collide.
+        model = CfnModel(
+            scope,
+            "Model",
+            execution_role_arn=execution.role.role_arn,
+            enable_network_isolation=True,
+            primary_container=CfnModel.ContainerDefinitionProperty(
+                image=self.image.image_uri,
+                environment=dict(self.environment),
+                model_data_url=artifact.s3_uri if artifact.is_archive else None,
+                model_data_source=None if artifact.is_archive else uncompressed,
+            ),
+        )
+        execution.precede(model)
+        if placement:
+            model.vpc_config = CfnModel.VpcConfigProperty(
+                security_group_ids=placement.security_group_ids, subnets=placement.subnet_ids
+            )
+            model.node.add_dependency(*placement.routes)
+        return model
+
+
+class Workload(Protocol):
+    """One kind of container, with the user's settings for it."""
+
+    @property
+    def default_instance_type(self) -> str | None:
+        """The one that suits the model, if that is known."""
+
+    def check(self, problems: Problems, hardware: Hardware | None) -> None:
+        """Report wrong props. `hardware` is None when the instance type is one of them."""
+
+    def needed_mib(self, hardware: Hardware) -> int:
+        """The least memory that the model runs in, or 0 if that is unknown. After `check`."""
+
+    def bind(
+        self,
+        scope: Construct,
+        hardware: Hardware,
+        endpoint_name: str,
+        time_limit: float | None = None,
+    ) -> Container:
+        """Find or create the image and the weights.
+
+        `time_limit` is the seconds that SageMaker waits for an answer, if that is not the usual.
+        """
+
+
+def check_value_size(problems: Problems, prop: str, value: str) -> None:
+    size = len(value.encode(errors="surrogatepass"))
+    if is_known(value) and size > _MAX_VALUE_BYTES:
+        problems.add(
+            f"{prop} ({value[:30]!r}...) is {size} bytes in UTF-8; "
+            f"shorten it to {_MAX_VALUE_BYTES}, SageMaker's limit for an environment variable"
+        )
+
+
+def check_environment(problems: Problems, environment: Mapping[str, str]) -> None:
+    """CreateModel's limits, which would otherwise show only after both builds."""
+    for name, value in environment.items():
+        check_value_size(problems, name, value)
+    size = sum(len((name + value).encode()) for name, value in environment.items())
+    if len(environment) > _MAX_VARIABLES or size > _MAX_TOTAL_BYTES:
+        problems.add(
+            f"the container gets {len(environment)} variables of {size} bytes, and SageMaker "
+            f"allows {_MAX_VARIABLES} of {_MAX_TOTAL_BYTES}; {_what_to_shrink(environment)}"
+        )
+
+
+def _what_to_shrink(environment: Mapping[str, str]) -> str:
+    fixes = {
+        ENGINE_PREFIX: "remove some extra_flags",
+        Env.CHECKS: "use fewer or shorter checks",
+        Env.CALIBRATION: "calibrate fewer questions, or with a method other than isotonic",
+    }
+
+    def size(prefix: str) -> int:
+        return sum(len(key + text) for key, text in environment.items() if key.startswith(prefix))
+
+    return fixes[max(fixes, key=size)]
