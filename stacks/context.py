@@ -111,9 +111,8 @@ def chosen_stacks(values: Mapping[str, object], known: Sequence[str], default: s
             "stacks", f"names no stack in {unknown[0]!r}; choose from {', '.join(known)}"
         )
     given = [name for name in names if Context(values, name).is_set("endpoint_name")]
-    if len({str(Context(values, name).text("endpoint_name")).lower() for name in given}) < len(
-        given
-    ):
+    endpoints = {str(Context(values, name).text("endpoint_name")).lower() for name in given}
+    if len(endpoints) < len(given):
         raise Context(values, given[-1]).error(
             "endpoint_name",
             f"would name several endpoints; give each its own, like {given[-1]}:endpoint_name",

@@ -30,11 +30,11 @@ from decision_cdk.change_set.facts import describe, fact_outputs
 from decision_cdk.workloads.deploy_check import Check
 from decision_cdk.workloads.engine import EngineSettings
 from decision_cdk.workloads.execution_role import ExecutionRole
-from decision_cdk.workloads.hardware import DEFAULT_CPU_INSTANCE, Hardware, find_hardware
+from decision_cdk.workloads.hardware import Hardware, find_hardware
 from decision_cdk.workloads.network import Network, Placement
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_cdk.workloads.runtime_workload import RuntimeWorkload
-from decision_cdk.workloads.workload import check_environment
+from decision_cdk.workloads.workload import Host, check_environment
 from decision_core.names import Layout
 
 # What `decisions batch` reads from the Model, and how it names its jobs.
@@ -124,7 +124,7 @@ class DecisionBatch(Construct):
         )
         problems = Problems()
         if instance_type is None:
-            instance_type = workload.default_instance_type or DEFAULT_CPU_INSTANCE
+            instance_type = workload.default_instance_type
         hardware = _batch_hardware(problems, instance_type)
         problems.check_not_text("data_bucket", data_bucket, "s3.Bucket.from_bucket_name")
         problems.check_bucket_region(self, "data_bucket", data_bucket)
@@ -137,7 +137,7 @@ class DecisionBatch(Construct):
         assert hardware is not None
 
         name = Names.unique_resource_name(self, max_length=63, separator="-").lower()
-        container = workload.bind(self, hardware, name)
+        container = workload.bind(self, Host(hardware, name))
         check_environment(problems, container.environment)
         problems.raise_if_any(self.node.path)
 
@@ -189,10 +189,8 @@ class DecisionBatch(Construct):
     def grant_run(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow `decisions batch` on this Model. Access to the files that it is given is yours."""
         stack = Stack.of(self)
-        models = stack.format_arn(service="sagemaker", resource="model", resource_name="*")
-        jobs = stack.format_arn(
-            service="sagemaker", resource="transform-job", resource_name=_JOB_NAMES
-        )
+        models = stack.format_arn(service="sagemaker", resource="model/*")
+        jobs = stack.format_arn(service="sagemaker", resource=f"transform-job/{_JOB_NAMES}")
         statements = [
             # By tag: the Model's name changes with every update, and so cannot be exported.
             iam.PolicyStatement(

@@ -2,6 +2,7 @@
 
 from functools import reduce
 
+from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from constructs import Construct
@@ -10,6 +11,15 @@ from decision_cdk._validation import Problems
 
 # Every key's id has this length. The condition beside it leaves one key.
 _ANY_KEY = "key/" + "?" * 36
+_LOG_ACTIONS = (
+    "kms:Decrypt",
+    "kms:DescribeKey",
+    "kms:Encrypt",
+    "kms:GenerateDataKey",
+    "kms:GenerateDataKeyWithoutPlaintext",
+    "kms:ReEncryptFrom",
+    "kms:ReEncryptTo",
+)
 
 
 def require_usable_key(scope: Construct, owner: str, key: kms.IKey | None) -> None:
@@ -49,3 +59,34 @@ def grant_all(grantee: iam.IGrantable, *statements: iam.PolicyStatement) -> iam.
         for statement in statements
     )
     return reduce(iam.Grant.combine, grants)
+
+
+def admit_logs(scope: Construct, key: kms.IKey | None) -> None:
+    """Let CloudWatch Logs use the key. The policy of an imported key is left to its owner."""
+    if key is None:
+        return
+    # Every group of the account: naming ours would make the key and the group wait for each other.
+    groups = Stack.of(scope).format_arn(service="logs", resource="log-group:*")
+    key.add_to_resource_policy(
+        iam.PolicyStatement(
+            principals=[
+                iam.ServicePrincipal.from_static_service_principle_name(_logs_service(scope))
+            ],
+            actions=list(_LOG_ACTIONS),
+            resources=["*"],
+            conditions={"ArnLike": {"kms:EncryptionContext:aws:logs:arn": groups}},
+        )
+    )
+
+
+def log_key_use(scope: Construct, key: kms.IKey | None) -> list[iam.PolicyStatement]:
+    """For whoever creates, writes or reads a log group under the key."""
+    statements = key_use(key, *_LOG_ACTIONS)
+    for statement in statements:
+        statement.add_condition("StringEquals", {"kms:ViaService": _logs_service(scope)})
+    return statements
+
+
+def _logs_service(scope: Construct) -> str:
+    # Not the URL suffix: KMS knows services by this name in China too.
+    return f"logs.{Stack.of(scope).region}.amazonaws.com"

@@ -13,8 +13,7 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct, IValidation
 
 from decision_cdk._deploy.build_settings import BuildSettings
-from decision_cdk._deploy.keys import require_usable_key
-from decision_cdk._deploy.log_keys import admit_logs, log_key_use
+from decision_cdk._deploy.keys import admit_logs, log_key_use, require_usable_key
 from decision_cdk._deploy.sharing import fingerprint, once_per_stack
 from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk._validation import InvalidProps, is_known
@@ -161,12 +160,13 @@ class BuildSite(Construct):
         policy.add_statements(*log_key_use(self, self.settings.encryption_key))
         if self.settings.vpc is None:
             return
-        interfaces = self._ec2_arn("network-interface", "*", account=None)
+        arn = Stack.of(self).format_arn
+        interfaces = arn(service="ec2", resource="network-interface/*")
         # Any account, as the subnets may be shared by the account that owns the network.
         ids = self.settings.selected_subnets().subnet_ids
         # A list that exists only at deploy time cannot be spelt out in a policy.
         names = ids if ids and is_known(ids) else ["*"]
-        subnets = [self._ec2_arn("subnet", name, account="*") for name in names]
+        subnets = [arn(service="ec2", account="*", resource=f"subnet/{name}") for name in names]
         network = ["ec2:DescribeDhcpOptions", "ec2:DescribeSecurityGroups", "ec2:DescribeVpcs"]
         policy.add_statements(
             iam.PolicyStatement(actions=[*_INTERFACES, *_LOOKING, *network], resources=["*"]),
@@ -180,6 +180,3 @@ class BuildSite(Construct):
             ),
         )
         acknowledge_wildcards(policy, ["*", interfaces], _NO_RESOURCE)
-
-    def _ec2_arn(self, kind: str, name: str, *, account: str | None) -> str:
-        return Stack.of(self).format_arn(service="ec2", account=account, resource=f"{kind}/{name}")

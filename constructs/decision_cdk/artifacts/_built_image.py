@@ -1,13 +1,12 @@
 """What the images that CodeBuild makes have in common: one build, one repository, a digest."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from typing import Any
 
 from aws_cdk import CustomResource, Stack
 from aws_cdk import aws_codebuild as codebuild
 from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from decision_cdk._deploy.build import Build
@@ -48,37 +47,27 @@ class BuiltImage(Built):
         scope: Construct,
         construct_id: str,
         *,
-        base: "BaseImage | BuiltImage",
         description: str,
         packages: Sequence[str],
         properties: Mapping[str, str],
-        repository: ecr.IRepository | None,
-        role: iam.IRole | None,
-        compute_type: codebuild.ComputeType,
-        log_retention: logs.RetentionDays | None,
-        builds: BuildSettings | None,
+        props: Mapping[str, Any],
     ) -> None:
+        """`props` are the public constructor's, which both kinds of image have in common."""
         super().__init__(scope, construct_id)
-        BuildSite.of(self, builds)
+        BuildSite.of(self, props["builds"])
+        base: BaseImage | BuiltImage = props["base"]
         self.accelerator: Accelerator = base.accelerator
         self.architecture: Architecture = base.architecture
-        self.repository = repository or ImageRepository.shared(self)
+        self.repository: ecr.IRepository = props["repository"] or ImageRepository.shared(self)
         problems = Problems()
         problems.check_region(self, "repository", self.repository)
         problems.raise_if_any(type(self).__name__)
         self.repository_arn: str = self.repository.repository_arn
         self._base_repository_arn = base.repository_arn
-        self._build_on = partial(
-            Build,
-            description=description,
-            script=_IMAGER,
-            packages=packages,
-            build_image=_BUILD_IMAGES[self.architecture],
-            compute_type=compute_type,
-            needs_docker=True,
-            role=role,
-            log_retention=log_retention,
-        )
+        self._description, self._packages = description, packages
+        self._build_props = {
+            name: props[name] for name in ("compute_type", "role", "log_retention")
+        }
         # The tag follows from these properties, so a rollback finds its image and builds nothing.
         self._properties = {
             "BaseImage": base.image_uri,
@@ -91,9 +80,12 @@ class BuiltImage(Built):
 
     def _new_build(self) -> Build:
         settings, target = BuildSite.of(self).settings, self.repository_arn
-        build = self._build_on(
+        build = Build(
             self,
             "Build",
+            description=self._description,
+            script=_IMAGER,
+            packages=self._packages,
             script_needs=[
                 iam.PolicyStatement(actions=[LOGIN_ACTION], resources=["*"]),
                 iam.PolicyStatement(
@@ -103,6 +95,9 @@ class BuiltImage(Built):
                 *secret_use(settings.package_index_credentials),
             ],
             variables=_package_index(settings),
+            build_image=_BUILD_IMAGES[self.architecture],
+            needs_docker=True,
+            **self._build_props,
         )
         acknowledge_wildcards(build.policy, ["*"], "Logging in to ECR has no resource to name.")
         self._image: CustomResource = build.run(

@@ -1,6 +1,7 @@
 """A base image with a recent llama.cpp, which native decision models need."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 from aws_cdk import Stack
@@ -52,13 +53,9 @@ class EngineImage(BuiltImage):
         numbers = _checked(base, cuda_architectures)
         ArtifactProvider.shared(scope, log_retention, builds)
         target = repository or ImageRepository.shared(scope)
-        return once_per_stack(
-            scope,
-            shared_id(scope, "Engine", base, target) + "".join(f"Sm{n}" for n in numbers),
-            lambda stack, name: cls(
-                stack, name, base=base, cuda_architectures=numbers, repository=target
-            ),
-        )
+        name = shared_id(scope, "Engine", base, target) + "".join(f"Sm{n}" for n in numbers)
+        create = partial(cls, base=base, cuda_architectures=numbers, repository=target)
+        return once_per_stack(scope, name, create)
 
     def __init__(
         self,
@@ -87,7 +84,6 @@ class EngineImage(BuiltImage):
         super().__init__(
             scope,
             construct_id,
-            base=base,
             description=f"Compiles llama.cpp for {base.accelerator.name} decision endpoints",
             packages=["decision_core.provisioning.engine_recipe"],
             properties={
@@ -96,11 +92,7 @@ class EngineImage(BuiltImage):
                 "SourceHash": fingerprint(scope, recipe_hash(), steps, numbers, length=64),
                 **({"CudaArchitectures": ",".join(map(str, numbers))} if numbers else {}),
             },
-            repository=repository,
-            role=role,
-            compute_type=compute_type,
-            log_retention=log_retention,
-            builds=builds,
+            props=locals(),
         )
         self.base = base
         self.cuda_architectures = numbers

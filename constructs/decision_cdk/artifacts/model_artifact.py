@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from typing import Self
 
 from aws_cdk import Annotations, CfnParameter, Stack
@@ -68,11 +69,8 @@ class ModelArtifact(Built):
             [model.source, model.gguf_file, *model.origin.identity()],
             target.bucket_name,
         )
-        return once_per_stack(
-            scope,
-            f"DecisionWeights{inputs}",
-            lambda stack, name: cls(stack, name, model=model, bucket=target, archive=archive),
-        )
+        create = partial(cls, model=model, bucket=target, archive=archive)
+        return once_per_stack(scope, f"DecisionWeights{inputs}", create)
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """The image of a decision endpoint: a base image plus `decision_runtime`."""
 
+from functools import partial
 from typing import Self
 
 from aws_cdk import aws_codebuild as codebuild
@@ -46,11 +47,8 @@ class RuntimeImage(BuiltImage):
         """The stack's one image for these inputs."""
         ArtifactProvider.shared(scope, log_retention, builds)
         target = repository or ImageRepository.shared(scope)
-        return once_per_stack(
-            scope,
-            shared_id(scope, "Runtime", base, target),
-            lambda stack, name: cls(stack, name, base=base, repository=target),
-        )
+        name = shared_id(scope, "Runtime", base, target)
+        return once_per_stack(scope, name, partial(cls, base=base, repository=target))
 
     def __init__(
         self,
@@ -70,14 +68,9 @@ class RuntimeImage(BuiltImage):
         super().__init__(
             scope,
             construct_id,
-            base=base,
             description=f"Builds the {base.accelerator.name} image of decision endpoints",
             packages=_PACKAGES,
             properties={"SourceHash": fingerprint(scope, contents, length=64)},
-            repository=repository,
-            role=role,
-            compute_type=compute_type,
-            log_retention=log_retention,
-            builds=builds,
+            props=locals(),
         )
         self.base = base

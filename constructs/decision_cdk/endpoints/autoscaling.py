@@ -129,12 +129,12 @@ class EndpointAutoscaling(Construct):
 
 def _shared_policy(stack: Stack, construct_id: str, provider: EndpointProvider) -> iam.Policy:
     """One for all endpoints, as IAM limits the size of a role's policies."""
-    targets = _arn(stack, "application-autoscaling", "scalable-target/*")
+    targets = stack.format_arn(service="application-autoscaling", resource="scalable-target/*")
     linked_role = stack.format_arn(
         service="iam", region="", resource=f"role/aws-service-role/{_SERVICE}/*"
     )
-    parameters = _arn(stack, "ssm", f"parameter{_PARAMETERS}/*")
-    wake_alarms = _arn(stack, "cloudwatch", "alarm:*-wake")
+    parameters = stack.format_arn(service="ssm", resource=f"parameter{_PARAMETERS}/*")
+    wake_alarms = stack.format_arn(service="cloudwatch", resource="alarm:*-wake")
     statements = [
         iam.PolicyStatement(
             actions=[
@@ -195,10 +195,6 @@ def _shared_policy(stack: Stack, construct_id: str, provider: EndpointProvider) 
         "rights to alarms and to resizing with requests that name no real resource.",
     )
     return policy
-
-
-def _arn(scope: Construct, service: str, resource: str) -> str:
-    return Stack.of(scope).format_arn(service=service, resource=resource)
 
 
 def _settings(scaling: Scaling, mode: EndpointMode, target: float) -> dict[str, object]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from os import PathLike
 
 from aws_cdk import Duration, RemovalPolicy
-from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
@@ -149,8 +148,6 @@ class DecisionEndpoint(HostedEndpoint, DecisionEndpointBase):
         serving = (weights_of(model) or Model.QWEN3_5_4B).serving  # a wrong model is reported later
         workload = pick(_WORKLOADS[serving.container], props, settings=RuntimeSettings.of(props))
         self.runtime_metrics = serving.metrics
-        super().__init__(scope, construct_id, workload, Hosting.of(props))
-
-    def _review_rate(self) -> cloudwatch.IMetric:
         # One minute holds too few answers for a share.
-        return self.metric_review_rate(period=Duration.minutes(15))
+        self._review_rate = lambda: self.metric_review_rate(period=Duration.minutes(15))
+        super().__init__(scope, construct_id, workload, Hosting.of(props))

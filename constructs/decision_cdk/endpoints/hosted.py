@@ -1,5 +1,7 @@
 """An endpoint that this app deploys: Model, EndpointConfig and Endpoint around one container."""
 
+from collections.abc import Callable
+
 import jsii
 from aws_cdk import CfnOutput, Fn, Names, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -8,7 +10,7 @@ from aws_cdk import aws_sagemaker as sagemaker
 from constructs import Construct
 
 from decision_cdk._deploy.endpoint_provider import EndpointProvider
-from decision_cdk._deploy.log_keys import log_key_use
+from decision_cdk._deploy.keys import log_key_use
 from decision_cdk._deploy.sharing import fingerprint
 from decision_cdk._deploy.site import BuildSite
 from decision_cdk._validation import Problems
@@ -28,9 +30,9 @@ from decision_cdk.monitoring.alarms import EndpointAlarms
 from decision_cdk.monitoring.dashboard import EndpointDashboard
 from decision_cdk.monitoring.rollback_alarms import RollbackAlarms
 from decision_cdk.workloads.execution_role import ExecutionRole
-from decision_cdk.workloads.hardware import DEFAULT_CPU_INSTANCE, find_hardware
+from decision_cdk.workloads.hardware import find_hardware
 from decision_cdk.workloads.network import Placement
-from decision_cdk.workloads.workload import Container, Workload, check_environment
+from decision_cdk.workloads.workload import Container, Host, Workload, check_environment
 
 _MAX_NAME_LENGTH = 63
 
@@ -38,6 +40,8 @@ _MAX_NAME_LENGTH = 63
 @jsii.implements(iam.IGrantable)
 class HostedEndpoint(Endpoint):
     """The base of ChatEndpoint and DecisionEndpoint. Grants to it go to its execution role."""
+
+    _review_rate: Callable[[], cloudwatch.IMetric] | None = None
 
     def __init__(
         self, scope: Construct, construct_id: str, workload: Workload, hosting: Hosting
@@ -82,7 +86,7 @@ class HostedEndpoint(Endpoint):
                 log_group_name=self.log_group.log_group_name,
                 full_load=max(target, self.slots),
                 request_seconds=hosting.request_seconds,
-                review_rate=self._review_rate if container.flags_reviews else None,
+                review_rate=self._review_rate,
             )
         facts = describe(
             self,
@@ -106,14 +110,11 @@ class HostedEndpoint(Endpoint):
         storage = self.async_storage
         return grant.combine(storage.grant_call(grantee)) if storage else grant
 
-    def _review_rate(self) -> cloudwatch.IMetric:
-        raise NotImplementedError("only a decision endpoint flags answers for review")
-
     def _checked_container(self, workload: Workload, hosting: Hosting) -> Container:
         problems = Problems()
         instance_type = hosting.instance_type
         if instance_type is None:
-            instance_type = workload.default_instance_type or DEFAULT_CPU_INSTANCE
+            instance_type = workload.default_instance_type
         hardware = find_hardware(instance_type, problems)
         hosting.check(problems, hardware, Stack.of(self).region)
         workload.check(problems, hardware)
@@ -137,7 +138,7 @@ class HostedEndpoint(Endpoint):
         self._identify(hosting.endpoint_name or self._default_name(hosting.mode), hosting.mode)
         time_limit = hosting.request_seconds if hosting.asynchronous else None
         share = self._copy.share_of(hardware) if self._copy else hardware
-        container = workload.bind(self, share, self.physical_name, time_limit)
+        container = workload.bind(self, Host(share, self.physical_name, time_limit))
         check_environment(problems, container.environment)
         percent = hosting.thresholds.review_percent
         if percent is not None and not container.flags_reviews:

@@ -7,7 +7,7 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from decision_cdk._deploy.endpoint_provider import EndpointProvider
-from decision_cdk._deploy.log_keys import admit_logs, log_key_use
+from decision_cdk._deploy.keys import admit_logs, log_key_use
 from decision_cdk._deploy.tags import HandlerTags
 from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk.endpoints.names import root_stack

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -163,23 +164,8 @@ class EndpointAlarms(Construct):
                 )
             )
 
-    def _alarm(
-        self,
-        construct_id: str,
-        metric: cloudwatch.IMetric,
-        *,
-        threshold: float,
-        periods: tuple[int, int],
-        description: str,
-    ) -> cloudwatch.Alarm:
-        alarm = threshold_alarm(
-            self,
-            construct_id,
-            metric,
-            threshold=threshold,
-            periods=periods,
-            description=description,
-        )
+    def _alarm(self, name: str, metric: cloudwatch.IMetric, **rule: Any) -> cloudwatch.Alarm:
+        alarm = threshold_alarm(self, name, metric, **rule)
         if self._topic is not None:
             action = actions.SnsAction(self._topic)
             alarm.add_alarm_action(action)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from constructs import Construct
 
 from decision_cdk._validation import Problems
-from decision_cdk.artifacts import Accelerator, BaseImage
+from decision_cdk.artifacts import Accelerator
 from decision_cdk.workloads.engine import EngineSettings, as_environment
 from decision_cdk.workloads.fit import check_fit
 from decision_cdk.workloads.hardware import Hardware
 from decision_cdk.workloads.model_workload import ModelWorkload, in_container
-from decision_cdk.workloads.workload import Container
+from decision_cdk.workloads.workload import Container, Host
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,16 +29,9 @@ class ChatWorkload(ModelWorkload):
         elif model and hardware:
             check_fit(problems, model, hardware)
         problems.check_count("context_tokens", self.context_tokens, required=True)
-        if self.image is not None:
-            problems.check_type("image", self.image, (BaseImage, str), "BaseImage(...) or a URI")
 
-    def bind(
-        self,
-        scope: Construct,
-        hardware: Hardware,
-        endpoint_name: str,
-        time_limit: float | None = None,
-    ) -> Container:
+    def bind(self, scope: Construct, host: Host) -> Container:
+        hardware = host.hardware
         artifact = self._artifact(scope)
         plan = hardware.plan(
             model_bytes=artifact.model.size_bytes,
@@ -55,7 +48,7 @@ class ChatWorkload(ModelWorkload):
         if projector := in_container(artifact.model.projector_file):
             flags["mmproj"] = projector
         return Container(
-            image=self._existing_image(scope, hardware) or self._base_image(scope, hardware),
+            image=self._image(scope, hardware),
             artifact=artifact,
             environment=as_environment(flags | self.engine.flags()),
             slots=plan.slots,

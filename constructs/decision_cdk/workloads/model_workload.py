@@ -12,13 +12,14 @@ from decision_cdk.artifacts import AwsContainer, BaseImage, Model, ModelArtifact
 from decision_cdk.artifacts.ecr import EcrImage
 from decision_cdk.artifacts.model import member_called
 from decision_cdk.workloads.fit import needed_mib
-from decision_cdk.workloads.hardware import Hardware
+from decision_cdk.workloads.hardware import DEFAULT_CPU_INSTANCE, Hardware
 from decision_cdk.workloads.workload import MODEL_DIR
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelWorkload:
     container: ClassVar[AwsContainer] = AwsContainer.LLAMA_CPP
+    image_kind: ClassVar[type] = BaseImage
 
     model: Model | ModelArtifact
     bucket: s3.IBucket | None
@@ -34,8 +35,8 @@ class ModelWorkload:
         return weights_of(self.model)
 
     @property
-    def default_instance_type(self) -> str | None:
-        return self.weights.default_instance_type if self.weights else None
+    def default_instance_type(self) -> str:
+        return (self.weights or Model.QWEN3_5_4B).default_instance_type or DEFAULT_CPU_INSTANCE
 
     def check(self, problems: Problems, hardware: Hardware | None) -> None:
         example = f"Model.{member_called(self.model) or 'from_hugging_face(...)'}"
@@ -55,6 +56,8 @@ class ModelWorkload:
                         "pass it to the ModelArtifact"
                     )
         if self.image is not None:
+            example = f"{self.image_kind.__name__}(...) or a URI"
+            problems.check_type("image", self.image, (self.image_kind, str), example)
             for prop in ("base_image_uri", "base_image_refresh"):
                 if (value := getattr(self, prop)) is not None:
                     problems.add(f"{prop} ({value!r}) has no effect beside image; remove one")
@@ -88,18 +91,11 @@ class ModelWorkload:
             log_retention=self.log_retention,
         )
 
-    def _existing_image(
-        self, scope: Construct, hardware: Hardware
-    ) -> BaseImage | RuntimeImage | None:
-        if isinstance(self.image, str):
-            return BaseImage.shared(
-                scope,
-                accelerator=hardware.accelerator,
-                architecture=hardware.architecture,
-                container=self.container,
-                image_uri=self.image,
-            )
-        return self.image
+    def _image(self, scope: Construct, hardware: Hardware) -> BaseImage | RuntimeImage:
+        """One that needs no build."""
+        return (
+            self.image if isinstance(self.image, Construct) else self._base_image(scope, hardware)
+        )
 
     def _base_image(self, scope: Construct, hardware: Hardware) -> BaseImage:
         return BaseImage.shared(
@@ -108,7 +104,7 @@ class ModelWorkload:
             architecture=hardware.architecture,
             container=self.container,
             refresh=self.base_image_refresh,
-            image_uri=self.base_image_uri,
+            image_uri=self.image if isinstance(self.image, str) else self.base_image_uri,
             log_retention=self.log_retention,
         )
 

@@ -11,7 +11,7 @@ from decision_cdk.workloads.fit import check_fit, needed_mib, plan_for
 from decision_cdk.workloads.hardware import Hardware
 from decision_cdk.workloads.model_workload import ModelWorkload, in_container
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
-from decision_cdk.workloads.workload import Container
+from decision_cdk.workloads.workload import Container, Host
 from decision_core.names import Env
 
 _ALL_LAYERS = -1
@@ -21,6 +21,8 @@ _REPLY_SECONDS = 3
 
 @dataclass(frozen=True, kw_only=True)
 class RuntimeWorkload(ModelWorkload):
+    image_kind = RuntimeImage
+
     settings: RuntimeSettings
 
     def check(self, problems: Problems, hardware: Hardware | None) -> None:
@@ -33,9 +35,6 @@ class RuntimeWorkload(ModelWorkload):
                 ubatch_size = getattr(settings.engine, "ubatch_size", None)
                 check_fit(problems, model, hardware, settings.max_tokens, ubatch_size)
         if self.image is not None:
-            problems.check_type(
-                "image", self.image, (RuntimeImage, str), "RuntimeImage(...) or a URI"
-            )
             for prop in ("repository", "recent_engine"):
                 if getattr(settings, prop):
                     problems.add(f"{prop} has no effect beside image; remove one")
@@ -46,16 +45,11 @@ class RuntimeWorkload(ModelWorkload):
         model, ubatch_size = self.weights, self.settings.engine.ubatch_size
         return needed_mib(model, hardware, self.settings.max_tokens, ubatch_size) if model else 0
 
-    def bind(
-        self,
-        scope: Construct,
-        hardware: Hardware,
-        endpoint_name: str,
-        time_limit: float | None = None,
-    ) -> Container:
+    def bind(self, scope: Construct, host: Host) -> Container:
+        hardware, endpoint_name, time_limit = host
         artifact = self._artifact(scope)
         model, settings, engine = artifact.model, self.settings, self.settings.engine
-        image = self._existing_image(scope, hardware) or self._built_image(scope, hardware, model)
+        image = self._image(scope, hardware) if self.image else self._built(scope, hardware, model)
         plan = plan_for(
             model,
             hardware,
@@ -89,7 +83,7 @@ class RuntimeWorkload(ModelWorkload):
             flags_reviews=calibration is not None and calibration.has_threshold,
         )
 
-    def _built_image(self, scope: Construct, hardware: Hardware, model: Model) -> RuntimeImage:
+    def _built(self, scope: Construct, hardware: Hardware, model: Model) -> RuntimeImage:
         base, repository = self._base_image(scope, hardware), self.settings.repository
         if not (model.serving.needs_recent_engine or self.settings.recent_engine):
             return RuntimeImage.shared(scope, base=base, repository=repository)

@@ -12,7 +12,7 @@ from decision_cdk.workloads.fit import check_fit
 from decision_cdk.workloads.hardware import Hardware
 from decision_cdk.workloads.model_workload import ModelWorkload
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
-from decision_cdk.workloads.workload import Container
+from decision_cdk.workloads.workload import Container, Host
 
 # The container batches a request's questions, and AWS measured one request at a time as fastest.
 _SLOTS = 1
@@ -34,8 +34,6 @@ class StrandsWorkload(ModelWorkload):
                     f"{prop} has no effect on {STRANDS.title}, which AWS's own container "
                     "serves; remove it"
                 )
-        if self.image is not None:
-            problems.check_type("image", self.image, (BaseImage, str), "BaseImage(...) or a URI")
         if hardware and not hardware.gpus:
             problems.add(
                 f"instance_type ({hardware.instance_type!r}) has no GPU, which Strands Decider's "
@@ -46,18 +44,13 @@ class StrandsWorkload(ModelWorkload):
             if fault := self._lacks_kernels(hardware.members[0]):
                 problems.add(fault)
 
-    def bind(
-        self,
-        scope: Construct,
-        hardware: Hardware,
-        endpoint_name: str,
-        time_limit: float | None = None,
-    ) -> Container:
+    def bind(self, scope: Construct, host: Host) -> Container:
+        hardware = host.hardware
         for fallback in hardware.members[1:]:
             if fault := self._lacks_kernels(fallback):
                 Annotations.of(scope).add_warning_v2("decision-endpoints:strands-gpu", fault)
         return Container(
-            image=self._existing_image(scope, hardware) or self._base_image(scope, hardware),
+            image=self._image(scope, hardware),
             artifact=self._artifact(scope),
             environment={
                 "DECIDER_MAX_CONCURRENCY": str(_SLOTS),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from aws_cdk.aws_sagemaker import CfnModel
 from constructs import Construct
@@ -63,12 +63,19 @@ class Container:
         return model
 
 
+class Host(NamedTuple):
+    hardware: Hardware
+    endpoint_name: str
+    time_limit: float | None = None
+    """The seconds that SageMaker waits for an answer, if that is not the usual."""
+
+
 class Workload(Protocol):
     """One kind of container, with the user's settings for it."""
 
     @property
-    def default_instance_type(self) -> str | None:
-        """The one that suits the model, if that is known."""
+    def default_instance_type(self) -> str:
+        """The one that suits the model."""
 
     def check(self, problems: Problems, hardware: Hardware | None) -> None:
         """Report wrong props. `hardware` is None when the instance type is one of them."""
@@ -76,17 +83,8 @@ class Workload(Protocol):
     def needed_mib(self, hardware: Hardware) -> int:
         """The least memory that the model runs in, or 0 if that is unknown. After `check`."""
 
-    def bind(
-        self,
-        scope: Construct,
-        hardware: Hardware,
-        endpoint_name: str,
-        time_limit: float | None = None,
-    ) -> Container:
-        """Find or create the image and the weights.
-
-        `time_limit` is the seconds that SageMaker waits for an answer, if that is not the usual.
-        """
+    def bind(self, scope: Construct, host: Host) -> Container:
+        """Find or create the image and the weights."""
 
 
 def check_value_size(problems: Problems, prop: str, value: str) -> None:
