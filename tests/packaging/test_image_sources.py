@@ -48,9 +48,15 @@ class Assembly:
 
     @property
     def image(self):
-        """The image's tag is a hash of these properties."""
+        """They name the image's asset, and its tag follows from them."""
         [image] = self.resources("Instruct", "Custom::RuntimeImage").values()
         return image["Properties"]
+
+    @property
+    def context(self):
+        """The asset that the image is built from."""
+        [asset_hash] = re.findall(r"(\w{64})\.zip", json.dumps(self.image["SourceLocation"]))
+        return self.folder / f"asset.{asset_hash}"
 
 
 @pytest.fixture(scope="module")
@@ -89,17 +95,18 @@ def test_prices_the_catalogue_the_recipe_and_the_client_leave_a_fleet_alone(befo
 
 @pytest.mark.parametrize("edit", [RUNTIME, CORE], ids=["runtime", "core"])
 def test_code_that_the_container_runs_gives_a_new_image(before, synth_after, edit):
-    assert synth_after(edit).image["SourceHash"] != before.image["SourceHash"]
+    after = synth_after(edit)
+    assert after.image["SourceHash"] != before.image["SourceHash"]
+    assert after.context.name != before.context.name
 
 
 def test_the_runtime_imports_every_module_that_the_image_holds(before):
-    context = before.folder / f"asset.{before.image['SourceHash']}"
     code = (
         "import sys, decision_runtime.__main__\n"
         "for name, module in sys.modules.items():\n"
         "    if name.startswith('decision_'): print(module.__file__)"
     )
-    imported = run(sys.executable, "-B", "-c", code, cwd=context).splitlines()
+    imported = run(sys.executable, "-B", "-c", code, cwd=before.context).splitlines()
 
-    held = {str(path) for path in context.glob("decision_*/**/*.py")}
+    held = {str(path) for path in before.context.glob("decision_*/**/*.py")}
     assert held == set(imported)
