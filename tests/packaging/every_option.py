@@ -80,6 +80,7 @@ def fleets(stack):
         },
     }.items():
         cdk.DecisionEndpoint(stack, name, **props)
+    cdk.Builds.of(stack).apply(cdk.BuildSettings(encryption_key=kms.Key(stack, "Key")))
 
 
 def models(stack):
