@@ -5,16 +5,33 @@ import json
 import pytest
 
 from decision_cdk import Alarms, Layout, Model
-from decision_cli.local.runtime import for_this_machine
 from decision_cli.main import main
 from decision_client import Choice, DecisionClient, YesNo
 from decision_core.calibration import Calibration
+from decision_core.names import ENGINE_PREFIX, Env
 from tests.cdk.synth import refused, synth
 from tests.evaluation.support import stored
 from tests.support.servers import model, server, words
 
 TEAMS = ["billing", "other", "shipping"]
 QUESTION = Choice("Which team?", TEAMS)
+
+# What a deployed endpoint's environment says about its weights and its instance.
+_MODEL_AND_HARDWARE = {
+    Env.MODEL_DIR,
+    Env.GGUF_PATH,
+    Env.MMPROJ_PATH,
+    Env.MODEL_SOURCE,
+    Env.MODEL_REVISION,
+    Env.MODEL_SHA256,
+    Env.THREADS,
+    Env.N_GPU_LAYERS,
+    f"{ENGINE_PREFIX}PARALLEL",
+}
+
+
+def for_this_machine(deployed):
+    return {name: value for name, value in deployed.items() if name not in _MODEL_AND_HARDWARE}
 
 
 def test_the_whole_loop(tmp_path):

@@ -15,26 +15,9 @@ from typing import Any
 from decision_cli.errors import LocalError
 from decision_cli.local.models import LocalModel
 from decision_client.replies import json_object
-from decision_core.names import ENGINE_PREFIX, Env
+from decision_core.names import Env
 
 Record = dict[str, Any]
-
-# What a deployed endpoint's environment says about its weights and its instance.
-_MODEL_AND_HARDWARE = {
-    Env.MODEL_DIR,
-    Env.GGUF_PATH,
-    Env.MMPROJ_PATH,
-    Env.MODEL_SOURCE,
-    Env.MODEL_REVISION,
-    Env.MODEL_SHA256,
-    Env.THREADS,
-    Env.N_GPU_LAYERS,
-    f"{ENGINE_PREFIX}PARALLEL",
-}
-
-
-def for_this_machine(deployed: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in deployed.items() if name not in _MODEL_AND_HARDWARE}
 
 
 class RuntimeProcess:
