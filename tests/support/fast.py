@@ -95,13 +95,14 @@ class Guard:
         self._watching = False
         sys.addaudithook(self._audit)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self, item):
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item):
         self._watching = not item.get_closest_marker("slow")
-        try:
-            return (yield)
-        finally:
-            self._watching = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self):
+        # The last test of a module also ends the fixtures of the slow tests before it.
+        self._watching = False
 
     def _audit(self, event, arguments):
         if not self._watching or event not in ("open", "os.mkdir", "subprocess.Popen"):
