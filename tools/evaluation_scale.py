@@ -50,6 +50,7 @@ def cost_of(arguments: list[str], folder: str) -> tuple[float, float]:
 def measure(rows: int) -> dict[str, tuple[float, float]]:
     commands = {
         "evaluate": ["cases.csv", "--url", URL, "--out", "run", "--question", "Which team?"],
+        "report": ["run"],
         "compare": ["run", "run", "--out", "comparison"],
         "calibrate": ["run", "--target-accuracy", "0.9"],
     }

@@ -3,9 +3,11 @@
 import json
 import math
 import random
+from dataclasses import replace
 
 from aiohttp import web
 
+from decision_cli.evaluation.cases import digest
 from decision_cli.evaluation.predictions import Prediction, write_predictions
 
 SCORING = {
@@ -52,6 +54,31 @@ def overconfident(count, temperature=2.5, seed=0, options=4, spread=2.5, **field
         [label] = chance.choices(range(options), softmax(logits))
         made.append(prediction(softmax([z * temperature for z in logits]), label, number, **fields))
     return made
+
+
+def answered(counts, options=None, first_number=0, **fields):
+    """`counts` maps (label, answer) to a number of cases. The answer None is a failure."""
+    options = options or sorted({name for pair in counts for name in pair if name})
+    pairs = [pair for pair, count in counts.items() for _ in range(count)]
+    return [
+        prediction(
+            answer and [0.8 if name == answer else 0.2 / (len(options) - 1) for name in options],
+            options.index(label),
+            number,
+            options=options,
+            **fields,
+        )
+        for number, (label, answer) in enumerate(pairs, first_number)
+    ]
+
+
+def copied(predictions, times, restyle=lambda state, copy: state):
+    """As `decisions evaluate` stores repeated rows: each copy has a group of its own."""
+    copies = [(p, restyle(p.state, copy)) for copy in range(times) for p in predictions]
+    return [
+        replace(p, id=str(row), row=row, group=f"row {row}", state=state, state_hash=digest(state))
+        for row, (p, state) in enumerate(copies, 2)
+    ]
 
 
 def saved(folder, predictions):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import compress
 
 from decision_cli.errors import BadInputError
+from decision_cli.evaluation.evidence import clustered
 from decision_cli.evaluation.predictions import Prediction
 from decision_cli.evaluation.scores import BINS, bin_of, brier, log_loss
 
@@ -34,7 +35,12 @@ class Difference:
 
 
 def paired(first: Sequence[Prediction], second: Sequence[Prediction]) -> list[Pair]:
-    """By state and label, so that rows may move and the question's wording may differ."""
+    """By state and label, so that rows may move and the question's wording may differ.
+
+    Cases that belong together in either run have one group in both.
+    """
+    both = clustered([*first, *second])
+    first, second = both[: len(first)], both[len(first) :]
     exactly = _match(first, second, with_question=True)
     used = {id(prediction) for pair in exactly for prediction in pair}
     first, second = ([p for p in run if id(p) not in used] for run in (first, second))
@@ -64,6 +70,8 @@ def differences(pairs: Sequence[Pair]) -> list[Difference]:
         sides = zip(measures(moved, 0), measures(moved, 1), strict=True)
         draws.append([abs(second - first) for first, second in sides])
     firsts, seconds = (measures([0] * _SUMS, side) for side in (0, 1))
+    if not all(p.seconds or p.failed for pair in pairs for p in pair):
+        firsts = firsts[: _MEASURES.index("mean_seconds")]
     return [
         _difference(_MEASURES[at], first, seconds[at], sorted(draw[at] for draw in draws))
         for at, first in enumerate(firsts)

@@ -35,6 +35,14 @@ def add_cost_flags(parser: argparse.ArgumentParser) -> None:
     cost.add_argument("--hourly-price", type=dollars, metavar="USD", help="of one instance")
 
 
+def add_hide_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--hide-cases",
+        action="store_true",
+        help="leave the cases' text, file names and hosts out of the page, for sharing",
+    )
+
+
 def hosting_for(arguments: argparse.Namespace, known: Mapping[str, int]) -> dict[str, Any]:
     """The flags go before what is `known` about the instances."""
     instances = dict(known)

@@ -9,27 +9,65 @@ from typing import Any
 from decision_cli.common.files import read_json_object
 from decision_cli.common.grouping import grouped
 from decision_cli.errors import BadInputError
+from decision_cli.evaluation import stored
+from decision_cli.evaluation.classes import class_figures, confusion, recurring_questions
+from decision_cli.evaluation.evidence import clustered
 from decision_cli.evaluation.predictions import METRICS, Prediction
 from decision_cli.evaluation.scores import coverage, percentile, reliability, summary
 
 FORMAT, VERSION = "decision-metrics", 1
 Metrics = dict[str, Any]
 _MOST_SLICES = 100
+_POINT = stored.Kind(
+    "a point",
+    lambda point: (
+        isinstance(point, dict)
+        and stored.COUNT.fits(point.get("labels"))
+        and stored.AMOUNT.fits(point.get("accuracy"))
+        and point["accuracy"] <= 1
+    ),
+)
+_RUN = {
+    "concurrency": stored.COUNT,
+    "unlabelled": stored.COUNT,
+    "unfinished": stored.FLAG,
+    "hosting": stored.OBJECT,
+    "notes": stored.list_of("a list of texts", stored.TEXT),
+    "learning_curve": stored.list_of('a list of objects with "labels" and "accuracy"', _POINT),
+    "teacher": stored.FLAG,
+}
+_HOSTING = {
+    "instances": stored.Kind(
+        "an object of whole numbers",
+        lambda counts: isinstance(counts, dict) and all(map(stored.COUNT.fits, counts.values())),
+    ),
+    "hourly_usd": stored.AMOUNT,
+    "price": stored.TEXT,
+}
 
 
 def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metrics:
-    """`run` is what the predictions do not tell: `concurrency`, `hosting` and `unlabelled`."""
+    """`run` is what the predictions do not tell. Each part of it is optional:
+
+    - `concurrency`, `hosting` and `unlabelled` describe an evaluation.
+    - `notes` are sentences for the reader. A shared report keeps them, so they quote no case.
+    - `learning_curve` is a list such as `[{"labels": 100, "accuracy": 0.8}]`.
+    - `teacher` is true if the labels are another model's answers.
+    """
+    predictions = clustered(predictions)
+    questions = recurring_questions(predictions)
     answered = [prediction for prediction in predictions if not prediction.failed]
-    requests = {(p.file, p.row, p.id): p.seconds for p in answered}
+    requests = {(p.file, p.row, p.id): p.seconds for p in answered if p.seconds}
     seconds = sorted(requests.values())
     duration = math.fsum(prediction.run_seconds for prediction in answered)
-    rate = len(answered) / duration if duration else None
+    rate = len(answered) / duration if duration > 1e-9 else None
     hourly = (run.get("hosting") or {}).get("hourly_usd")
     first = answered[0] if answered else predictions[0]
     return {
         "format": FORMAT,
         "version": VERSION,
         **summary(predictions),
+        "cases": len({(p.file, p.row, p.id) for p in predictions}),
         "majority_accuracy": _majority_accuracy(predictions),
         "latency_seconds": {
             name: percentile(seconds, share) if seconds else None
@@ -46,8 +84,12 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
         "mixed_models": any((p.model, p.scoring) != (first.model, first.scoring) for p in answered),
         "files": list(dict.fromkeys(prediction.file for prediction in predictions)),
         "run": dict(run),
+        "questions": [
+            {"number": number, **class_figures(asked), **confusion(asked)}
+            for number, asked in enumerate(questions, 1)
+        ],
         "by_file": _slices(predictions, lambda prediction: prediction.file),
-        "by_family": _slices(predictions, lambda prediction: prediction.family or "(none)"),
+        "by_family": _slices(predictions, lambda p: p.family or "(none)", questions),
         "by_question": _slices(predictions, lambda prediction: prediction.question_text),
         "reliability": reliability(predictions),
         "coverage": coverage(predictions),
@@ -59,13 +101,20 @@ def stored_run(place: Path) -> dict[str, Any]:
     path = (place if place.is_dir() else place.parent) / METRICS
     if not path.exists():
         return {"unfinished": True}
-    stored = read_json_object(str(path))
-    if (stored.get("format"), stored.get("version")) != (FORMAT, VERSION):
+    try:
+        metrics = read_json_object(str(path))
+        if metrics.get("format") != FORMAT:
+            raise ValueError(f'"format" must be "{FORMAT}"')
+        stored.check_version(metrics.get("version"), VERSION, path)
+        run = stored.checked(stored.checked(metrics, {"run": stored.OBJECT}).get("run", {}), _RUN)
+        stored.check_writable("run", run)
+        if "hosting" in run:
+            run["hosting"] |= {"instances": {}} | stored.checked(run["hosting"], _HOSTING)
+    except ValueError as error:
         raise BadInputError(
-            f"{path} is not in format version {VERSION}, which this release reads; "
-            "upgrade the library"
-        )
-    return dict(stored.get("run") or {})
+            f"{path} is not as `decisions evaluate` wrote it ({error}); correct it or move it away"
+        ) from error
+    return run
 
 
 def _majority_accuracy(predictions: Sequence[Prediction]) -> float | None:
@@ -85,8 +134,18 @@ def _review(predictions: Sequence[Prediction]) -> dict[str, Any] | None:
     return {"automated_share": len(automated) / len(predictions), "automated_accuracy": accuracy}
 
 
-def _slices(predictions: Sequence[Prediction], key: Callable[[Prediction], str]) -> Metrics:
+def _slices(
+    predictions: Sequence[Prediction],
+    key: Callable[[Prediction], str],
+    questions: Sequence[Sequence[Prediction]] = (),
+) -> Metrics:
+    """Each slice gets the figures of its part of the `questions`."""
     slices = grouped(predictions, key)
     if not 1 < len(slices) <= _MOST_SLICES:
         return {}
-    return {name: summary(members) for name, members in slices.items()}
+    figures = {name: summary(members) for name, members in slices.items()}
+    for number, asked in enumerate(questions, 1):
+        for name, members in grouped(asked, key).items():
+            part = {"number": number, **class_figures(members)}
+            figures[name].setdefault("questions", []).append(part)
+    return figures

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from decision_cli.common.files import write_whole
 from decision_cli.errors import BadInputError
+from decision_cli.evaluation import stored
 from decision_cli.evaluation.cases import YES_NO, as_text
 
 VERSION = 1
@@ -15,6 +16,7 @@ VERSION = 1
 PREDICTIONS, METRICS, REPORT = "predictions.jsonl", "metrics.json", "report.html"
 #: Answers to cases that the latest run left out. They were paid for, and may be wanted again.
 UNUSED = "unused.jsonl"
+_LONGEST_LINE = 32 << 20
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -24,7 +26,7 @@ class Prediction:
     file: str
     row: int
     group: str
-    """Decisions that share it are not independent evidence."""
+    """Decisions that share it are not independent evidence. `clustered` joins copies too."""
     family: str | None = None
     state: str
     """Only its start."""
@@ -44,7 +46,7 @@ class Prediction:
     model: str | None = None
     target: str = ""
     seconds: float = 0
-    """How long its request took."""
+    """How long its request took, or 0 if it was not timed."""
     run_seconds: float = 0
     """Its share of the run's duration, so that these add up across interruptions."""
 
@@ -74,12 +76,26 @@ class Prediction:
         return as_text(asked or self.key)
 
     def to_line(self) -> str:
-        stored = {name: getattr(self, name) for name in _FIELDS}
+        own = {name: getattr(self, name) for name in _FIELDS}
         for_readers = {"predicted": self.predicted, "correct": self.correct}
-        return json.dumps({"version": VERSION, **stored, **for_readers}) + "\n"
+        return json.dumps({"version": VERSION, **own, **for_readers}) + "\n"
 
 
 _FIELDS = [field.name for field in fields(Prediction)]
+_REQUIRED = [field.name for field in fields(Prediction) if field.default is MISSING]
+_KINDS = dict.fromkeys(_FIELDS, stored.TEXT) | {
+    "row": stored.COUNT,
+    "options": stored.list_of("a list of texts", stored.TEXT),
+    **dict.fromkeys(("question", "scoring"), stored.OBJECT),
+    **dict.fromkeys(("calibrated", "needs_review"), stored.FLAG),
+    **dict.fromkeys(("seconds", "run_seconds"), stored.AMOUNT),
+    **dict.fromkeys(
+        ("probabilities", "raw_probabilities"),
+        stored.list_of("a list of numbers from 0 to 1", stored.AMOUNT),
+    ),
+}
+#: One copy of each is kept in memory.
+_ALIKE_ON_MOST_LINES = {"question", "options", "scoring"}
 
 
 def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
@@ -96,8 +112,8 @@ def read_run(place: Path) -> list[Prediction]:
 
 def read_predictions(path: Path) -> list[Prediction]:
     try:
-        with path.open("rb") as lines:
-            return list(_parse(lines, path))
+        with path.open("rb") as file:
+            return list(_parse(iter(lambda: file.readline(_LONGEST_LINE + 1), b""), path))
     except OSError as error:
         raise BadInputError(f"cannot read {path}: {error.strerror}") from error
 
@@ -108,29 +124,37 @@ def _parse(lines: Iterable[bytes], path: Path) -> Iterator[Prediction]:
         if not line.strip():
             continue
         try:
-            stored = json.loads(line)
-            if stored["version"] != VERSION:
-                raise BadInputError(
-                    f"{path} has format version {stored['version']!r}, and this release reads "
-                    f"{VERSION}; upgrade the library"
-                )
-            for name in ("question", "options", "scoring"):  # alike on most lines: keep one copy
-                stored[name] = shared.setdefault(repr(stored.get(name)), stored.get(name))
-            yield _checked(Prediction(**{name: stored[name] for name in _FIELDS if name in stored}))
-        except (ValueError, KeyError, TypeError) as error:
-            if not line.endswith(b"\n") and b'{"version"'.startswith(line[:10]):
+            if len(line) > _LONGEST_LINE:
+                raise ValueError(f"it is longer than {_LONGEST_LINE >> 20} MiB")
+            yield _prediction(json.loads(line), shared, path)
+        except (ValueError, RecursionError) as error:
+            cut_short = isinstance(error, json.JSONDecodeError) and not line.endswith(b"\n")
+            if cut_short and b'{"version"'.startswith(line[:10]):
                 return  # the run was killed while it wrote this line
+            cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
             raise BadInputError(
-                f"{path}, line {number}: it is not as `decisions evaluate` wrote it ({error})"
+                f"{path}, line {number}: it is not as `decisions evaluate` wrote it ({cause})"
             ) from error
 
 
-def _checked(prediction: Prediction) -> Prediction:
+def _prediction(line: object, shared: dict[str, Any], path: Path) -> Prediction:
+    if not isinstance(line, dict):
+        raise ValueError("it must be a JSON object")
+    stored.check_version(line.get("version"), VERSION, path)
+    given = stored.checked({name: line.get(name) for name in _FIELDS}, _KINDS)
+    given.setdefault("group", given.get("state_hash"))
+    if missing := next((name for name in _REQUIRED if name not in given), None):
+        raise ValueError(f'"{missing}" is missing')
+    for name in given.keys() & _ALIKE_ON_MOST_LINES:
+        if (text := repr(given[name])) not in shared:
+            stored.check_writable(name, given[name])
+        given[name] = shared.setdefault(text, given[name])
+    prediction = Prediction(**given)
     if prediction.expected not in prediction.options:
         raise ValueError("the expected answer is none of the options")
     for values in (prediction.probabilities, prediction.raw_probabilities):
         if values is not None and not (
-            len(values) == len(prediction.options) and min(values) >= 0 and 0.9 < sum(values) < 1.1
+            len(values) == len(prediction.options) and 0.9 < sum(values) < 1.1
         ):
             raise ValueError("the probabilities do not fit the options")
     return prediction

@@ -1,59 +1,100 @@
 """Writes a run's metrics and report, and says what they hold."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from decision_cli.common.files import write_json, write_whole
 from decision_cli.common.terminal import aligned, printable, say
-from decision_cli.evaluation import wording
-from decision_cli.evaluation.flags import add_cost_flags, share
+from decision_cli.evaluation import class_wording, wording
+from decision_cli.evaluation.flags import add_cost_flags, add_hide_flag
+from decision_cli.evaluation.limits import add_limit_flags, check_limits, missed_limits
 from decision_cli.evaluation.metrics import Metrics, measure
 from decision_cli.evaluation.predictions import METRICS, REPORT, Prediction
 from decision_cli.evaluation.report.pages import run_page
+from decision_cli.evaluation.wording import percent, score, shortened
+
+_MOST_QUESTIONS, _MOST_CLASSES, _MOST_PAIRS = 4, 6, 3
 
 
 def add_result_flags(parser: argparse.ArgumentParser) -> None:
     """The flags that `conclude` reads, beside `--out`, and those of `hosting_for`."""
+    add_hide_flag(parser)
     add_cost_flags(parser)
-    add = parser.add_argument_group("limits, for pipelines").add_argument
-    add("--min-accuracy", type=share, metavar="SHARE", help="exit with status 1 below this")
-    add("--max-ece", type=share, metavar="ECE", help="exit with status 1 above this")
+    add_limit_flags(parser)
 
 
 def conclude(
     arguments: argparse.Namespace, predictions: Sequence[Prediction], facts: Mapping[str, Any]
 ) -> int:
     """Publishes a run in `--out`, and returns the exit status. `facts` is `measure`'s `run`."""
-    metrics = publish(arguments.out, predictions, facts)
-    missed = missed_limits(metrics, arguments.min_accuracy, arguments.max_ece)
+    metrics = publish(arguments.out, predictions, facts, hide_cases=arguments.hide_cases)
+    check_limits(arguments, predictions)
+    missed = missed_limits(arguments, predictions, metrics)
     for limit in missed:
         say(f"decisions {arguments.command}: {limit}")
     return 1 if missed else 0
 
 
-def publish(folder: Path, predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metrics:
+def publish(
+    folder: Path,
+    predictions: Sequence[Prediction],
+    run: Mapping[str, Any],
+    *,
+    hide_cases: bool = False,
+) -> Metrics:
+    """`measure` says what `run` may hold. It is stored, so `decisions report` shows it again."""
     metrics = measure(predictions, run)
     write_json(folder / METRICS, metrics)
-    write_whole(folder / REPORT, [run_page(predictions, metrics)])
-    print(aligned(wording.headline(metrics)), *wording.cautions(metrics), sep="\n")
+    write_whole(folder / REPORT, [run_page(predictions, metrics, hide_cases=hide_cases)])
+    remarks = [*class_wording.cautions(metrics), *wording.cautions(metrics), *run.get("notes", ())]
     if failed := next((prediction for prediction in predictions if prediction.failed), None):
-        print(printable(f"First failure, at {failed.file}:{failed.row}: {failed.error}"))
-    print(printable(f"Report: {folder / REPORT}"))
+        remarks.append(f"First failure, at {failed.file}:{failed.row}: {failed.error}")
+    remarks.append(f"Report: {folder / REPORT}")
+    blocks = [aligned(wording.headline(metrics)), *_questions(metrics), *_learning(metrics)]
+    print(*blocks, "\n".join(map(printable, remarks)), sep="\n\n")
     return metrics
 
 
-def missed_limits(metrics: Metrics, min_accuracy: float | None, max_ece: float | None) -> list[str]:
-    missed = []
-    if metrics["failed"] == metrics["count"]:
-        return ["every request failed"]
-    if min_accuracy is not None and metrics["accuracy"] < min_accuracy:
-        missed.append(f"accuracy {metrics['accuracy']:.4f} is below --min-accuracy {min_accuracy}")
-    # Otherwise an endpoint could pass by failing on the hard cases.
-    failed = metrics["failed"] / metrics["count"]
-    ece = metrics["ece"] * (1 - failed) + failed
-    if max_ece is not None and ece > max_ece:
-        counted = ", with each failure as a certain mistake," if failed else ""
-        missed.append(f"ECE {ece:.4f}{counted} is above --max-ece {max_ece}")
-    return missed
+def _questions(metrics: Metrics) -> Iterator[str]:
+    questions, terms = metrics["questions"], wording.terms_of(metrics)
+    for question in questions[:_MOST_QUESTIONS]:
+        classes = class_wording.weakest_first(question)
+        header = ["Class", "Cases", "Precision", "Recall", "95% interval", "F1"]
+        header += ["Caught", "To review", "Missed"] if classes[0]["review"] else []
+        lines = [aligned([header, *map(_class_row, classes[:_MOST_CLASSES])])]
+        if len(questions) > 1:
+            about = (
+                f"{class_wording.title(question, 60)} ({class_wording.overall(question, terms)})"
+            )
+            lines.insert(0, printable(about))
+        if len(classes) > _MOST_CLASSES:
+            lines.append(f"These are the weakest of {len(classes):,} classes.")
+        if len(classes) > 2 and (pairs := question["most_confused"][:_MOST_PAIRS]):
+            lines.append(printable(f"Most confused: {', '.join(map(_pair, pairs))}."))
+        yield "\n".join(lines)
+    if len(questions) > _MOST_QUESTIONS:
+        yield f"These are the first of {len(questions):,} questions."
+
+
+def _class_row(figures: Mapping[str, Any]) -> list[str]:
+    return [
+        shortened(figures["option"], 40),
+        f"{figures['labelled']:,}",
+        percent(figures["precision"]),
+        percent(figures["recall"]),
+        wording.interval(figures["recall_interval"]),
+        score(figures["f1"]),
+        *(f"{count:,}" for count in (figures["review"] or {}).values()),
+    ]
+
+
+def _pair(pair: Mapping[str, Any]) -> str:
+    label, answer = (shortened(pair[name], 40) for name in ("label", "answer"))
+    return f"“{label}” taken for “{answer}” ({pair['count']:,})"
+
+
+def _learning(metrics: Metrics) -> Iterator[str]:
+    if metrics["run"].get("learning_curve"):
+        yield aligned(wording.learning_rows(metrics))

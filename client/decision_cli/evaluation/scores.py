@@ -1,6 +1,7 @@
-"""How good a set of predictions is."""
+"""How good a set of predictions is. Intervals expect them to be `clustered`."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ def summary(predictions: Sequence[Prediction]) -> dict[str, Any]:
     }
     return {
         "count": len(predictions),
+        "distinct_cases": len({prediction.group for prediction in predictions}),
         "failed": len(predictions) - len(answered),
         "correct": correct,
         "accuracy": correct / len(predictions),
@@ -48,7 +50,7 @@ def bin_of(prediction: Prediction) -> int:
     return min(int(prediction.confidence * BINS), BINS - 1)
 
 
-def reliability(predictions: Iterable[Prediction]) -> list[dict[str, float]]:
+def reliability(predictions: Iterable[Prediction]) -> list[dict[str, Any]]:
     """By top probability, in bins of equal width. Empty ones are left out."""
     bins = grouped((prediction for prediction in predictions if not prediction.failed), bin_of)
     return [
@@ -58,6 +60,7 @@ def reliability(predictions: Iterable[Prediction]) -> list[dict[str, float]]:
             "count": len(members),
             "confidence": math.fsum(member.confidence for member in members) / len(members),
             "accuracy": sum(member.correct for member in members) / len(members),
+            "accuracy_interval": accuracy_interval(members),
         }
         for index, members in sorted(bins.items())
     ]
@@ -79,14 +82,19 @@ def coverage(predictions: Sequence[Prediction], points: int = 100) -> list[dict[
 
 
 def accuracy_interval(predictions: Sequence[Prediction]) -> list[float]:
-    """Wilson's at 95%, widened as far as the decisions of a group are right or wrong together."""
-    groups = grouped(predictions, lambda prediction: prediction.group).values()
-    tallies = [(sum(member.correct for member in group), len(group)) for group in groups]
-    count = len(predictions)
-    share = sum(right for right, _ in tallies) / count
-    variance = math.fsum((right - share * size) ** 2 for right, size in tallies) / count**2
-    worth = min(count, share * (1 - share) / variance) if variance else len(tallies)
-    return wilson(share, worth)
+    right = [prediction for prediction in predictions if prediction.correct]
+    return share_interval(right, predictions)
+
+
+def share_interval(hits: Sequence[Prediction], among: Sequence[Prediction]) -> list[float]:
+    """Wilson's at 95%, widened as far as the decisions of a group hit or miss together."""
+    sizes, scored = (Counter(p.group for p in part) for part in (among, hits))
+    share = len(hits) / len(among)
+    squares = math.fsum((scored[group] - share * size) ** 2 for group, size in sizes.items())
+    if squares < 1e-9 or len(sizes) == len(among):
+        return wilson(share, len(sizes))
+    without_copies = len({(p.state_hash, p.key, p.question_text) for p in among})
+    return wilson(share, min(without_copies, share * (1 - share) * len(among) ** 2 / squares))
 
 
 def wilson(share: float, count: float) -> list[float]:

@@ -1,6 +1,7 @@
 """Figures in words, alike on the terminal and in the report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from decision_cli.evaluation.comparison import Difference
 from decision_cli.evaluation.metrics import Metrics
@@ -8,6 +9,23 @@ from decision_cli.evaluation.metrics import Metrics
 Figure = tuple[str, str, str]
 """A name, a value and a remark."""
 _NO_VALUE = "n/a"
+
+
+class Terms(NamedTuple):
+    """An answer that differs from another model's need not be wrong, so it gets other words."""
+
+    accuracy: str
+    right: str
+    mistake: str
+    worst: str
+
+
+_BY_LABELS = Terms("accuracy", "right", "mistake", "Worst mistakes")
+_BY_TEACHER = Terms("agreement", "in agreement", "disagreement", "Surest disagreements")
+
+
+def terms_of(*runs: Metrics) -> Terms:
+    return _BY_TEACHER if any(metrics["run"].get("teacher") for metrics in runs) else _BY_LABELS
 
 
 def percent(share: float | None) -> str:
@@ -24,8 +42,8 @@ def duration(seconds: float | None) -> str:
     return f"{seconds * 1000:.0f} ms" if abs(seconds) < 1 else f"{seconds:.2f} s"
 
 
-def interval(ends: Sequence[float]) -> str:
-    return f"{percent(ends[0])} to {percent(ends[1])}"
+def interval(ends: Sequence[float] | None) -> str:
+    return _NO_VALUE if ends is None else f"{percent(ends[0])} to {percent(ends[1])}"
 
 
 def shortened(text: str, length: int) -> str:
@@ -33,60 +51,76 @@ def shortened(text: str, length: int) -> str:
 
 
 def headline(metrics: Metrics) -> list[Figure]:
-    latency = metrics["latency_seconds"]
-    figures = [
-        (
-            "Accuracy",
-            percent(metrics["accuracy"]),
-            f"95% interval {interval(metrics['accuracy_interval'])}",
-        ),
-        ("ECE", score(metrics["ece"]), "gap between probability and hit rate"),
-        ("Brier", score(metrics["brier"]), "0 is best, 2 is worst"),
-        ("Log loss", score(metrics["log_loss"]), "lower is better"),
-        ("Failed", f"{metrics['failed']:,}", f"of {metrics['count']:,}; each counts as wrong"),
-        ("Latency p50", duration(latency["p50"]), f"p95 {duration(latency['p95'])}"),
-        ("Cost per 1,000", *_cost(metrics)),
-    ]
+    return list(_figures(metrics, terms_of(metrics)))
+
+
+def _figures(metrics: Metrics, terms: Terms) -> Iterator[Figure]:
+    reach = f"95% interval {interval(metrics['accuracy_interval'])}"
+    yield terms.accuracy.title(), percent(metrics["accuracy"]), reach
+    if len(questions := metrics["questions"]) == 1:
+        yield "Macro-F1", score(questions[0]["macro_f1"]), "each class counts alike"
+        if (auc := questions[0]["auc"]) is not None:
+            yield "AUC", score(auc), "1 is best, 0.5 is chance"
+    yield "ECE", score(metrics["ece"]), f"gap between probability and {terms.accuracy}"
+    yield "Brier", score(metrics["brier"]), "0 is best, 2 is worst"
+    yield "Log loss", score(metrics["log_loss"]), "lower is better"
+    distinct = f"of {metrics['cases']:,}; copies and groups count once"
+    yield "Distinct cases", f"{metrics['distinct_cases']:,}", distinct
+    counted = f"of {metrics['count']:,}; each counts as a {terms.mistake}"
+    yield "Failed", f"{metrics['failed']:,}", counted
     if review := metrics["review"]:
-        right = f"{percent(review['automated_accuracy'])} of them right"
-        figures.append(("Automated", percent(review["automated_share"]), right))
-    return figures
+        right = f"{percent(review['automated_accuracy'])} of them {terms.right}"
+        yield "Automated", percent(review["automated_share"]), right
+    if (latency := metrics["latency_seconds"])["p50"] is not None:
+        yield "Latency p50", duration(latency["p50"]), f"p95 {duration(latency['p95'])}"
+    if metrics["decisions_per_second"]:
+        yield "Cost per 1,000", *_cost(metrics)
 
 
 def cautions(metrics: Metrics) -> list[str]:
-    run, majority = metrics["run"], metrics["majority_accuracy"]
+    run = metrics["run"]
     possible = {
         "This run was interrupted, so these figures cover only a part of its cases.": run.get(
             "unfinished"
         ),
         "The endpoint's model or prompt changed during this run.": metrics["mixed_models"],
         f"Left out for having no label: {run.get('unlabelled', 0):,}.": run.get("unlabelled"),
-        f"Always giving the commonest label would score {percent(majority)}, "
-        "and the model is not clearly better.": (majority or 0) > metrics["accuracy_interval"][0],
+        "The labels are a teacher model's answers, so these figures show agreement with it, "
+        "and not whether either model is correct.": run.get("teacher"),
     }
     return [text for text, applies in possible.items() if applies]
 
 
-def difference_rows(found: Iterable[Difference], names: Sequence[str]) -> list[list[str]]:
+def learning_rows(metrics: Metrics) -> list[list[str]]:
+    """With a header."""
+    points = sorted(metrics["run"]["learning_curve"], key=lambda point: point["labels"])
+    rows = ([f"{point['labels']:,}", percent(point["accuracy"])] for point in points)
+    return [["Labels", terms_of(metrics).accuracy.title()], *rows]
+
+
+def verdict(better: str | None, names: Sequence[str]) -> str:
+    if better is None:
+        return "within noise"
+    return f"more than noise: {names[better == 'second']} is better"
+
+
+def difference_rows(
+    found: Iterable[Difference], names: Sequence[str], terms: Terms
+) -> list[list[str]]:
     """With a header."""
     styles = {
-        "accuracy": ("Accuracy", percent),
+        "accuracy": (terms.accuracy.title(), percent),
         "ece": ("ECE", score),
         "brier": ("Brier", score),
         "log_loss": ("Log loss", score),
         "mean_seconds": ("Mean latency", duration),
-    }
-    verdicts = {
-        "first": f"more than noise: {names[0]} is better",
-        "second": f"more than noise: {names[1]} is better",
-        None: "within noise",
     }
     rows = [["", *names, "Change", "Noise", "p", "Verdict"]]
     for item in found:
         name, show = styles[item.measure]
         change = ("-" if item.difference < 0 else "+") + show(abs(item.difference))
         figures = [show(item.first), show(item.second), change, f"±{show(item.noise)}"]
-        rows.append([name, *figures, f"{item.p_value:.4f}", verdicts[item.better]])
+        rows.append([name, *figures, f"{item.p_value:.4f}", verdict(item.better, names)])
     return rows
 
 
@@ -109,4 +143,4 @@ def _cost(metrics: Metrics) -> tuple[str, str]:
         rest = f"for {fleet}" if fleet else "or --instance-type"
         return _NO_VALUE, f"give --hourly-price {rest}"
     value = f"${usd:,.2f}" if usd >= 0.1 else f"${usd:.5f}" if usd < 0.001 else f"${usd:.4f}"
-    return value, f"{fleet} at this run's pace; {hosting['price']}"
+    return value, f"{fleet} at this run's pace; {hosting.get('price') or 'stored price'}"

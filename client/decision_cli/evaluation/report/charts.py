@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from decision_cli.evaluation.metrics import Metrics
 from decision_cli.evaluation.report.markup import Markup, section, tag
-from decision_cli.evaluation.scores import wilson
-from decision_cli.evaluation.wording import percent
+from decision_cli.evaluation.wording import Terms, percent, terms_of
 
 _WIDTH, _HEIGHT = 520, 340
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 502, 10, 296
 
 
 def charts(runs: Mapping[str, Metrics]) -> Markup:
-    names = runs if len(runs) > 1 else ()
+    names, terms = runs if len(runs) > 1 else (), terms_of(*runs.values())
+    accuracy = terms.accuracy.title()
     legend = [tag("span", f"● {n}", class_=f"legend series-{i}") for i, n in enumerate(names)]
     diagonal = _line((0, 0), (1, 1), "ideal")
     reliability = section(
@@ -20,44 +20,51 @@ def charts(runs: Mapping[str, Metrics]) -> Markup:
         "Below the dashed line, the model is surer than it should be. Whiskers are 95% intervals, "
         "and bars show where the answers lie.",
         *legend,
-        _chart("Probability of the top answer", map(_reliability, runs.values()), diagonal),
+        _chart(
+            ("Probability of the top answer", accuracy),
+            (_reliability(run, terms) for run in runs.values()),
+            diagonal,
+        ),
     )
     coverage = section(
-        "Accuracy against coverage",
-        "Accuracy if only the surest answers are automated. A threshold read off this curve "
+        f"{accuracy} against coverage",
+        f"{accuracy} if only the surest answers are automated. A threshold read off this curve "
         "flatters itself: decisions calibrate finds one that holds.",
         *legend,
-        _chart("Share of cases automated", map(_coverage, runs.values())),
+        _chart(
+            ("Share of cases automated", accuracy), (_coverage(r, terms) for r in runs.values())
+        ),
     )
     return tag("div", reliability, coverage, class_="pair")
 
 
-def _reliability(metrics: Metrics) -> Iterator[Markup]:
+def _reliability(metrics: Metrics, terms: Terms) -> Iterator[Markup]:
     bins = metrics["reliability"]
     for item in bins:
         at, accuracy, share = item["confidence"], item["accuracy"], item["count"] / metrics["count"]
         left, right, top = _x(item["low"]) + 1, _x(item["high"]) - 1, _y(share)
-        low, high = wilson(accuracy, item["count"])
-        hint = f"{item['count']:,} answers at {percent(at)}: {percent(accuracy)} right"
+        low, high = item["accuracy_interval"]
+        hint = f"{item['count']:,} answers at {percent(at)}: {percent(accuracy)} {terms.right}"
         yield tag("rect", x=left, y=top, width=right - left, height=_BOTTOM - top)
         yield _line((at, low), (at, high), "reach")
         yield tag("circle", tag("title", hint), cx=_x(at), cy=_y(accuracy), r=4.5)
     yield _curve((item["confidence"], item["accuracy"]) for item in bins)
 
 
-def _coverage(metrics: Metrics) -> Iterator[Markup]:
+def _coverage(metrics: Metrics, terms: Terms) -> Iterator[Markup]:
     points = metrics["coverage"]
     yield _curve((point["coverage"], point["accuracy"]) for point in points)
     for point in points[::-10] if len(points) > 20 else points:
         share, accuracy = point["coverage"], point["accuracy"]
         hint = (
-            f"From {point['threshold']:.4f}: {percent(share)} of cases, {percent(accuracy)} right"
+            f"From {point['threshold']:.4f}: {percent(share)} of cases, "
+            f"{percent(accuracy)} {terms.right}"
         )
         yield tag("circle", tag("title", hint), cx=_x(share), cy=_y(accuracy), r=3.5)
 
 
-def _chart(x_label: str, series: Iterable[Iterable[Markup]], *behind: Markup) -> Markup:
-    frame = []
+def _chart(axes: tuple[str, str], series: Iterable[Iterable[Markup]], *behind: Markup) -> Markup:
+    (x_label, y_label), frame = axes, []
     for share in (0, 0.2, 0.4, 0.6, 0.8, 1):
         frame += [
             _line((share, 0), (share, 1), "grid"),
@@ -69,12 +76,12 @@ def _chart(x_label: str, series: Iterable[Iterable[Markup]], *behind: Markup) ->
         "svg",
         *frame,
         tag("text", x_label, x=_x(0.5), y=_HEIGHT - 5, text_anchor="middle"),
-        tag("text", "Accuracy", x=-_y(0.5), y=12, text_anchor="middle", transform="rotate(-90)"),
+        tag("text", y_label, x=-_y(0.5), y=12, text_anchor="middle", transform="rotate(-90)"),
         *behind,
         *(tag("g", *marks, class_=f"series-{index}") for index, marks in enumerate(series)),
         viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
         role="img",
-        aria_label=f"Accuracy by {x_label.lower()}",
+        aria_label=f"{y_label} by {x_label.lower()}",
     )
 
 

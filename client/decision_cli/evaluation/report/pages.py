@@ -4,46 +4,63 @@ import heapq
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from decision_cli.evaluation import wording
+from decision_cli.evaluation import class_wording, wording
+from decision_cli.evaluation.class_changes import ClassChange
 from decision_cli.evaluation.comparison import Difference, Pair
 from decision_cli.evaluation.metrics import Metrics
 from decision_cli.evaluation.predictions import Prediction
 from decision_cli.evaluation.report.charts import charts
-from decision_cli.evaluation.report.confusion import confusion
 from decision_cli.evaluation.report.markup import Markup, document, section, table, tag
-from decision_cli.evaluation.wording import percent, score, shortened
+from decision_cli.evaluation.report.questions import question_sections
+from decision_cli.evaluation.report.sharing import shareable
+from decision_cli.evaluation.report.slices import slice_sections
+from decision_cli.evaluation.wording import Terms, percent, shortened
 
-_MOST_ROWS = 25
+_MOST_ROWS, _LEAST_CHANGES = 25, 10
 
 
-def run_page(predictions: Sequence[Prediction], metrics: Metrics) -> str:
+def run_page(predictions: Sequence[Prediction], metrics: Metrics, *, hide_cases: bool) -> str:
+    if hide_cases:
+        predictions, metrics = (), shareable(metrics)
     figures = (
         tag("div", tag("dt", name), tag("dd", tag("b", value), tag("small", remark)))
         for name, value, remark in wording.headline(metrics)
     )
+    files = shortened(", ".join(metrics["files"]), 120)
+    cautions = [*class_wording.cautions(metrics), *wording.cautions(metrics)]
     return document(
-        f"Evaluation of {shortened(', '.join(metrics['files']), 120)}",
+        f"Evaluation of {files}" if files else "Evaluation",
         tag("p", _about(metrics), class_="note"),
-        *(tag("p", text, class_="caution") for text in wording.cautions(metrics)),
+        *(tag("p", text, class_="caution") for text in cautions),
+        *(tag("p", text, class_="remark") for text in metrics["run"].get("notes", ())),
         tag("dl", *figures, class_="figures"),
-        *_failures(predictions),
+        *_failures(predictions, metrics),
+        *question_sections(metrics),
         charts({"": metrics}),
-        confusion(predictions),
-        _mistakes(predictions),
-        *_slices(metrics),
-        *_question(predictions),
+        *_learning(metrics),
+        *slice_sections(metrics),
+        *(() if hide_cases else _quotes(predictions, wording.terms_of(metrics))),
     )
 
 
 def comparison_page(
-    runs: Mapping[str, Metrics], pairs: Sequence[Pair], found: Sequence[Difference], scope: str
+    runs: Mapping[str, Metrics],
+    pairs: Sequence[Pair],
+    found: Sequence[Difference],
+    changes: Sequence[ClassChange],
+    scope: str,
+    *,
+    hide_cases: bool,
 ) -> str:
-    names = list(runs)
-    header, *rows = wording.difference_rows(found, names)
+    names, terms = list(runs), wording.terms_of(*runs.values())
+    header, *rows = wording.difference_rows(found, names, terms)
     rows += (row + [""] * 4 for row in wording.cost_rows(list(runs.values())))
     changed = [pair for pair in pairs if pair[0].correct != pair[1].correct]
-    starkest = heapq.nlargest(_MOST_ROWS, changed, key=lambda p: p[0].confidence + p[1].confidence)
     second_only = sum(second.correct for _, second in changed)
+    if hide_cases:
+        runs = {name: shareable(run) for name, run in runs.items()}
+        shared = {(each["key"], each["question"]) for each in runs[names[0]]["questions"]}
+        changes = [change for change in changes if (change.key, change.question) in shared]
     return document(
         f"{names[0]} against {names[1]}",
         *(tag("p", f"{name}: {_about(run)}", class_="note") for name, run in runs.items()),
@@ -52,17 +69,32 @@ def comparison_page(
             f"{scope} Chance alone gives a change beyond the noise one time in twenty.",
             table(header, rows, "numbers"),
         ),
+        *_class_changes(changes, runs),
         charts(runs),
         section(
             "Where they disagree",
-            f"Right only in {names[0]}: {len(changed) - second_only:,}. "
-            f"Right only in {names[1]}: {second_only:,}. The surest come first.",
-            table(
-                ["Case", "Label", *names],
-                ([_case(a), a.expected, _answer(a), _answer(b)] for a, b in starkest),
-            ),
+            f"{terms.right.capitalize()} only in {names[0]}: {len(changed) - second_only:,}. "
+            f"{terms.right.capitalize()} only in {names[1]}: {second_only:,}.",
+            *(() if hide_cases else _disagreements(changed, names)),
         ),
     )
+
+
+def _class_changes(changes: Sequence[ClassChange], runs: Mapping[str, Metrics]) -> Iterator[Markup]:
+    if shown := [c for rank, c in enumerate(changes) if c.better or rank < _LEAST_CHANGES]:
+        header, *rows = class_wording.change_rows(shown, runs)
+        yield section(
+            "Classes",
+            f"The {len(shown):,} clearest of {len(changes):,} changes. Each p is corrected for "
+            "their number, so chance alone puts any of them beyond noise one time in twenty.",
+            table(header, ([tag("div", n, class_="text"), *rest] for n, *rest in rows), "numbers"),
+        )
+
+
+def _disagreements(changed: Sequence[Pair], names: Sequence[str]) -> Iterator[Markup]:
+    starkest = heapq.nlargest(_MOST_ROWS, changed, key=lambda p: p[0].confidence + p[1].confidence)
+    if rows := [[_case(a), shortened(a.expected, 60), _answer(a), _answer(b)] for a, b in starkest]:
+        yield table(["Case, the surest first", "Label", *names], rows)
 
 
 def _about(metrics: Metrics) -> str:
@@ -71,14 +103,25 @@ def _about(metrics: Metrics) -> str:
     facts = [
         f"{metrics['count']:,} decisions",
         metrics["model"],
-        checksum and f"SHA-256 {checksum[:12]}",
+        checksum and f"SHA-256 {str(checksum)[:12]}",
         scoring.get("prompt_version"),
-        scoring.get("orders", 1) > 1 and f"{scoring['orders']} option orders",
+        scoring.get("orders") not in (None, 1) and f"{scoring['orders']} option orders",
         f"{calibrated:,} calibrated" if calibrated else scoring and "uncalibrated",
         metrics["target"],
         concurrency and f"{concurrency} at a time",
     ]
-    return " · ".join(fact for fact in facts if fact)
+    return " · ".join(str(fact) for fact in facts if fact)
+
+
+def _learning(metrics: Metrics) -> Iterator[Markup]:
+    if metrics["run"].get("learning_curve"):
+        header, *rows = wording.learning_rows(metrics)
+        bars = ([*row, tag("div", class_="bar", style=f"width:{row[1]}")] for row in rows)
+        yield section(
+            f"{header[1]} by number of labels",
+            "If it is still rising in the last rows, more labels should help.",
+            table([*header, ""], bars, "growth"),
+        )
 
 
 def _case(prediction: Prediction, *, with_question: bool = True) -> Markup:
@@ -94,56 +137,41 @@ def _answer(prediction: Prediction) -> str:
     return f"{shortened(prediction.predicted, 60)} ({percent(prediction.confidence)})"
 
 
-def _mistakes(predictions: Sequence[Prediction]) -> Markup:
+def _quotes(predictions: Sequence[Prediction], terms: Terms) -> Iterator[Markup]:
     wrong = [p for p in predictions if not p.failed and not p.correct]
     worst = heapq.nlargest(_MOST_ROWS, wrong, key=lambda prediction: prediction.confidence)
     varied = any(p.question != predictions[0].question for p in predictions)
     rows = [[_case(p, with_question=varied), shortened(p.expected, 60), _answer(p)] for p in worst]
-    if not rows:
-        return section("Worst mistakes", "No answer was wrong.")
-    return section(
-        "Worst mistakes",
-        f"The {len(worst)} surest of {len(wrong):,} wrong answers. Check their labels too.",
-        table(["Case", "Label", "Answer"], rows),
-    )
+    if rows:
+        yield section(
+            terms.worst,
+            f"The {len(worst)} surest of {len(wrong):,} {terms.mistake}s. Check their labels too.",
+            table(["Case", "Label", "Answer"], rows),
+        )
+    else:
+        yield section(terms.worst, "Every answer matches its label.")
+    if not varied:
+        yield section(
+            "The question as sent",
+            "These figures, and a calibration, hold for this wording and this order of options.",
+            tag("pre", json.dumps(predictions[0].question, indent=2, ensure_ascii=False)),
+        )
 
 
-def _failures(predictions: Sequence[Prediction]) -> Iterator[Markup]:
+def _failures(predictions: Sequence[Prediction], metrics: Metrics) -> Iterator[Markup]:
+    if not metrics["failed"]:
+        return
     if failed := [prediction for prediction in predictions if prediction.failed]:
         rows = (
             [_case(p), p.error_code or "", tag("div", shortened(p.error or "", 400), class_="text")]
             for p in failed[:_MOST_ROWS]
         )
-        yield section(
-            f"Failed requests ({len(failed):,})",
-            "predictions.jsonl has them all. Running the same command again retries them.",
-            table(["Case", "Code", "Error"], rows),
-        )
-
-
-def _slices(metrics: Metrics) -> Iterator[Markup]:
-    for kind in ("file", "family", "question"):
-        if slices := metrics[f"by_{kind}"]:
-            rows = (
-                [
-                    tag("div", shortened(name, 200), class_="text"),
-                    f"{part['correct']:,} of {part['count']:,}",
-                    percent(part["accuracy"]),
-                    wording.interval(part["accuracy_interval"]),
-                    score(part["ece"]),
-                    score(part["brier"]),
-                ]
-                for name, part in sorted(slices.items(), key=lambda item: item[1]["accuracy"])
-            )
-            header = [kind.title(), "Right", "Accuracy", "95% interval", "ECE", "Brier"]
-            yield section(f"By {kind}", "The weakest come first.", table(header, rows, "numbers"))
-
-
-def _question(predictions: Sequence[Prediction]) -> Iterator[Markup]:
-    question = predictions[0].question
-    if all(prediction.question == question for prediction in predictions):
-        yield section(
-            "The question as sent",
-            "These figures, and a calibration, hold for this wording and this order of options.",
-            tag("pre", json.dumps(question, indent=2, ensure_ascii=False)),
-        )
+        listing = table(["Case", "Code", "Error"], rows)
+    else:  # an error's text may quote the case or name the host
+        codes = ([code or "", f"{count:,}"] for code, count in metrics["errors"].items())
+        listing = table(["Code", "Decisions"], codes)
+    yield section(
+        f"Failed requests ({metrics['failed']:,})",
+        "predictions.jsonl has them all. Running the same command again retries them.",
+        listing,
+    )
