@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from decision_core.classifier import Classifier
 from decision_core.errors import StartupError
 
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
@@ -26,6 +27,8 @@ class ModelFile:
     """Without the tokenizer's long lists."""
     vocab_size: int
     special_tokens: Mapping[int, str]
+    classifier: Classifier | None = None
+    """Set for a model that `decisions train` made."""
 
     @property
     def name(self) -> str:
@@ -93,6 +96,7 @@ def read_model_file(path: Path) -> ModelFile:
     try:
         with path.open("rb") as file:
             metadata = _read_metadata(file, path.stat().st_size)
+        classifier = Classifier.from_metadata(metadata)
     except OSError as error:
         raise StartupError(f"cannot read {path}: {error.strerror}") from error
     except (struct.error, KeyError, ValueError) as error:
@@ -105,6 +109,7 @@ def read_model_file(path: Path) -> ModelFile:
         path=path,
         size_bytes=sum(part.stat().st_size for part in _parts(path)),
         metadata=metadata,
+        classifier=classifier,
         vocab_size=len(tokens),
         special_tokens={
             index: text

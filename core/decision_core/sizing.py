@@ -22,6 +22,10 @@ QWEN_VOCABULARY = 248_320
 # 1,024 tokens of context, and at 3.7 GiB with 4,096.
 _ENCODER_MIB_PER_TOKEN = 0.77
 _CLEF_BYTES_PER_TOKEN_PAIR = 75
+#: The most texts that a trained model's encoder takes at once, and the longest of them.
+ENCODER_SLOTS, ENCODER_TOKENS = 16, 512
+#: The runtime, NumPy, the heads and the engine's buffers, beside a trained model's weights.
+TRAINED_RESERVED_MIB = 640
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +53,19 @@ class EnginePlan:
             "cache-ram": str(self.cache_mib),
             "ctx-checkpoints": str(self.checkpoints),
         }
+
+
+def plan_encoder(cores: int) -> EnginePlan:
+    """For a trained model. An encoder remembers nothing, so its slots cost no memory."""
+    return EnginePlan(
+        slots=ENCODER_SLOTS,
+        threads=cores,
+        context_tokens=ENCODER_TOKENS,
+        batch_size=ENCODER_TOKENS,
+        ubatch_size=ENCODER_TOKENS,
+        cache_mib=0,
+        checkpoints=0,
+    )
 
 
 def context_for(max_tokens: int) -> int:

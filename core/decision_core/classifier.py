@@ -1,0 +1,103 @@
+"""What `decisions train` adds to an encoder's GGUF. Later releases must read it.
+
+It is all metadata, because llama.cpp refuses a file with tensors that it does not know.
+"""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+VERSION = 1
+KEY = "decisions.classifier"
+_ARRAYS, _SHA256 = f"{KEY}.arrays", f"{KEY}.sha256"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoder:
+    source: str
+    revision: str | None
+    licence: str | None
+    part_tokens: int
+    """The longest text that it reads at once. A longer one is read in parts."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    name: str | None
+    """None if the state is one plain text."""
+    kind: Literal["text", "number", "category"]
+    optional: bool = False
+    """Whether training saw it missing."""
+    usual: Sequence[float] = ()
+    """The bounds within which a number is like those of training."""
+    values: Sequence[int] = ()
+    """The checksum of each category that training saw often."""
+    open: bool = False
+    """Whether training saw other categories too, so that a new one is no surprise."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainedQuestion:
+    name: str
+    question: Mapping[str, Any]
+    """In System One's form."""
+    options: Sequence[str]
+    """Their keys, in the order of the head's outputs."""
+    rule: Mapping[str, Any]
+    """Its calibration, as a calibration file holds one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classifier:
+    encoder: Encoder
+    cases: int
+    fields: Sequence[Field]
+    questions: Sequence[TrainedQuestion]
+    arrays: bytes = field(repr=False)
+    """The heads' numbers, as a NumPy archive without pickles."""
+
+    def to_metadata(self) -> dict[str, str]:
+        described = {name: value for name, value in asdict(self).items() if name != "arrays"}
+        text = json.dumps({"version": VERSION, **described})
+        arrays = base64.b64encode(self.arrays).decode()
+        return {KEY: text, _ARRAYS: arrays, _SHA256: _checksum(text, arrays)}
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, Any]) -> Self | None:
+        """None for any other GGUF. Raises ValueError with the cause."""
+        if not any(key.startswith(KEY) for key in metadata):
+            return None
+        text, arrays = str(metadata.get(KEY)), str(metadata.get(_ARRAYS))
+        try:
+            stored = json.loads(text)
+            if (version := stored["version"]) > VERSION:
+                raise _Newer
+            if metadata.get(_SHA256) != _checksum(text, arrays):
+                raise ValueError
+            return cls(
+                encoder=Encoder(**stored["encoder"]),
+                cases=stored["cases"],
+                fields=[Field(**each) for each in stored["fields"]],
+                questions=[TrainedQuestion(**each) for each in stored["questions"]],
+                arrays=base64.b64decode(arrays),
+            )
+        except _Newer:
+            raise ValueError(
+                f"its classifier has format version {version}, and this release reads up to "
+                f"{VERSION}; upgrade the library"
+            ) from None
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise ValueError(
+                "its classifier is damaged; copy the file again, or run `decisions train` again"
+            ) from None
+
+
+class _Newer(Exception):
+    pass
+
+
+def _checksum(text: str, arrays: str) -> str:
+    return hashlib.sha256(f"{text}\n{arrays}".encode()).hexdigest()
