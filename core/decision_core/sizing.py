@@ -1,5 +1,6 @@
 """How much of a machine llama-server gets. The constructs and the runtime share this plan."""
 
+import math
 from dataclasses import dataclass
 
 MIB = 1024 * 1024
@@ -127,3 +128,46 @@ def plan_engine(
         checkpoints=4,
         working_mib=working_mib,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footprint:
+    """What a model needs of a machine that it shares with another."""
+
+    model_bytes: int | None
+    working_mib: int = 0
+    """That of its `EnginePlan`."""
+    trained: bool = False
+
+    @property
+    def least_mib(self) -> int:
+        """Without slots or a cache. Two models need the sum of theirs."""
+        weights = _ASSUMED_MODEL_BYTES if self.model_bytes is None else self.model_bytes
+        reserved = TRAINED_RESERVED_MIB if self.trained else RESERVED_MIB
+        return math.ceil(weights / MIB) + self.working_mib + reserved
+
+
+@dataclass(frozen=True, kw_only=True)
+class Share:
+    """What one of two models plans with."""
+
+    cores: int
+    taken_mib: int
+    """What the other model may use. Subtract it from the memory that holds the weights."""
+
+
+def share_machine(
+    first: Footprint, fallback: Footprint, *, cores: int, memory_mib: int
+) -> tuple[Share, Share]:
+    """The shares of a model and its fallback. On a GPU, `memory_mib` is the GPU's.
+
+    Language models halve what is spare, and a trained model has no use for any. Each gets every
+    core, because the fallback runs at a lower priority and so takes only idle time.
+    """
+    spare_mib = max(0, memory_mib - first.least_mib - fallback.least_mib)
+
+    def beside(other: Footprint, own: Footprint) -> Share:
+        others_spare = 0 if other.trained else spare_mib if own.trained else spare_mib // 2
+        return Share(cores=cores, taken_mib=other.least_mib + others_spare)
+
+    return beside(fallback, first), beside(first, fallback)

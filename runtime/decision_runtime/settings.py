@@ -7,7 +7,7 @@ variables, the first that is set counts.
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -114,17 +114,25 @@ class ModelSettings:
     max_tokens: Annotated[int, _integer(LEAST_PROMPT_TOKENS), Env.MAX_TOKENS] = 4096
     engine_flags: Mapping[str, str]
     """From `SM_LLAMA_CPP_*`, by flag name. "true" is a bare flag and "false" drops it."""
+    is_fallback: bool = False
 
-    def find_gguf(self) -> Path:
+    def variable(self, name: Env) -> Env:
+        """The variable that sets for this model what `name` sets for the first."""
+        return Env.__members__.get(f"FALLBACK_{name.name}", name) if self.is_fallback else name
+
+    def find_gguf(self, other: Path | None = None) -> Path:
+        """`other` is the fallback's file, which may lie in the same folder."""
         if self.gguf_path:
             if not self.gguf_path.is_file():
-                raise StartupError(f"{Env.GGUF_PATH} ({self.gguf_path}) is not a file")
+                name = self.variable(Env.GGUF_PATH)
+                raise StartupError(f"{name} ({self.gguf_path}) is not a file")
             return self.gguf_path
         found = sorted(
             path
             for path in self.model_dir.rglob("*")
             if path.suffix.lower() == ".gguf"
             and path.is_file()
+            and not (other and path.resolve() == other.resolve())
             and not _LATER_PART.search(path.name)
             # macOS adds a hidden twin of each file to an archive.
             and not path.name.lower().startswith((".", "mmproj"))
@@ -136,6 +144,24 @@ class ModelSettings:
                 f"name the file in {Env.GGUF_PATH}"
             )
         return found[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FallbackSettings:
+    """The fields of `ModelSettings` that the fallback does not share with the first model."""
+
+    gguf_path: Annotated[Path | None, Path, Env.FALLBACK_GGUF_PATH] = None
+    mmproj_path: Annotated[Path | None, Path, Env.FALLBACK_MMPROJ_PATH] = None
+    source: Annotated[str | None, str, Env.FALLBACK_MODEL_SOURCE] = None
+    revision: Annotated[str | None, str, Env.FALLBACK_MODEL_REVISION] = None
+    sha256: Annotated[str | None, str, Env.FALLBACK_MODEL_SHA256] = None
+    calibration: Annotated[
+        Calibration | None, _Json(Calibration.from_json), Env.FALLBACK_CALIBRATION
+    ] = None
+
+    def beside(self, first: ModelSettings) -> ModelSettings:
+        flags = {name: value for name, value in first.engine_flags.items() if name != "mmproj"}
+        return replace(first, **vars(self), engine_flags=flags, is_fallback=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,12 +180,14 @@ class ServerSettings:
     max_questions: Annotated[int, _integer(1), Env.MAX_QUESTIONS] = 64
     max_body_bytes: Annotated[int, _integer(LEAST_BODY_BYTES), Env.MAX_BODY_BYTES] = 262_144
     max_in_flight: Annotated[int, _integer(1), Env.MAX_IN_FLIGHT] = 256
+    fallback_when_unsure: Annotated[bool, _boolean, Env.FALLBACK_WHEN_UNSURE] = False
     expects_images: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(ServerSettings):
     model: ModelSettings
+    fallback: ModelSettings | None = None
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings:
@@ -177,17 +205,21 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
     ]
     server = _read_fields(ServerSettings, environ, problems)
     model = ModelSettings(**_read_fields(ModelSettings, environ, problems), engine_flags=flags)
+    second = FallbackSettings(**_read_fields(FallbackSettings, environ, problems))
+    if not second.gguf_path and (any(vars(second).values()) or server.get("fallback_when_unsure")):
+        problems.append(f"a SEMIF_FALLBACK_* variable is set, but {Env.FALLBACK_GGUF_PATH} is not")
     if problems:
         raise StartupError("; ".join(problems))
     if server.get("in_batch"):
         server.setdefault("deadline_seconds", 597.0)
-    if model.mmproj_path:
+    if expects_images := bool(model.mmproj_path or second.mmproj_path):
         server.setdefault("max_body_bytes", 6 * MIB)  # SageMaker's own limit
     known = {*Env, *_ACCEPTED_AND_UNUSED}
     for name in environ:
         if name.startswith("SEMIF_") and re.sub(r"_\d+$", "", name) not in known:
             log("unknown_setting", level="warning", name=name)
-    return Settings(**server, expects_images=bool(model.mmproj_path), model=model)
+    fallback = second.beside(model) if second.gguf_path else None
+    return Settings(**server, expects_images=expects_images, model=model, fallback=fallback)
 
 
 def _read_fields(group: type, environ: Mapping[str, str], problems: list[str]) -> dict[str, Any]:

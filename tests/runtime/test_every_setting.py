@@ -9,13 +9,13 @@ import pytest
 
 from decision_core.errors import StartupError
 from decision_core.names import Env
-from decision_runtime.settings import ModelSettings, ServerSettings, read_settings
+from decision_runtime.settings import FallbackSettings, ModelSettings, ServerSettings, read_settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "runtime.md"
 
 
 def declared():
-    groups = (ServerSettings, ModelSettings)
+    groups = (ServerSettings, ModelSettings, FallbackSettings)
     return [
         name for group in groups for field in fields(group) for name in get_args(field.type)[2:]
     ]
