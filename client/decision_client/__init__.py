@@ -21,6 +21,7 @@ from decision_client.errors import (
 )
 from decision_client.openai_route import OpenAIRoute
 from decision_client.questions import Choice, Question, Score, YesNo
+from decision_client.questions.file import load_questions
 from decision_client.retry import Retry
 
 __all__ = [
@@ -51,5 +52,6 @@ __all__ = [
     "UnavailableError",
     "YesNo",
     "YesNoAnswer",
+    "load_questions",
     "map_in_order",
 ]
