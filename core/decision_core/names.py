@@ -65,6 +65,13 @@ class Layout(StrEnum):
         return f"{self}-v2"
 
 
+class Role(StrEnum):
+    """Which of a container's models: an answer's `answered_by`, and a log line's `engine`."""
+
+    MODEL = "model"
+    FALLBACK = "fallback"
+
+
 METRIC_NAMESPACE = "DecisionEndpoints"
 METRIC_DIMENSION = "EndpointName"
 

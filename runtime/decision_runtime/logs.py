@@ -3,11 +3,26 @@
 import json
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
+from decision_core.names import Role
 from decision_runtime.errors import RequestError
 
 _secrets: set[str] = set()
+_engine: ContextVar[Role | None] = ContextVar("engine", default=None)
+
+
+@contextmanager
+def about_engine(role: Role | None) -> Iterator[None]:
+    """Lines that are logged inside, or by tasks that start inside, name this engine."""
+    token = _engine.set(role)
+    try:
+        yield
+    finally:
+        _engine.reset(token)
 
 
 def hide_secret(secret: str) -> None:
@@ -32,7 +47,8 @@ def write_line(record: dict[str, object]) -> None:
 def log(event: str, *, level: str = "info", **fields: object) -> None:
     time = datetime.now(UTC).isoformat(timespec="milliseconds")
     shown = {name: _without_secrets(value) for name, value in fields.items()}
-    write_line({"time": time, "level": level, "event": event, **shown})
+    about = {"engine": role} if (role := _engine.get()) else {}
+    write_line({"time": time, "level": level, "event": event, **about, **shown})
 
 
 def log_crash(error: Exception) -> RequestError:

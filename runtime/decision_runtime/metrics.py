@@ -34,6 +34,8 @@ class Metrics:
             self.count(Metric.REVIEWS, usage.reviews)
             self.count(Metric.TOKENS_EVALUATED, usage.evaluated_tokens)
             self.count(Metric.TOKENS_REUSED, usage.reused_tokens)
+        if usage.fallbacks is not None:
+            self.count(Metric.FALLBACKS, usage.fallbacks)
         if usage.queue_seconds is not None:
             self.observe(Metric.QUEUE_TIME, 1000 * usage.queue_seconds)
         for probability in usage.top_probabilities:

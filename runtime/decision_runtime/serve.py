@@ -3,18 +3,21 @@
 import asyncio
 import logging
 import signal
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from aiohttp import web
 
 from decision_core.errors import StartupError
-from decision_core.names import Env
+from decision_core.names import Env, Role
+from decision_runtime.abilities import ServedModel
 from decision_runtime.api.routes import Routes
 from decision_runtime.engine.setup import ModelSetup
-from decision_runtime.logs import log
+from decision_runtime.fallback import Fallback
+from decision_runtime.logs import about_engine, log
 from decision_runtime.metrics import Metrics
-from decision_runtime.settings import Settings
+from decision_runtime.routing import Models
+from decision_runtime.settings import ModelSettings, Settings
 from decision_runtime.startup_checks import run_checks
 from decision_runtime.supervisor import Supervisor
 
@@ -26,10 +29,33 @@ async def serve(settings: Settings) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    with ExitStack() as stack:
+
+        def set_up(model: ModelSettings, other: Path | None = None) -> ModelSetup:
+            setup = ModelSetup(model, other)
+            stack.callback(setup.stop_hashing.set)
+            return setup
+
+        first = set_up(settings.model, settings.fallback.gguf_path if settings.fallback else None)
+        second = set_up(settings.fallback) if settings.fallback else None
+        if second:
+            first.share_with(second)
+        await _serve(settings, first, second, stop)
+
+
+async def _serve(
+    settings: Settings, first: ModelSetup, second: ModelSetup | None, stop: asyncio.Event
+) -> None:
     metrics = Metrics(settings.endpoint_name)
-    check = partial(run_checks, settings.model.checks, settings)
-    supervisor = Supervisor(ModelSetup(settings.model), check, settings, metrics)
-    routes = Routes(settings, supervisor, metrics)
+    fallback = Fallback(second, settings, metrics) if second else None
+
+    async def check(model: ServedModel) -> None:
+        if fallback:  # only now, so that neither model's warm-up is timed beside the other's
+            await fallback.start(model)
+        await run_checks(settings.model.checks, settings, Models(model, fallback, settings))
+
+    supervisor = Supervisor(first, check, settings, metrics)
+    routes = Routes(settings, supervisor, fallback, metrics)
     runner = web.AppRunner(
         routes.application(),
         # Work is dropped when its caller's connection closes.
@@ -39,7 +65,8 @@ async def serve(settings: Settings) -> None:
         logger=_silent_logger(),
     )
     await runner.setup()
-    engine = asyncio.create_task(supervisor.run())
+    with about_engine(Role.MODEL if fallback else None):
+        engine = asyncio.create_task(supervisor.run())
     engine.add_done_callback(lambda _: stop.set())
     flusher = asyncio.create_task(metrics.flush_forever())
     try:
@@ -57,6 +84,8 @@ async def serve(settings: Settings) -> None:
         # Ending the engine turns whatever is still in flight into retryable errors.
         engine.cancel()
         await asyncio.wait([engine])
+        if fallback:
+            await fallback.stop()
         await runner.cleanup()
         flusher.cancel()
         metrics.flush()

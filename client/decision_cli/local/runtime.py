@@ -83,6 +83,8 @@ def running_runtime(
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
+        # Linux then schedules it and its engines as one group, as it does in a container.
+        start_new_session=True,
         preexec_fn=die_with_parent(signal.SIGTERM),
     ) as process:
         runtime = RuntimeProcess(process, f"http://127.0.0.1:{port}", on_record)

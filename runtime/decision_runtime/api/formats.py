@@ -8,7 +8,7 @@ from decision_runtime.api import chat, semif, system_one
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.strict_json import field_name
 from decision_runtime.errors import InvalidRequest, RequestError
-from decision_runtime.model import LoadedModel
+from decision_runtime.routing import Models
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage
 
@@ -16,16 +16,19 @@ from decision_runtime.usage import Usage
 @dataclass(frozen=True)
 class Format:
     name: str
-    answer: Callable[[Body, LoadedModel, ServerSettings, Usage], Awaitable[Reply]]
+    answer: Callable[[Body, Models, ServerSettings, Usage], Awaitable[Reply]]
     describe_error: Callable[[RequestError], tuple[int, Reply]]
 
 
-async def list_models(_body: Body, model: LoadedModel, *_: object) -> Reply:
+async def list_models(_body: Body, models: Models, *_: object) -> Reply:
     """In OpenAI's shape and in TypeSafe's at once."""
-    openai = {"id": model.name, "object": "model", "owned_by": "llamacpp", "created": model.created}
-    date = datetime.fromtimestamp(model.created, UTC).date().isoformat()
-    typesafe = {"name": model.name, "description": model.summary, "release_date": date}
-    return {"object": "list", "data": [openai], "models": [typesafe]}
+    openai, typesafe = [], []
+    for model in models.by_role.values():
+        name, created = model.name, model.created
+        date = datetime.fromtimestamp(created, UTC).date().isoformat()
+        openai.append({"id": name, "object": "model", "owned_by": "llamacpp", "created": created})
+        typesafe.append({"name": name, "description": model.summary, "release_date": date})
+    return {"object": "list", "data": openai, "models": typesafe}
 
 
 async def _refuse_chat(*_: object) -> Reply:

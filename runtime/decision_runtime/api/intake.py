@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 
+from decision_core.names import Role
 from decision_core.sizing import BODIES_MIB, MIB, PARSED_VALUES
 from decision_runtime.errors import BodyTooLarge, Busy
 from decision_runtime.settings import ServerSettings
@@ -18,34 +19,57 @@ _PAUSE_FOR_PING_SECONDS = 0.002
 
 
 class Allowance:
-    """A quantity that requests share. One that is alone gets what it asks for."""
+    """A quantity that requests share. One that is alone gets what it asks for.
 
-    def __init__(self, limit: int) -> None:
+    Requests that wait for the fallback have as much again to themselves, and take none of the rest.
+    """
+
+    def __init__(self, limit: int, when_full: str) -> None:
         self._limit = limit
-        self._taken = 0
+        self._when_full = when_full
+        self._taken = dict.fromkeys(Role, 0)
+
+    @property
+    def in_use(self) -> bool:
+        return any(self._taken.values())
 
     @contextmanager
-    def share(self) -> Iterator[Callable[[int], None]]:
+    def share(self, usage: Usage) -> Iterator[Callable[[int], None]]:
         """Yields a function that reserves more for one request, until the exit."""
-        held = 0
+        held, role = 0, Role.MODEL
 
         def reserve(amount: int) -> None:
             nonlocal held
-            if self._taken + amount > self._limit and self._taken > held:
-                raise Busy("the requests in flight fill this instance's memory; retry the request")
-            self._taken += amount
+            if self._taken[role] + amount > self._limit and self._taken[role] > held:
+                raise Busy(f"{self._when_full}; retry the request")
+            self._taken[role] += amount
             held += amount
 
+        def step_aside() -> None:
+            nonlocal role
+            if role is Role.MODEL:
+                if (waiting := self._taken[Role.FALLBACK]) and waiting + held > self._limit:
+                    raise Busy(f"the fallback model: {self._when_full}; retry the request")
+                self._taken[role] -= held
+                role = Role.FALLBACK
+                self._taken[role] += held
+
+        usage.on_step_aside.append(step_aside)
         try:
             yield reserve
         finally:
-            self._taken -= held
+            self._taken[role] -= held
 
 
 class Intake:
     def __init__(self, settings: ServerSettings) -> None:
-        self.bytes = Allowance(BODIES_MIB * MIB)
-        self._values = Allowance(PARSED_VALUES)
+        most, no_memory = (
+            settings.max_in_flight,
+            "the requests in flight fill this instance's memory",
+        )
+        self.requests = Allowance(most, f"{most} requests are in flight already")
+        self.bytes = Allowance(BODIES_MIB * MIB, no_memory)
+        self._values = Allowance(PARSED_VALUES, no_memory)
         # The text of a prompt can have a comma for each token.
         self.max_values = _MAX_VALUES + settings.max_request_tokens
         self._turn = asyncio.Lock()
@@ -70,7 +94,7 @@ class Intake:
                     f"the body has {values} commas and opening brackets, and the limit is "
                     f"{self.max_values}"
                 )
-            with self._values.share() as reserve:
+            with self._values.share(usage) as reserve:
                 reserve(values)
                 yield
 

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import re
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,64 +27,127 @@ _REQUEST_FIELDS = (*IMAGE_FIELDS, "debug", "orders")
 _ID = rb'"id"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+)\s*'
 _FIRST_OR_LAST_ID = re.compile(rb"^\W{0,3}\s*\{\s*%s,|,\s*%s\}\s*$" % (_ID, _ID))
 _END_BYTES = 1024
+_OUT_OF_TIME = "the request's time ran out; send this line again"
+
+
+class _Postponed(Busy):
+    """A line may not wait for the fallback now, so it is not retried."""
+
+
+@dataclass(frozen=True)
+class _Result:
+    text: str
+    outcome: Usage | RequestError
 
 
 @dataclass(frozen=True, kw_only=True)
 class LineAnswerer:
     answer: Callable[[Body, Usage], Awaitable[dict[str, Any]]]
+    on_answer: Callable[[Usage], object]
     on_error: Callable[[RequestError], object]
     is_draining: Callable[[], bool]
     intake: Intake
+    workers: int
+    fallback_workers: int
     settings: ServerSettings
 
-    async def answer_all(self, content: bytes, workers: int) -> str:
-        """The lines share one deadline. A bad line never fails the request, which ends a job."""
+    async def answer_all(self, content: bytes, usage: Usage) -> str:
+        """The lines share one deadline. A bad line never fails the request, which ends a job.
+
+        Lines that want the fallback are asked again at the end, so that they hold up no others.
+        """
         count = content.count(b"\n") + (not content.endswith(b"\n"))
         if count > MAX_LINES:
             raise InvalidRequest(f"the body has {count} lines, and the limit is {MAX_LINES}")
-        deadline = asyncio.get_running_loop().time() + self.settings.deadline_seconds
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + self.settings.deadline_seconds
         outputs, source = [""] * count, io.BytesIO(content)
         pending = ((index, source.readline().removesuffix(b"\n")) for index in range(count))
+        postponed: deque[tuple[int, bytes, _Result]] = deque()
+
+        def step_aside() -> None:
+            try:
+                usage.step_aside()
+            except Busy as error:
+                raise _Postponed(str(error)) from None
+
+        async def answer_or_postpone(index: int, line: bytes) -> None:
+            wants_fallback = False
+
+            def postpone() -> None:
+                nonlocal wants_fallback
+                wants_fallback = True
+                raise _Postponed(_OUT_OF_TIME)
+
+            others_wait = count > self.workers
+            result = await self._answer_one(line, deadline, postpone if others_wait else step_aside)
+            if wants_fallback:
+                postponed.append((index, line, result))
+            else:
+                outputs[index] = self._settle(result)
 
         async def work() -> None:
             for index, line in pending:
-                outputs[index] = json.dumps(await self._answer_one(line, deadline))
+                await answer_or_postpone(index, line)
                 await asyncio.sleep(0)  # lines that fail at once must not keep /ping waiting
 
-        await run_all([work() for _ in range(workers)])
+        async def work_on_postponed() -> None:
+            while postponed:
+                index, line, result = postponed.popleft()
+                if clock() < deadline:
+                    second = await self._answer_one(line, deadline, step_aside)
+                    # An answer that is flagged for review is better than an error.
+                    if isinstance(second.outcome, Usage) or not isinstance(result.outcome, Usage):
+                        result = second
+                outputs[index] = self._settle(result)
+                await asyncio.sleep(0)
+
+        await run_all([work() for _ in range(min(count, self.workers))])
+        if postponed:
+            await run_all([work_on_postponed() for _ in range(self.fallback_workers)])
         # SageMaker puts a line break between the replies that it assembles.
         return "\n".join(outputs)
 
-    async def _answer_one(self, line: bytes, deadline: float) -> dict[str, Any]:
+    def _settle(self, result: _Result) -> str:
+        if isinstance(result.outcome, Usage):
+            self.on_answer(result.outcome)
+        else:
+            self.on_error(result.outcome)
+        return result.text
+
+    async def _answer_one(
+        self, line: bytes, deadline: float, step_aside: Callable[[], object]
+    ) -> _Result:
         echoed: dict[str, Any] = {}
         try:
             async with asyncio.timeout_at(deadline):
                 while True:
                     try:
-                        reply = await self._attempt(line, echoed)
-                        return echoed | reply
-                    except Unavailable:
+                        usage = Usage(on_step_aside=[step_aside])
+                        reply = await self._attempt(line, echoed, usage)
+                        return _Result(json.dumps(echoed | reply), usage)
+                    except Unavailable as error:
                         # Nobody is there to retry a line, so it waits out a queue or a restart.
-                        if self.is_draining():
+                        if self.is_draining() or isinstance(error, _Postponed):
                             raise
                     await asyncio.sleep(_RETRY_SECONDS)
         except TimeoutError:
-            failure: RequestError = Busy("the request's time ran out; send this line again")
+            failure: RequestError = Busy(_OUT_OF_TIME)
             echoed = echoed or _id_without_parsing(line)
             if not echoed and count_values(line) <= self.intake.max_values:
                 async with self.intake.turn(len(line), Usage()):
                     echoed = _id_from_lenient_json(line)
         except RequestError as error:
-            failure = error
+            # Its traceback would keep the parsed line in memory.
+            failure = error.with_traceback(None)
         except Exception as error:
             failure = log_crash(error)
-        self.on_error(failure)
         details = {"error": str(failure), "code": failure.code, "retryable": failure.retryable}
-        return (echoed or _id_without_parsing(line)) | details
+        return _Result(json.dumps((echoed or _id_without_parsing(line)) | details), failure)
 
-    async def _attempt(self, line: bytes, echoed: dict[str, Any]) -> dict[str, Any]:
+    async def _attempt(self, line: bytes, echoed: dict[str, Any], usage: Usage) -> dict[str, Any]:
         """Parses afresh, since answering takes images out. Puts the line's id into `echoed`."""
-        usage, limit = Usage(), self.settings.max_body_bytes
+        limit = self.settings.max_body_bytes
         async with self.intake.parsing(line, usage):
             try:
                 if len(line) > limit:

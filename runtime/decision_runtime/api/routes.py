@@ -14,9 +14,11 @@ from decision_runtime.api.body import LINES_COPIES, LINES_MIB, Body, Reply, read
 from decision_runtime.api.formats import Format
 from decision_runtime.api.intake import Intake
 from decision_runtime.api.strict_json import parse_object
-from decision_runtime.errors import Busy, NotFound, RequestError, Unavailable
+from decision_runtime.errors import NotFound, RequestError, Unavailable
+from decision_runtime.fallback import Fallback
 from decision_runtime.logs import log, log_crash
 from decision_runtime.metrics import Metrics
+from decision_runtime.routing import Models
 from decision_runtime.settings import ServerSettings
 from decision_runtime.supervisor import Supervisor
 from decision_runtime.usage import Usage
@@ -26,18 +28,27 @@ _MAX_TRANSFORMS = min(100, BODIES_MIB // LINES_COPIES) // LINES_MIB
 
 
 class Routes:
-    def __init__(self, settings: ServerSettings, supervisor: Supervisor, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        settings: ServerSettings,
+        supervisor: Supervisor,
+        fallback: Fallback | None,
+        metrics: Metrics,
+    ) -> None:
         self._settings = settings
         self._supervisor = supervisor
+        self._fallback = fallback
         self._metrics = metrics
-        self._in_flight = 0
         self._draining = False
         self._intake = Intake(settings)
         self._lines = lines.LineAnswerer(
             answer=self._answer,
+            on_answer=metrics.record,
             on_error=partial(self._report, "lines"),
             is_draining=lambda: self._draining,
             intake=self._intake,
+            workers=supervisor.slots,
+            fallback_workers=fallback.supervisor.slots if fallback else 0,
             settings=settings,
         )
 
@@ -48,7 +59,7 @@ class Routes:
                 web.get("/ping", self._ping),
                 web.post("/ping", self._ping),
                 web.get("/execution-parameters", self._execution_parameters),
-                web.get("/v1/models", self._models),
+                web.get("/v1/models", self._list_models),
                 web.get("/metrics", _no_metrics),
                 *(web.post(path, self._invoke) for path in formats.BY_PATH),
                 web.route("*", "/{other:.*}", self._not_found),
@@ -61,7 +72,7 @@ class Routes:
         """Refuse new work, and give the rest this long to finish."""
         self._draining = True
         for _ in range(int(seconds / 0.05)):
-            if not self._in_flight:
+            if not self._intake.requests.in_use:
                 return
             await asyncio.sleep(0.05)
 
@@ -83,9 +94,9 @@ class Routes:
             }
         )
 
-    async def _models(self, _request: web.Request) -> web.Response:
+    async def _list_models(self, _request: web.Request) -> web.Response:
         try:
-            return web.json_response(await formats.list_models(Body({}), self._supervisor.model()))
+            return web.json_response(await formats.list_models(Body({}), self._models()))
         except Unavailable as error:
             return self._refuse(formats.SYSTEM_ONE, error)
 
@@ -98,20 +109,20 @@ class Routes:
         wire = fixed or formats.SEMIF
         in_lines = fixed is None and request.content_type in lines.CONTENT_TYPES
         try:
-            with self._intake.bytes.share() as reserve:
+            with self._intake.bytes.share(usage) as reserve:
                 content, parts = await read_body(request, settings, reserve, lines=in_lines)
                 if in_lines:
-                    with self._admitted():
-                        text = await self._lines.answer_all(content, self._supervisor.slots)
+                    with self._admitted(usage):
+                        text = await self._lines.answer_all(content, usage)
                     return web.Response(text=text, content_type=lines.CONTENT_TYPES[0])
                 async with self._intake.parsing(content, usage, sum(map(len, parts.values()))):
                     body = Body(parse_object(content), parts)
                     wire = fixed or formats.format_of(body)
-                    with self._admitted():
+                    with self._admitted(usage):
                         if wire is formats.CHAT:
-                            model = self._supervisor.model()
-                            return await chat.relay(request, body, model, settings, usage)
+                            return await chat.relay(request, body, self._models(), settings, usage)
                         reply = await self._answer(body, usage, wire)
+                        self._metrics.record(usage)
         except RequestError as error:
             return self._refuse(wire, error)
         except (asyncio.CancelledError, ConnectionError):
@@ -124,20 +135,17 @@ class Routes:
 
     async def _answer(self, body: Body, usage: Usage, wire: Format | None = None) -> Reply:
         wire = wire or formats.format_of(body)
-        reply = await wire.answer(body, self._supervisor.model(), self._settings, usage)
-        self._metrics.record(usage)
-        return reply
+        return await wire.answer(body, self._models(), self._settings, usage)
+
+    def _models(self) -> Models:
+        return Models(self._supervisor.model(), self._fallback, self._settings)
 
     @contextmanager
-    def _admitted(self) -> Iterator[None]:
+    def _admitted(self, usage: Usage) -> Iterator[None]:
         self._require_open()
-        if self._in_flight >= self._settings.max_in_flight:
-            raise Busy(f"{self._in_flight} requests are in flight already; retry the request")
-        self._in_flight += 1
-        try:
+        with self._intake.requests.share(usage) as reserve:
+            reserve(1)
             yield
-        finally:
-            self._in_flight -= 1
 
     def _require_open(self) -> None:
         if self._draining:

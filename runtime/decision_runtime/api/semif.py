@@ -14,8 +14,8 @@ from decision_runtime.api.images import Images
 from decision_runtime.api.misspellings import as_warnings, misspellings
 from decision_runtime.api.validation import Content, Orders, Strict, validate
 from decision_runtime.errors import InvalidRequest, RequestError
-from decision_runtime.job import Job, Option, Question, Verdict
-from decision_runtime.model import LoadedModel
+from decision_runtime.job import Job, Option, Question
+from decision_runtime.routing import Answer, Models
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage
 
@@ -72,21 +72,19 @@ def parse(body: dict[str, Any], max_decisions: int) -> Request:
     return request
 
 
-async def answer(body: Body, model: LoadedModel, settings: ServerSettings, usage: Usage) -> Reply:
+async def answer(body: Body, models: Models, settings: ServerSettings, usage: Usage) -> Reply:
     images = Images(body.fields, body.parts)
     request = parse(body.fields, settings.max_shared_decisions)
-    job = job_for(request, images, model, settings)
-    verdicts, scoring = await model.decide(job, usage), await model.scoring(job.orders)
-    outcomes = [verdict.outcome for verdict in verdicts]
-    common = {
-        "prompt_version": scoring.prompt_version,
-        "scoring": vars(scoring),
-        "model": await model.describe(settings.max_request_tokens),
-        "readout": model.readout,
+    job = job_for(request, images, models, settings)
+    answers = await models.decide(job, usage)
+    outcomes = [each.verdict.outcome for each in answers]
+    described = {
+        model: await model.describe(settings.max_request_tokens)
+        for model in {each.model for each in answers}
     }
     results = [
-        _result(question, verdict, usage.input_tokens // len(outcomes), request.debug) | common
-        for question, verdict in zip(job.questions, verdicts, strict=True)
+        _result(question, each, described[each.model], request.debug)
+        for question, each in zip(job.questions, answers, strict=True)
     ]
     seconds = usage.engine_seconds
     cost = {
@@ -122,7 +120,7 @@ def describe_error(error: RequestError) -> tuple[int, Reply]:
     return error.status, {"error": str(error)}
 
 
-def job_for(request: Request, images: Images, model: LoadedModel, settings: ServerSettings) -> Job:
+def job_for(request: Request, images: Images, models: Models, settings: ServerSettings) -> Job:
     decisions = request.by_field()
 
     def option(declared: DeclaredOption) -> Option:
@@ -142,14 +140,14 @@ def job_for(request: Request, images: Images, model: LoadedModel, settings: Serv
             for field, decision in decisions.items()
         ],
         images=images.urls,
-        orders=request.orders or model.default_orders,
-        max_tokens=min(model.max_tokens, settings.max_request_tokens // len(decisions)),
+        orders=request.orders or models.default_orders,
+        max_tokens=min(models.max_tokens, settings.max_request_tokens // len(decisions)),
     )
 
 
-def _result(question: Question, verdict: Verdict, mean_tokens: int, debug: bool) -> dict[str, Any]:
+def _result(question: Question, answer: Answer, model: Reply, debug: bool) -> dict[str, Any]:
     """A native decision model shows neither its prompt nor its vocabulary: those are null."""
-    outcome = verdict.outcome
+    verdict, outcome = answer.verdict, answer.verdict.outcome
     prompt, reading = outcome.prompt, outcome.reading
     # Log probabilities over the whole vocabulary are the logits, less one constant.
     offset = math.log(reading.option_mass) if reading else 0.0
@@ -159,16 +157,20 @@ def _result(question: Question, verdict: Verdict, mean_tokens: int, debug: bool)
         "option_ids": [option.key for option in question.options],
         "probabilities": verdict.probabilities,
         **({"raw_probabilities": outcome.probabilities} if verdict.calibrated else {}),
-        **verdict.flags(),
+        **answer.flags(),
         "probability_status": f"{status}; relative to the declared options",
         "option_logits": [math.log(max(p, 1e-300)) + offset for p in outcome.probabilities],
         "orders": outcome.orders,
         "answer_token_ids": prompt and prompt.answer_tokens,
-        "input_tokens": len(prompt.tokens) if prompt else mean_tokens,
+        "input_tokens": len(prompt.tokens) if prompt else answer.mean_tokens,
         "allowed_token_mass": reading and reading.option_mass,
         "full_vocab_argmax_id": reading and reading.likeliest_token,
         "prompt_sha256": prompt and hashlib.sha256(prompt.text.encode()).hexdigest(),
         **({"prompt": prompt and prompt.text} if debug else {}),
+        "prompt_version": answer.scoring.prompt_version,
+        "scoring": vars(answer.scoring),
+        "model": model,
+        "readout": answer.model.readout,
     }
 
 

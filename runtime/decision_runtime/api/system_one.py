@@ -13,8 +13,8 @@ from decision_runtime.api.misspellings import as_warnings, misspellings
 from decision_runtime.api.strict_json import field_name
 from decision_runtime.api.validation import Content, InvalidFields, Orders, Strict, validate
 from decision_runtime.errors import BodyTooLarge, InvalidRequest, RequestError
-from decision_runtime.job import Job, Option, Question, Verdict, as_text
-from decision_runtime.model import LoadedModel
+from decision_runtime.job import Job, Option, Question, as_text
+from decision_runtime.routing import Answer, Models
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage
 
@@ -28,7 +28,7 @@ _DEFAULT_INSTRUCTIONS = {
 
 class Request(Strict):
     model: str | None = None
-    """An endpoint has one model, so any name is accepted."""
+    """The endpoint chooses the model, so any name is accepted."""
     state: Content
     questions: Annotated[dict[str, Any], Field(min_length=1)]
     orders: Orders | None = None
@@ -58,7 +58,7 @@ class Noul(AnyQuestion):
     criteria: NoulCriteria | None = None
 
 
-async def answer(body: Body, model: LoadedModel, settings: ServerSettings, usage: Usage) -> Reply:
+async def answer(body: Body, models: Models, settings: ServerSettings, usage: Usage) -> Reply:
     images, limit = Images(body.fields, body.parts), settings.max_questions
     request = validate(Request, body.fields)
     if len(request.questions) > limit:
@@ -70,17 +70,21 @@ async def answer(body: Body, model: LoadedModel, settings: ServerSettings, usage
         state=images.take_from_state(request.state),
         questions=[_question(key, images.numbered(raw)) for key, raw in request.questions.items()],
         images=images.urls,
-        orders=request.orders or model.default_orders,
-        max_tokens=model.max_tokens,
+        orders=request.orders or models.default_orders,
+        max_tokens=models.max_tokens,
     )
-    verdicts = await model.decide(job, usage)
+    answers = await models.decide(job, usage)
+    # No reader may take one model's scoring for that of another's answer.
+    mixed = len({each.answered_by for each in answers}) > 1
     return {
-        "model": model.name,
+        "model": models.name if mixed else answers[0].model.name,
         "answers": {
-            question.key: _answer(question, verdict.probabilities) | _provenance(question, verdict)
-            for question, verdict in zip(job.questions, verdicts, strict=True)
+            question.key: _answer(question, each.verdict.probabilities)
+            | _provenance(question, each)
+            | (_source(each) if mixed else {})
+            for question, each in zip(job.questions, answers, strict=True)
         },
-        "scoring": vars(await model.scoring(job.orders)),
+        "scoring": None if mixed else vars(answers[0].scoring),
         "usage": {
             "input_tokens": usage.input_tokens,
             "output_tokens": 0,
@@ -176,9 +180,13 @@ def _answer(question: Question, probabilities: list[float]) -> dict[str, Any]:
     }
 
 
-def _provenance(question: Question, verdict: Verdict) -> dict[str, Any]:
-    if not verdict.calibrated:
-        return verdict.flags()
+def _provenance(question: Question, answer: Answer) -> dict[str, Any]:
+    if not answer.verdict.calibrated:
+        return answer.flags()
     keys = (option.key for option in question.options)
-    raw = dict(zip(keys, verdict.outcome.probabilities, strict=True))
-    return verdict.flags() | {"raw_probabilities": raw}
+    raw = dict(zip(keys, answer.verdict.outcome.probabilities, strict=True))
+    return answer.flags() | {"raw_probabilities": raw}
+
+
+def _source(answer: Answer) -> dict[str, Any]:
+    return {"model": answer.model.name, "scoring": vars(answer.scoring)}

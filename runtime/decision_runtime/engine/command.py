@@ -38,13 +38,16 @@ def find_gpus(engine: str) -> dict[str, int]:
     return gpus
 
 
-def plan_for(settings: ModelSettings, model: ModelFile, gpus: Mapping[str, int]) -> EnginePlan:
+def plan_for(
+    settings: ModelSettings, model: ModelFile, gpus: Mapping[str, int], taken_mib: int = 0
+) -> EnginePlan:
+    """`taken_mib` is another model's part of the memory that holds the weights."""
     context_tokens = context_for(settings.max_tokens)
     ubatch = settings.engine_flags.get("ubatch-size", "")
     plan = plan_engine(
         cores=settings.threads or usable_cores(),
-        memory_mib=usable_memory_mib(),
-        gpu_memory_mib=sum(gpus.values()),
+        memory_mib=usable_memory_mib() - (0 if gpus else taken_mib),
+        gpu_memory_mib=max(1, sum(gpus.values()) - taken_mib) if gpus else 0,
         model_bytes=model.size_bytes,
         context_tokens=context_tokens,
         slots=1 if settings.repeatable else settings.slots,

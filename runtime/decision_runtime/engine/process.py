@@ -13,6 +13,7 @@ from decision_core.errors import StartupError
 from decision_runtime.engine.client import EngineClient
 from decision_runtime.engine.command import listen_arguments
 from decision_runtime.engine.crashes import crash_clues
+from decision_runtime.engine.priority import Starvation, give_way
 from decision_runtime.errors import RequestError
 from decision_runtime.logs import log
 
@@ -23,11 +24,14 @@ _PR_SET_PDEATHSIG = 1
 
 
 class EngineProcess:
-    def __init__(self, process: asyncio.subprocess.Process, client: EngineClient) -> None:
+    def __init__(
+        self, process: asyncio.subprocess.Process, client: EngineClient, *, gives_way: bool
+    ) -> None:
         self.client = client
         self.pid = process.pid
         self.responsive = True
         self._process = process
+        self._gives_way = gives_way
         self._serving = False
         self._last_lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._errors: deque[str] = deque(maxlen=3)
@@ -117,10 +121,13 @@ class EngineProcess:
     async def _call_within(self, path: str, seconds: float) -> None:
         """Counts ticks and not the clock, so that a stall of our own is not the engine's fault."""
         call = asyncio.create_task(self.client.call(path))
+        # Nor is the time that it leaves to another engine.
+        starvation = Starvation(self.pid) if self._gives_way else None
         try:
             while seconds > 0 and not call.done():
                 await asyncio.wait([call], timeout=min(seconds, _TICK_SECONDS))
-                seconds -= _TICK_SECONDS
+                if not call.done():
+                    seconds -= starvation.usable(_TICK_SECONDS) if starvation else _TICK_SECONDS
             if not call.done():
                 raise TimeoutError
             call.result()
@@ -147,7 +154,17 @@ class EngineProcess:
 
 
 @asynccontextmanager
-async def running_engine(command: Sequence[str]) -> AsyncIterator[EngineProcess]:
+async def running_engine(
+    command: Sequence[str], *, gives_way: bool = False
+) -> AsyncIterator[EngineProcess]:
+    follow_parent = die_with_parent(signal.SIGKILL)
+
+    def prepare() -> None:
+        if follow_parent:
+            follow_parent()
+        if gives_way:
+            give_way()
+
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     process = await asyncio.create_subprocess_exec(
@@ -157,10 +174,11 @@ async def running_engine(command: Sequence[str]) -> AsyncIterator[EngineProcess]
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
         # A signal to our process group must not end the engine before we have drained.
-        start_new_session=True,
-        preexec_fn=die_with_parent(signal.SIGKILL),
+        # A session of its own would do that too, but Linux can ignore priorities between sessions.
+        process_group=0,
+        preexec_fn=prepare,
     )
-    engine = EngineProcess(process, EngineClient(port))
+    engine = EngineProcess(process, EngineClient(port), gives_way=gives_way)
     try:
         await engine.wait_until_loaded()
         yield engine

@@ -3,25 +3,50 @@
 import asyncio
 import hashlib
 import threading
+from dataclasses import replace
+from pathlib import Path
 
 from decision_core.model_file import read_model_file
-from decision_core.sizing import MIB
+from decision_core.sizing import MIB, Footprint, share_machine
 from decision_runtime.engine.command import find_engine, find_gpus, plan_for
+from decision_runtime.engine.hardware import usable_memory_mib
 from decision_runtime.settings import ModelSettings
 
 
 class ModelSetup:
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, other: Path | None = None) -> None:
+        """`other` is the fallback's file, which is not this model wherever it lies."""
         self.settings = settings
         self.program = find_engine()
-        self.file = read_model_file(settings.find_gguf())
+        self.file = read_model_file(settings.find_gguf(other))
         self.gpus = find_gpus(self.program) if settings.gpu_layers else {}
         self.plan = plan_for(settings, self.file, self.gpus)
+        self.is_alone = True
         self.stop_hashing = threading.Event()
         """Set it to let the process exit without reading the rest of the file."""
         # A checksum that staging has not already verified is computed while the engine loads.
         self._checksum = asyncio.create_task(
             asyncio.to_thread(lambda: settings.sha256 or self._hash_file())
+        )
+
+    def share_with(self, fallback: "ModelSetup") -> None:
+        """Plans both models again, each with what the other leaves."""
+        shares = share_machine(
+            self._footprint(),
+            fallback._footprint(),
+            cores=self.plan.threads,
+            memory_mib=sum(self.gpus.values()) or usable_memory_mib(),
+        )
+        for setup, share in zip((self, fallback), shares, strict=True):
+            settings = replace(setup.settings, threads=share.cores)
+            setup.plan = plan_for(settings, setup.file, setup.gpus, share.taken_mib)
+            setup.is_alone = False
+
+    def _footprint(self) -> Footprint:
+        return Footprint(
+            model_bytes=self.file.size_bytes,
+            working_mib=self.plan.working_mib,
+            trained=self.file.classifier is not None,
         )
 
     async def checksum(self) -> str:

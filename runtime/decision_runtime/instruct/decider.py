@@ -42,7 +42,8 @@ class InstructDecider(Decider):
         self._settings = settings
         self._frame = frame
         self._encoder = Encoder(engine.tokenizer, frame, settings.layout)
-        self._snapshots = Snapshots(engine.client, costs, plan.cache_mib * MIB)
+        models = 1 if engine.setup.is_alone else 2
+        self._snapshots = Snapshots(engine.client, costs, plan.cache_mib * MIB, models)
         self._scorer = Scorer(engine, None if settings.repeatable else self._snapshots, tiles)
 
     @classmethod

@@ -32,14 +32,14 @@ class _Snapshot:
 class Snapshots:
     """Least recently used first out. Losing one never changes an answer, only its speed."""
 
-    def __init__(self, engine: EngineClient, costs: Costs, budget: int) -> None:
+    def __init__(self, engine: EngineClient, costs: Costs, budget: int, models: int = 1) -> None:
         self._engine = engine
         self.costs = costs
         self._budget = budget
         self._saved: OrderedDict[Tokens, _Snapshot] = OrderedDict()
         self._bytes = self._tokens = 0
         # Each is an open file, and callers' connections need the rest.
-        self._max_count = max(1, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+        self._max_count = max(1, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // (4 * models))
         self._calls: set[asyncio.Task[None]] = set()
         self._paused_until = 0.0
         self.pinned: Tokens = ()

@@ -1,0 +1,41 @@
+"""Makes an engine give way to the rest of the container."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+
+def give_way() -> None:
+    """Call it in the engine's process before it has threads, since they inherit the policy."""
+    os.nice(19)
+    if sys.platform == "linux":
+        # Unlike a nice process, an idle one loses its core the moment that another wants it.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        # If memory runs out, the kernel ends this process first.
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+class Starvation:
+    """Tells the time that a process could use from the time that it waited for a core."""
+
+    def __init__(self, pid: int) -> None:
+        self._folder = Path(f"/proc/{pid}")
+        self._used: float | None = None
+
+    def usable(self, seconds: float) -> float:
+        """How much it had of the `seconds` since the last call. One that sleeps had them all."""
+        try:
+            wants_core = any(_stat(task)[0] == "R" for task in (self._folder / "task").iterdir())
+            used = sum(map(int, _stat(self._folder)[11:13])) / os.sysconf("SC_CLK_TCK")
+        except OSError:
+            return seconds
+        before, self._used = self._used, used
+        return min(seconds, used - (before or used)) if wants_core else seconds
+
+
+def _stat(folder: Path) -> list[str]:
+    """From the state on. The name before it may hold spaces."""
+    return (folder / "stat").read_text().rpartition(")")[2].split()

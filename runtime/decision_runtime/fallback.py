@@ -1,0 +1,100 @@
+"""The second model in a container, and the wall between its troubles and the first model."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from decision_core.errors import StartupError
+from decision_core.names import Env, Metric, Role
+from decision_runtime.abilities import ServedModel
+from decision_runtime.engine.setup import ModelSetup
+from decision_runtime.errors import Busy, RequestError
+from decision_runtime.job import Job, Verdict
+from decision_runtime.logs import about_engine, log
+from decision_runtime.metrics import Metrics
+from decision_runtime.settings import ServerSettings
+from decision_runtime.supervisor import Supervisor
+from decision_runtime.usage import Usage
+
+_PAUSE_SECONDS = 60
+
+
+class Fallback:
+    def __init__(self, setup: ModelSetup, settings: ServerSettings, metrics: Metrics) -> None:
+        self.supervisor = Supervisor(setup, None, settings, metrics)
+        self._setup = setup
+        self._metrics = metrics
+        self._when_unsure = settings.fallback_when_unsure
+        self._turn = asyncio.Lock()
+        self._running: asyncio.Task[None] | None = None
+
+    async def start(self, first: ServedModel) -> None:
+        """Returns once it can answer. Until then, a failure is the container's."""
+        if self._running is None:
+            self._running = asyncio.create_task(self._keep_running())
+        loaded = asyncio.create_task(self.supervisor.started.wait())
+        try:
+            await asyncio.wait([self._running, loaded], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            loaded.cancel()
+        if self._running.done():
+            self._running.result()
+        self._require_reachable(first)
+        await self._setup.checksum()  # or hashing would take a core from the first model
+
+    async def stop(self) -> None:
+        if self._running:
+            self._running.cancel()
+            await asyncio.wait([self._running])
+
+    @contextmanager
+    def asked(self) -> Iterator[ServedModel]:
+        """Around a use of its model, so that errors and log lines say whose they are."""
+        with about_engine(Role.FALLBACK):
+            try:
+                yield self.supervisor.model()
+            except RequestError as error:
+                log("fallback_failed", level="warning", code=error.code)
+                error.args = (f"the fallback model: {error}",)
+                raise
+
+    async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Verdict]:
+        """`usage` is its own. It prepares one job at a time, to leave the event loop free."""
+        with self.asked() as model, ExitStack() as turn:
+            try:
+                async with asyncio.timeout(seconds - usage.elapsed):
+                    await self._turn.acquire()
+                    turn.callback(self._turn.release)
+                    usage.release_turn = turn.close
+                    return await model.decide(job, usage)
+            except TimeoutError:
+                raise Busy(
+                    f"no answer was ready within {seconds:.0f} s; retry the request"
+                ) from None
+
+    async def _keep_running(self) -> None:
+        """A new instance would cost the first model its traffic, so this never gives up."""
+        with about_engine(Role.FALLBACK):
+            while True:
+                try:
+                    await self.supervisor.run()
+                except (StartupError, OSError) as error:
+                    if not self.supervisor.started.is_set():
+                        raise StartupError(f"the fallback model: {error}") from error
+                    log("fallback_paused", level="error", cause=str(error), seconds=_PAUSE_SECONDS)
+                    self._metrics.count(Metric.ENGINE_RESTARTS)
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+    def _require_reachable(self, first: ServedModel) -> None:
+        if self._when_unsure and not first.flags_answers:
+            raise StartupError(
+                f"{Env.FALLBACK_WHEN_UNSURE} is set, but the first model is never unsure; "
+                f"give it a {Env.CALIBRATION} that has a threshold"
+            )
+        adds = self.supervisor.latest.abilities - first.abilities
+        if not (self._when_unsure or adds or not first.knows_every_question):
+            raise StartupError(
+                "the fallback model would never be asked, because the first model takes every "
+                f"request that it could; set {Env.FALLBACK_WHEN_UNSURE} and a {Env.CALIBRATION} "
+                f"that has a threshold, or remove {Env.FALLBACK_GGUF_PATH}"
+            )

@@ -1,0 +1,143 @@
+"""The container's models as one, which is all that the request formats know of them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from decision_core.calibration import Scoring
+from decision_core.names import Role
+from decision_runtime.abilities import Ability, ServedModel
+from decision_runtime.concurrency import run_all
+from decision_runtime.errors import RequestError
+from decision_runtime.fallback import Fallback
+from decision_runtime.job import Job, Question, Verdict
+from decision_runtime.settings import ServerSettings
+from decision_runtime.usage import Usage
+
+# A second opinion is given up early enough for the first to be returned in its place.
+_SHARE_OF_DEADLINE_WHEN_UNSURE = 0.9
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A verdict, and the model that gave it."""
+
+    verdict: Verdict
+    answered_by: Role
+    model: ServedModel
+    scoring: Scoring
+    mean_tokens: int
+    """Of the questions that this model was asked with it."""
+
+    def flags(self) -> dict[str, object]:
+        return self.verdict.flags() | {"answered_by": self.answered_by}
+
+
+class Models:
+    """For one request."""
+
+    def __init__(
+        self, first: ServedModel, fallback: Fallback | None, settings: ServerSettings
+    ) -> None:
+        self._first = first
+        self._fallback = fallback
+        self._settings = settings
+        self.by_role = {Role.MODEL: first}
+        """For their names and limits. A fallback is here even while it restarts."""
+        if fallback:
+            self.by_role[Role.FALLBACK] = fallback.supervisor.latest
+        self.name = first.name
+        self.max_tokens = max(model.max_tokens for model in self.by_role.values())
+        self.default_orders = max(model.default_orders for model in self.by_role.values())
+
+    @contextmanager
+    def for_chat(self, usage: Usage, *, images: bool) -> Iterator[tuple[Role, ServedModel]]:
+        wanted: list[Ability] = ["chat with images", "chat"] if images else ["chat"]
+        if self._fallback and any(map(self._only_fallback_takes, wanted)):
+            usage.step_aside()
+            with self._fallback.asked() as model:
+                yield Role.FALLBACK, model
+        else:
+            yield Role.MODEL, self._first
+
+    async def decide(self, job: Job, usage: Usage) -> list[Answer]:
+        """In the order of the job's questions."""
+        if not (fallback := self._fallback):
+            return await self._ask_first(job, usage)
+        own: list[Question] = []
+        passed_on: list[Question] = []
+        for question in job.questions:
+            (passed_on if self._passes_on(job, question) else own).append(question)
+        parts = []
+        if passed_on:
+            usage.step_aside()
+            seconds = self._settings.deadline_seconds
+            parts.append(self._ask_fallback(fallback, job, passed_on, usage, seconds))
+        if own:
+            parts.append(self._ask_first_then_fallback(fallback, job, own, usage))
+        else:
+            usage.release_turn()
+        by_key = {key: each for part in await run_all(parts) for key, each in part.items()}
+        answers = [by_key[question.key] for question in job.questions]
+        # A decision that both models made counts once.
+        usage.top_probabilities = [max(each.verdict.probabilities) for each in answers]
+        usage.reviews = sum(each.verdict.needs_review for each in answers)
+        usage.fallbacks = sum(each.answered_by is Role.FALLBACK for each in answers)
+        return answers
+
+    def _only_fallback_takes(self, ability: Ability) -> bool:
+        first, second = (model.abilities for model in self.by_role.values())
+        return ability in second - first
+
+    def _passes_on(self, job: Job, question: Question) -> bool:
+        if job.images:
+            return self._only_fallback_takes("decision with images")
+        # If neither knows it, the first model's refusal lists what it does know.
+        return not self._first.knows(question) and self.by_role[Role.FALLBACK].knows(question)
+
+    async def _ask_first(self, job: Job, usage: Usage) -> list[Answer]:
+        verdicts = await self._first.decide(_fitted_to(self._first, job), usage)
+        return await _signed(verdicts, Role.MODEL, self._first, job, usage.input_tokens)
+
+    async def _ask_first_then_fallback(
+        self, fallback: Fallback, job: Job, questions: Sequence[Question], usage: Usage
+    ) -> dict[str, Answer]:
+        with usage.part() as part:
+            part.release_turn = usage.release_turn
+            given = await self._ask_first(replace(job, questions=questions), part)
+        usage.release_turn()
+        answers = dict(zip((each.key for each in questions), given, strict=True))
+        second = self.by_role[Role.FALLBACK]
+        unsure = [q for q in questions if answers[q.key].verdict.needs_review and second.knows(q)]
+        if unsure and self._settings.fallback_when_unsure:
+            seconds = self._settings.deadline_seconds * _SHARE_OF_DEADLINE_WHEN_UNSURE
+            with suppress(RequestError):  # the first model's answers stand, and stay flagged
+                usage.step_aside()
+                answers |= await self._ask_fallback(fallback, job, unsure, usage, seconds)
+        return answers
+
+    async def _ask_fallback(
+        self,
+        fallback: Fallback,
+        job: Job,
+        questions: Sequence[Question],
+        usage: Usage,
+        seconds: float,
+    ) -> dict[str, Answer]:
+        model = self.by_role[Role.FALLBACK]
+        job = _fitted_to(model, replace(job, questions=questions))
+        with usage.part() as part:
+            verdicts = await fallback.decide(job, part, seconds)
+        answers = await _signed(verdicts, Role.FALLBACK, model, job, part.input_tokens)
+        return dict(zip((each.key for each in questions), answers, strict=True))
+
+
+def _fitted_to(model: ServedModel, job: Job) -> Job:
+    return job if job.max_tokens <= model.max_tokens else replace(job, max_tokens=model.max_tokens)
+
+
+async def _signed(
+    verdicts: Sequence[Verdict], role: Role, model: ServedModel, job: Job, tokens: int
+) -> list[Answer]:
+    scoring = await model.scoring(job.orders)
+    return [Answer(each, role, model, scoring, tokens // len(verdicts)) for each in verdicts]
