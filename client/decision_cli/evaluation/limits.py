@@ -66,12 +66,10 @@ def check_limits(arguments: argparse.Namespace, labels: Iterable[Label | Predict
         )
 
 
-def missed_limits(
-    arguments: argparse.Namespace, predictions: Sequence[Prediction], metrics: Metrics
-) -> list[str]:
+def missed_limits(metrics: Metrics, min_accuracy: float | None, max_ece: float | None) -> list[str]:
     if metrics["failed"] == metrics["count"]:
         return ["every request failed"]
-    missed, min_accuracy, max_ece = [], arguments.min_accuracy, arguments.max_ece
+    missed = []
     if min_accuracy is not None and metrics["accuracy"] < min_accuracy:
         figure = f"{terms_of(metrics).accuracy} {metrics['accuracy']:.4f}"
         missed.append(f"{figure} is below --min-accuracy {min_accuracy}")
@@ -81,12 +79,10 @@ def missed_limits(
     if max_ece is not None and ece > max_ece:
         counted = ", with each failure as a certain mistake," if failed else ""
         missed.append(f"ECE {ece:.4f}{counted} is above --max-ece {max_ece}")
-    if arguments.min_recall:
-        missed += _missed_recalls(arguments.min_recall, predictions)
     return missed
 
 
-def _missed_recalls(
+def missed_recalls(
     limits: Sequence[RecallLimit], predictions: Sequence[Prediction]
 ) -> Iterator[str]:
     strictest = dict(sorted(limits, key=lambda limit: limit.least))

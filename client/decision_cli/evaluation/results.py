@@ -9,7 +9,12 @@ from decision_cli.common.files import write_json, write_whole
 from decision_cli.common.terminal import aligned, printable, say
 from decision_cli.evaluation import class_wording, wording
 from decision_cli.evaluation.flags import add_cost_flags, add_hide_flag
-from decision_cli.evaluation.limits import add_limit_flags, check_limits, missed_limits
+from decision_cli.evaluation.limits import (
+    add_limit_flags,
+    check_limits,
+    missed_limits,
+    missed_recalls,
+)
 from decision_cli.evaluation.metrics import Metrics, measure
 from decision_cli.evaluation.predictions import METRICS, REPORT, Prediction
 from decision_cli.evaluation.report.pages import run_page
@@ -31,7 +36,9 @@ def conclude(
     """Publishes a run in `--out`, and returns the exit status. `facts` is `measure`'s `run`."""
     metrics = publish(arguments.out, predictions, facts, hide_cases=arguments.hide_cases)
     check_limits(arguments, predictions)
-    missed = missed_limits(arguments, predictions, metrics)
+    missed = missed_limits(metrics, arguments.min_accuracy, arguments.max_ece)
+    if arguments.min_recall:
+        missed += missed_recalls(arguments.min_recall, predictions)
     for limit in missed:
         say(f"decisions {arguments.command}: {limit}")
     return 1 if missed else 0
