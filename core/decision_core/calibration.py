@@ -1,21 +1,26 @@
-"""The calibration file, and how it changes probabilities.
+"""The calibration file, and how its rules turn probabilities into an answer and a flag.
 
 The command that fits it, the construct that checks it and the runtime that applies it all use
 this module, which needs nothing beyond the standard library.
 """
 
-import bisect
 import hashlib
-import math
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
+from decision_core.calibration_methods import METHODS, Bias, Identity, Method, is_number, require
 from decision_core.names import DEFAULT_INSTRUCTION, NATIVE_PROMPT_VERSION, Layout
 
-FORMAT, VERSION = "decision-calibration", 1
-_TINY = 1e-12
+FORMAT, VERSIONS = "decision-calibration", (1, 2)
+#: A threshold that no probability reaches.
+UNREACHABLE = 2.0
+_BY_OPTION = ("precision_thresholds", "recall_thresholds")
+# Far more than the environment holds, but the file also has figures for its readers.
+_MAX_FILE_BYTES = 16 * 1024 * 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,85 +68,85 @@ class Scoring:
         return differences
 
 
-@dataclass(frozen=True)
-class Identity:
-    """For a model that is calibrated already, and needs only a threshold."""
-
-    name: ClassVar[str] = "none"
-
-    def apply(self, probabilities: Sequence[float]) -> list[float]:
-        return list(probabilities)
-
-
-@dataclass(frozen=True)
-class Temperature:
-    """Divides the logits by `temperature`."""
-
-    name: ClassVar[str] = "temperature"
-    temperature: float
-
-    def __post_init__(self) -> None:
-        _require(_is_number(self.temperature) and self.temperature > 0, "temperature", "above 0")
-
-    def apply(self, probabilities: Sequence[float]) -> list[float]:
-        top = max(probabilities)
-        weights = [(p / top) ** (1 / self.temperature) for p in probabilities]
-        total = math.fsum(weights)
-        return [weight / total for weight in weights]
-
-
-@dataclass(frozen=True)
-class Platt:
-    """The top probability p becomes sigmoid(slope * logit(p) + intercept)."""
-
-    name: ClassVar[str] = "platt"
-    slope: float
-    intercept: float
-
-    def __post_init__(self) -> None:
-        _require(
-            _is_number(self.slope) and _is_number(self.intercept), "slope, intercept", "numbers"
-        )
-
-    def apply(self, probabilities: Sequence[float]) -> list[float]:
-        value = self.slope * top_logit(probabilities) + self.intercept
-        return _with_top(probabilities, (1 + math.tanh(value / 2)) / 2)
-
-
-@dataclass(frozen=True)
-class Isotonic:
-    """The top probability is mapped along straight lines through the points (raw, calibrated)."""
-
-    name: ClassVar[str] = "isotonic"
-    raw: Sequence[float]
-    calibrated: Sequence[float]
-
-    def __post_init__(self) -> None:
-        for name, values in (("raw", self.raw), ("calibrated", self.calibrated)):
-            rising = isinstance(values, list | tuple) and all(map(_is_probability, values))
-            _require(rising and list(values) == sorted(values), name, "rising probabilities")
-        _require(0 < len(self.raw) == len(self.calibrated), "raw, calibrated", "equally long")
-
-    def apply(self, probabilities: Sequence[float]) -> list[float]:
-        top, xs, ys = max(probabilities), self.raw, self.calibrated
-        right = bisect.bisect_right(xs, top)
-        if right in (0, len(xs)):
-            return _with_top(probabilities, ys[-1] if right else ys[0])
-        share = (top - xs[right - 1]) / (xs[right] - xs[right - 1])
-        return _with_top(probabilities, ys[right - 1] + share * (ys[right] - ys[right - 1]))
-
-
-Method = Identity | Temperature | Platt | Isotonic
-_METHODS: dict[str, type[Method]] = {m.name: m for m in (Identity, Temperature, Platt, Isotonic)}
+class Calibrated(NamedTuple):
+    probabilities: list[float]
+    needs_review: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     questions: Sequence[str]
     """The `question_hash` of each question that it was fitted on."""
-    method: Method
+    method: Method = field(default_factory=Identity)
     threshold: float | None = None
     """An answer whose calibrated top probability is below this needs review. Above 1, all do."""
+    precision_thresholds: Mapping[int, float] = field(default_factory=dict)
+    """By an option's position: what takes the place of `threshold` when it is the answer."""
+    recall_thresholds: Mapping[int, float] = field(default_factory=dict)
+    """By an option's position: from this raw probability up, any other answer needs review."""
+
+    def apply(self, raw: Sequence[float]) -> Calibrated:
+        probabilities = self.method.apply(raw)
+        top = max(probabilities)
+        answer = probabilities.index(top)
+        needs_review = top < self.precision_thresholds.get(answer, self.threshold or 0)
+        if self._guards_options and not needs_review:
+            # Callers break a tie in different ways, so no promise about an option covers one.
+            needs_review = probabilities.count(top) > 1 or any(
+                option != answer and raw[option] >= least
+                for option, least in self.recall_thresholds.items()
+            )
+        return Calibrated(probabilities, needs_review)
+
+    def suits(self, options: int) -> bool:
+        """Whether it can be applied to that many options, which an edit by hand can spoil."""
+        if isinstance(self.method, Bias) and len(self.method.biases) != options:
+            return False
+        return all(at < options for at in (*self.precision_thresholds, *self.recall_thresholds))
+
+    @property
+    def has_threshold(self) -> bool:
+        return self.threshold is not None or self._guards_options
+
+    @property
+    def version(self) -> int:
+        """The oldest format that can hold it."""
+        return 2 if self._guards_options or isinstance(self.method, Bias) else 1
+
+    @property
+    def _guards_options(self) -> bool:
+        return bool(self.precision_thresholds or self.recall_thresholds)
+
+    def to_json(self) -> dict[str, Any]:
+        by_option = {
+            name: {str(option): value for option, value in thresholds.items()}
+            for name in _BY_OPTION
+            if (thresholds := getattr(self, name))
+        }
+        return {
+            "questions": list(self.questions),
+            "method": self.method.name,
+            **asdict(self.method),
+            "threshold": self.threshold,
+            **by_option,
+        }
+
+    @classmethod
+    def from_json(cls, value: Any, where: str = "rule") -> Self:
+        """Raises ValueError with the cause. Further keys, which are for readers, are ignored."""
+        require(isinstance(value, dict), where, "an object")
+        name, questions, threshold = map(value.get, ("method", "questions", "threshold"))
+        require(name in list(METHODS), f"{where}.method", f"one of {', '.join(METHODS)}")
+        hashes = isinstance(questions, list) and all(isinstance(item, str) for item in questions)
+        require(hashes, f"{where}.questions", "a list of question hashes")
+        usable = threshold is None or _is_threshold(threshold)
+        require(usable, f"{where}.threshold", "a probability or null")
+        return cls(
+            questions=questions,
+            method=METHODS[name](**_fields(METHODS[name], value, where)),
+            threshold=threshold,
+            **{key: _by_option(value.get(key, {}), f"{where}.{key}") for key in _BY_OPTION},
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,23 +160,19 @@ class Calibration:
 
     @cached_property
     def has_threshold(self) -> bool:
-        return any(rule.threshold is not None for rule in self.rules)
+        return any(rule.has_threshold for rule in self.rules)
+
+    @property
+    def version(self) -> int:
+        """The oldest that will do, so that older runtimes read whatever they can apply."""
+        return max((rule.version for rule in self.rules), default=1)
 
     def to_json(self) -> dict[str, Any]:
-        rules = [
-            {
-                "questions": list(rule.questions),
-                "method": rule.method.name,
-                **asdict(rule.method),
-                "threshold": rule.threshold,
-            }
-            for rule in self.rules
-        ]
         return {
             "format": FORMAT,
-            "version": VERSION,
+            "version": self.version,
             "scoring": asdict(self.scoring),
-            "rules": rules,
+            "rules": [rule.to_json() for rule in self.rules],
         }
 
     @classmethod
@@ -179,64 +180,64 @@ class Calibration:
         """Raises ValueError with the cause. Further keys, which are for readers, are ignored."""
         if not isinstance(value, dict) or value.get("format") != FORMAT:
             raise ValueError("it is not a file that `decisions calibrate` wrote")
-        if value.get("version") != VERSION:
-            raise ValueError(
-                f"its format version is {value.get('version')!r}, and this release reads "
-                f"{VERSION}; upgrade the library"
-            )
-        rules = value.get("rules")
-        _require(isinstance(rules, list) and bool(rules), "rules", "a non-empty list")
-        return cls(
+        version, rules = _version(value.get("version")), value.get("rules")
+        require(isinstance(rules, list) and bool(rules), "rules", "a non-empty list")
+        calibration = cls(
             scoring=Scoring(**_fields(Scoring, value.get("scoring"), "scoring")),
-            rules=[_rule(rule, f"rules[{index}]") for index, rule in enumerate(value["rules"])],
+            rules=[Rule.from_json(rule, f"rules[{at}]") for at, rule in enumerate(value["rules"])],
         )
+        needed = f"{calibration.version} for biases, or for thresholds of single options"
+        require(calibration.version <= version, "version", needed)
+        return calibration
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        """Raises ValueError with what is wrong, in words that follow the file's name."""
+        try:
+            with file.open("rb") as opened:
+                data = opened.read(_MAX_FILE_BYTES + 1)
+            if len(data) > _MAX_FILE_BYTES:
+                raise ValueError("it is too large to be a file that `decisions calibrate` wrote")
+            # Given bytes, json finds out UTF-8, UTF-16 and their byte order marks by itself.
+            return cls.from_json(json.loads(data))
+        except OSError as error:
+            raise ValueError(f"cannot be read at {file.absolute()}: {error.strerror}") from error
+        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+            fix = "write it again with `decisions calibrate`"
+            raise ValueError(f"is not JSON ({error}); {fix}") from error
+        except ValueError as error:
+            raise ValueError(f"cannot be used: {error}") from error
 
 
-def top_logit(probabilities: Sequence[float]) -> float:
-    # The rest is summed, because 1 - top loses its digits when the top is nearly 1.
-    *rest, top = sorted(probabilities)
-    return math.log(top / max(math.fsum(rest), _TINY))
+def _version(value: Any) -> int:
+    if value in VERSIONS:
+        return int(value)
+    known = " or ".join(map(str, VERSIONS))
+    if type(value) is int and value > max(VERSIONS):
+        raise ValueError(
+            f"its format version is {value}, and this release reads {known}; upgrade the library"
+        )
+    found = "missing" if value is None else json.dumps(value)[:40]
+    raise ValueError(
+        f"version must be the number {known}, without quotes, and it is {found}; "
+        "undo the edit, or write the file again with `decisions calibrate`"
+    )
 
 
-def _with_top(probabilities: Sequence[float], wanted: float) -> list[float]:
-    """The others share what is left in their old proportions, and none overtakes the top."""
-    if len(probabilities) == 1:
-        return [1.0]
-    top = probabilities.index(max(probabilities))
-    rest = [0.0 if index == top else max(p, 1e-300) for index, p in enumerate(probabilities)]
-    total = math.fsum(rest)
-    tie = max(rest) / (max(rest) + total)
-    wanted = min(max(wanted, tie + 1e-9), 1 - _TINY)
-    return [wanted if index == top else (1 - wanted) * p / total for index, p in enumerate(rest)]
+def _by_option(value: Any, where: str) -> dict[int, float]:
+    usable = isinstance(value, dict) and all(
+        key.isdecimal() and _is_threshold(threshold) for key, threshold in value.items()
+    )
+    require(usable, where, 'probabilities by the position of an option, such as {"0": 0.9}')
+    return {int(key): threshold for key, threshold in value.items()}
 
 
-def _rule(value: Any, where: str) -> Rule:
-    _require(isinstance(value, dict), where, "an object")
-    name, questions, threshold = (value.get(key) for key in ("method", "questions", "threshold"))
-    _require(name in list(_METHODS), f"{where}.method", f"one of {', '.join(_METHODS)}")
-    hashes = isinstance(questions, list) and all(isinstance(item, str) for item in questions)
-    _require(hashes, f"{where}.questions", "a list of question hashes")
-    usable = threshold is None or (_is_number(threshold) and 0 <= threshold <= 2)
-    _require(usable, f"{where}.threshold", "a probability or null")
-    method = _METHODS[name](**_fields(_METHODS[name], value, where))
-    return Rule(questions=questions, method=method, threshold=threshold)
+def _is_threshold(value: Any) -> bool:
+    return is_number(value) and 0 <= value <= UNREACHABLE
 
 
 def _fields(kind: Any, value: Any, where: str) -> dict[str, Any]:
     names = [field.name for field in fields(kind)]
     complete = isinstance(value, dict) and all(name in value for name in names)
-    _require(complete, where, f"an object with {', '.join(names)}")
+    require(complete, where, f"an object with {', '.join(names)}")
     return {name: value[name] for name in names}
-
-
-def _require(holds: bool, field: str, wanted: str) -> None:
-    if not holds:
-        raise ValueError(f"{field} must be {wanted}")
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _is_probability(value: Any) -> bool:
-    return _is_number(value) and 0 <= value <= 1

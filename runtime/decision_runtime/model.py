@@ -20,6 +20,12 @@ from decision_runtime.usage import Usage
 _CHARACTERS_PER_TOKEN = 64
 # A body that is large enough for images could hold far more text than can be prepared quickly.
 _MAX_TEXT = 1 << 19
+_QUOTED_CHARACTERS = 60
+_FIT_AGAIN = "run `decisions evaluate` and `decisions calibrate` again"
+_OTHER_QUESTION = (
+    "the endpoint's calibration was fitted on other wording, options, descriptions or another "
+    f'order of options; ask exactly what its file lists under "asked", or {_FIT_AGAIN}'
+)
 
 
 async def load_decider(engine: Engine) -> Decider:
@@ -51,7 +57,11 @@ class LoadedModel:
         if self._calibration:
             served = await self.scoring(self.default_orders)
             if found := self._calibration.scoring.differences(served):
-                raise StartupError(f"{Env.CALIBRATION} does not apply here: {'; '.join(found)}")
+                raise StartupError(
+                    f"the calibration in {Env.CALIBRATION} does not apply here: "
+                    f"{'; '.join(found)}. Serve the model and settings that it was fitted with, "
+                    f"or {_FIT_AGAIN}"
+                )
 
     async def scoring(self, orders: int) -> Scoring:
         return self._decider.scoring(await self._engine.setup.checksum(), orders)
@@ -82,6 +92,10 @@ class LoadedModel:
             "serving_config": "repeatable" if settings.repeatable else "prefix-reuse",
             "engine_build": self._engine.build,
         }
+
+    def knows(self, question: Question) -> bool:
+        """False for a question that a trained model was not trained on."""
+        return True
 
     def chat(self) -> Chat:
         if not self._decider.chats:
@@ -130,15 +144,23 @@ class LoadedModel:
         if calibration is None:
             return Verdict(outcome, key, outcome.probabilities)
         rule = calibration.rule_for.get(key)
-        if rule and calibration.scoring.orders == orders:
-            probabilities = rule.method.apply(outcome.probabilities)
-            unsure = rule.threshold is not None and max(probabilities) < rule.threshold
+        fitted_orders = calibration.scoring.orders
+        if rule and fitted_orders == orders and rule.suits(len(asked.options)):
+            probabilities, unsure = rule.apply(outcome.probabilities)
             return Verdict(outcome, key, probabilities, calibrated=True, needs_review=unsure)
-        if not rule and self._question_hash(asked, as_sent=True) in calibration.rule_for:
-            usage.warnings.append(
-                f"{asked.field} is not calibrated: a line of it starts like an option and is now "
-                "indented; run `decisions evaluate` and `decisions calibrate` again"
-            )
+        if rule and fitted_orders != orders:
+            cause = f"it was fitted with orders {fitted_orders}; send that, or leave orders out"
+        elif rule:
+            cause = f"its rule is for another number of options; {_FIT_AGAIN}"
+        elif self._question_hash(asked, as_sent=True) in calibration.rule_for:
+            cause = f"a line of it starts like an option and is now indented; {_FIT_AGAIN}"
+        else:
+            cause = _OTHER_QUESTION
+        # Nothing of the request but the question is in the text, so that a client can warn once.
+        start = as_text(asked.instructions)[:_QUOTED_CHARACTERS]
+        warning = f"the question {start!r} ({key}) is not calibrated: {cause}"
+        if warning not in usage.warnings:
+            usage.warnings.append(warning)
         # Where thresholds guard some answers, a reworded question must not slip past them.
         return Verdict(outcome, key, outcome.probabilities, needs_review=calibration.has_threshold)
 

@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
 
 import boto3
 import psutil
@@ -12,15 +14,17 @@ import pytest
 
 from decision_cli.local.background import listen
 from decision_cli.main import main
+from decision_core.calibration import Calibration, Rule, Scoring
+from decision_core.calibration_methods import Bias
 from tests.support.servers import ENGINES, Caller, decision, model
 
 
-@pytest.fixture(scope="module")
-def url():
+@contextmanager
+def serving(*flags):
     command = [sys.executable, "-m", "decision_client", "local", "--port", "0", "--model"]
     path = f"{ENGINES['packaged']().parent}{os.pathsep}{os.environ['PATH']}"
     with subprocess.Popen(
-        [*command, model("smollm").path],
+        [*command, model("smollm").path, *flags],
         env=os.environ | {"PATH": path, "SEMIF_THREADS": "1"},
         stdout=subprocess.PIPE,
         text=True,
@@ -32,6 +36,12 @@ def url():
             process.terminate()
             assert process.wait(60) == 0
             assert (len(children), [child for child in children if child.is_running()]) == (2, [])
+
+
+@pytest.fixture(scope="module")
+def url():
+    with serving() as address:
+        yield address
 
 
 @pytest.fixture
@@ -84,3 +94,27 @@ def test_a_busy_port_is_named(capsys):
         port = taken.getsockname()[1]
         assert main(["local", "--port", str(port)]) == 2
     assert f"cannot listen on port {port}" in capsys.readouterr().err
+
+
+def test_a_calibration_is_served_or_refused(url, tmp_path, capsys, monkeypatch):
+    plain, file = Caller(url).decide(decision()), tmp_path / "calibration.json"
+    least = min(plain["probabilities"])
+    method = Bias(1, [30 * (p == least) for p in plain["probabilities"]])
+    rules = [Rule(questions=[plain["question_hash"]], method=method)]
+    fitted = Calibration(scoring=Scoring(**plain["scoring"]), rules=rules)
+    file.write_text(json.dumps(fitted.to_json()), encoding="utf-16")
+    with serving("--calibration", file) as address:
+        served = Caller(address).decide(decision())
+    assert served["probabilities"][plain["probabilities"].index(least)] > 0.99
+
+    other = replace(fitted, scoring=replace(fitted.scoring, model_sha256="0" * 64))
+    monkeypatch.setenv("PATH", str(ENGINES["packaged"]().parent), prepend=os.pathsep)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    flags = ["--port=0", f"--model={model('hybrid').path}", f"--calibration={file}"]
+    for content, message in (
+        ("{", "calibration.json is not JSON"),
+        (json.dumps(other.to_json()), "does not apply here: it was fitted with model_sha256 0000"),
+    ):
+        file.write_text(content)
+        assert main(["local", *flags]) != 0
+        assert message in capsys.readouterr().err

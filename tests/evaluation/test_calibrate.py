@@ -9,9 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from decision_cli.calibrating.calibrate import calibrate, held_out_figures
 from decision_cli.calibrating.fitting import fit_platt
 from decision_cli.calibrating.samples import Sample, folds
-from decision_cli.calibrating.threshold import Target
+from decision_cli.calibrating.targets import Target
 from decision_cli.main import main
-from decision_core.calibration import Calibration, Temperature
+from decision_core.calibration import Calibration
+from decision_core.calibration_methods import Temperature
 from tests.evaluation.support import SCORING, overconfident, prediction, saved
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from decision_cdk import Alarms, Layout, Model
 from decision_cli.main import main
-from decision_client import Choice, DecisionClient, YesNo
+from decision_client import Choice, DecisionClient, EndpointWarning, YesNo
 from decision_core.calibration import Calibration
 from decision_core.names import ENGINE_PREFIX, Env
 from tests.cdk.synth import refused, synth
@@ -78,7 +78,8 @@ def test_the_whole_loop(tmp_path):
         semif = live.decide(
             {"id": "x", "state": "s", "question": "Which team?", "options": options}
         )
-        uncovered = client.decide(states[0], YesNo("Is it late?"))
+        with pytest.warns(EndpointWarning, match="not calibrated"):
+            uncovered = client.decide(states[0], YesNo("Is it late?"))
     raw = list(answer.raw_probabilities.values())
     assert raw == pytest.approx(list(answers[0].probabilities.values()), abs=1e-3)
     assert list(answer.probabilities.values()) == pytest.approx(rule.method.apply(raw))
@@ -89,3 +90,40 @@ def test_the_whole_loop(tmp_path):
     assert after["brier"] < before["brier"]
     assert after["review"]["automated_accuracy"] >= 0.75
     assert {line["needs_review"] for line in predictions} == {True, False}
+
+
+def test_biases_and_a_recall_promise_reach_the_served_answer(tmp_path):
+    states, file = [words(6, seed) for seed in range(80)], tmp_path / "calibration.json"
+    with server("packaged", "hybrid") as plain, DecisionClient(url=plain.url) as client:
+        # The labels are a class that the model seldom picks, where it gives that class the most.
+        before = list(client.decide_many(states, QUESTION))
+        shy = min(TEAMS, key=[answer.choice for answer in before].count)
+        chances = [answer.probabilities[shy] for answer in before]
+        usual, cut = max(TEAMS, key=[a.choice for a in before].count), sorted(chances)[40]
+        labels = [shy if chance >= cut else usual for chance in chances]
+        labels[chances.index(sorted(chances)[20])] = shy  # which only a review can catch
+        rows = "".join(f"{state},{label}\n" for state, label in zip(states, labels, strict=True))
+        (tmp_path / "cases.csv").write_text("text,label\n" + rows)
+        flags = ["--url", plain.url, "--out", str(tmp_path / "run"), "--question", "Which team?"]
+        options = [f"--option={team}" for team in TEAMS]
+        assert main(["evaluate", str(tmp_path / "cases.csv"), *flags, *options]) == 0
+
+    target = [f"--target-recall={shy}=0.92", "--method=bias"]
+    assert main(["calibrate", str(tmp_path / "run"), "--out", str(file), *target]) == 0
+    fitted = Calibration.read(file)
+    deployed = synth(model=Model.from_file(model("hybrid").path), calibration=file).environment
+    settings = for_this_machine(deployed) | {"SEMIF_THREADS": 1}
+    with server("packaged", "hybrid", **settings) as live, DecisionClient(url=live.url) as client:
+        after = list(client.decide_many(states, QUESTION))
+
+    assert fitted.version == 2
+    for answer in after:
+        probabilities, flagged = fitted.rules[0].apply(list(answer.raw_probabilities.values()))
+        assert list(answer.probabilities.values()) == pytest.approx(probabilities)
+        assert (answer.top_probability, answer.needs_review) == (max(probabilities), flagged)
+        assert answer.choice == TEAMS[probabilities.index(max(probabilities))]
+    picks = [sum(answer.choice == shy for answer in answers) for answers in (before, after)]
+    assert picks[0] < 30 < picks[1]
+    assert {answer.needs_review for answer in after} == {True, False}
+    of_class = [answer for answer, label in zip(after, labels, strict=True) if label == shy]
+    assert sum(a.choice == shy or a.needs_review for a in of_class) >= 0.92 * len(of_class)

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import math
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from decision_cli.errors import LocalError
-from decision_core.calibration import Calibration, Isotonic, Platt, Rule, Scoring, Temperature
+from decision_core.calibration import Calibration, Rule, Scoring
+from decision_core.calibration_methods import Bias, Isotonic, Platt, Temperature
 from decision_core.long_values import pack
 from tests.support.servers import decision, server
 
@@ -21,6 +23,8 @@ NOUL = {"state": "Late.", "questions": {"q": {"type": "noul", "instructions": "A
     ("method", "raw", "expected"),
     [
         (Temperature(2), [0.9, 0.1], [0.75, 0.25]),
+        (Bias(2, [0, math.log(9)]), [0.9, 0.1], [0.25, 0.75]),
+        (Bias(0.02, [0, 5]), [1.0, 0.0], [1, 0]),
         (Platt(0.5, 0), [0.06, 0.9, 0.04], [0.15, 0.75, 0.1]),
         (Isotonic([0.5, 1.0], [0.5, 0.8]), [0.25, 0.75], [0.35, 0.65]),
         (Isotonic([0.8], [0.7]), [1.0, 0.0], [0.7, 0.3]),
@@ -47,10 +51,49 @@ def test_a_file_is_read_back_whole():
 
 
 @pytest.mark.parametrize(
+    ("changes", "version"),
+    [
+        ({}, 1),
+        ({"method": Bias(1, [0, 1])}, 2),
+        ({"recall_thresholds": {1: 0.1}}, 2),
+        ({"precision_thresholds": {0: 0.9}}, 2),
+    ],
+)
+def test_only_what_is_new_makes_a_file_version_2(changes, version):
+    rule = Rule(**{"questions": ["a"], "method": Temperature(2), "threshold": 0.5} | changes)
+    file = json.loads(json.dumps(Calibration(scoring=SCORING, rules=[rule]).to_json()))
+    assert (file["version"], Calibration.from_json(file).rules) == (version, [rule])
+    assert (rule.suits(2), rule.suits(0)) == (True, version == 1)
+
+
+@pytest.mark.parametrize(
+    ("raw", "flagged"),
+    [
+        ([0.95, 0.05, 0], False),
+        ([0.85, 0.15, 0], True),  # below the threshold
+        ([0.4, 0.6, 0], False),  # this answer has a threshold of its own
+        ([0.5, 0.5, 0], True),
+        ([0.98, 0, 0.02], True),  # it might be the third
+        ([0.05, 0, 0.95], False),
+    ],
+)
+def test_what_a_rule_flags(raw, flagged):
+    by_option = {"precision_thresholds": {1: 0.5}, "recall_thresholds": {2: 0.02}}
+    rule = Rule(questions=[], method=Temperature(1), threshold=0.9, **by_option)
+    assert rule.apply(raw).needs_review is flagged
+
+
+@pytest.mark.parametrize(
     ("file_changes", "rule_changes", "message"),
     [
         ({"format": "other"}, {}, "not a file that `decisions calibrate` wrote"),
-        ({"version": 2}, {}, "format version is 2"),
+        ({"version": 3}, {}, "format version is 3, and this release reads 1 or 2; upgrade"),
+        ({"version": "1"}, {}, 'the number 1 or 2, without quotes, and it is "1"'),
+        ({"version": None}, {}, "it is missing; undo the edit"),
+        ({"version": 0}, {}, "it is 0; undo the edit"),
+        ({}, {"recall_thresholds": {"0": 0.1}}, "version must be 2"),
+        ({"version": 2}, {"recall_thresholds": {"spam": 0.1}}, "by the position of an option"),
+        ({"version": 2}, {"method": "bias", "biases": ["1"]}, "biases must be a list"),
         ({"scoring": {}}, {}, "scoring must be an object with model_sha256"),
         ({}, {"method": ["x"]}, r"rules\[0\].method must be one of"),
         ({}, {"temperature": 0}, "temperature must be above 0"),
@@ -81,6 +124,22 @@ def test_fitted_questions_are_calibrated_and_others_are_flagged():
             running.decide(decision(question="Reworded?")),
             running.decide(decision(), orders=2),
         ]
+        reworded = [decision(id=name, question="Reworded?") for name in "ab"]
+        covered, alone, twice, reordered = (
+            running.ok(body).get("warnings")
+            for body in (
+                {"decision": decision()},
+                {"decision": reworded[0] | {"state": "Another."}},
+                {"decisions": reworded},
+                {"decision": decision(), "orders": 2},
+            )
+        )
+
+    assert (covered, len(alone), twice) == (None, 1, alone)
+    assert "'Reworded?'" in alone[0]
+    assert "ask exactly what its file lists" in alone[0]
+    assert "fitted with orders 1; send that" in reordered[0]
+    assert "not calibrated" not in json.dumps(running.log)
 
     assert fitted["raw_probabilities"] == pytest.approx(raw["probabilities"], abs=1e-5)
     assert fitted["probabilities"] == pytest.approx(
@@ -92,7 +151,7 @@ def test_fitted_questions_are_calibrated_and_others_are_flagged():
     )
     flags = [(answer["calibrated"], answer["needs_review"]) for answer in (fitted, noul, *others)]
     assert flags == [(True, False), (True, True), (False, True), (False, True)]
-    assert sum(record.get("Reviews", 0) for record in running.log) == 3
+    assert sum(record.get("Reviews", 0) for record in running.log) == 7
 
 
 def test_a_rule_for_a_question_that_is_now_indented_is_set_aside_with_the_reason(hybrid):

@@ -7,21 +7,24 @@ from statistics import fmean
 from typing import Any
 
 from decision_cli.calibrating.choosing import Choice, choose
-from decision_cli.calibrating.samples import Sample, folds, independent, split
-from decision_cli.calibrating.threshold import Target, find_threshold
+from decision_cli.calibrating.misses import Miss, missed_classes
+from decision_cli.calibrating.promises import Proof, alone, divide, keep
+from decision_cli.calibrating.samples import Sample, folds, without_copies
+from decision_cli.calibrating.targets import Promise, Target
 from decision_cli.common.grouping import grouped
 from decision_cli.errors import BadInputError
 from decision_cli.evaluation.predictions import Prediction
 from decision_cli.evaluation.scores import summary
-from decision_core.calibration import Calibration, Identity, Rule, Scoring
+from decision_core.calibration import Calibration, Rule, Scoring
+from decision_core.calibration_methods import Bias
 
 #: A question with fewer answers shares one rule with the other such questions.
 ENOUGH_ANSWERS = 200
 #: Of compact JSON, in the endpoint's environment variables.
 MAX_BYTES = 28_000
-#: With a target, this share of the cases fits the method, and the rest tests the threshold.
-FITTING_SHARE = 0.4
-_UNREACHABLE_THRESHOLD = 2.0
+_NO_RULE = Rule(questions=())
+#: The answers and the promises of one rule.
+_Plan = tuple[Sequence[Prediction], Sequence[Promise]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,13 +37,25 @@ class Fit:
     before: Sequence[Prediction]
     after: Sequence[Prediction]
     """Both are the held-out answers."""
-    tested_cases: int = 0
+    proofs: Sequence[Proof]
+    misses: Sequence[Miss]
 
     @property
     def automated_share(self) -> float | None:
-        if (threshold := self.rule.threshold) is None:
+        if not self.rule.has_threshold:
             return None
-        return fmean(prediction.confidence >= threshold for prediction in self.after)
+        return fmean(not prediction.needs_review for prediction in self.after)
+
+    @property
+    def catches_nothing(self) -> bool:
+        """Whether it misses a class, and all of its right, automated answers are the same."""
+        caught = {p.expected for p in self.after if p.correct and not p.needs_review}
+        return bool(self.misses) and len(caught) <= 1
+
+    def review_share(self, proof: Proof) -> float:
+        """What this promise would send to review by itself."""
+        rule = alone(self.rule, proof)
+        return fmean(rule.apply(Sample.of(answer).raw).needs_review for answer in self.before)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,29 +65,51 @@ class Result:
     target: Target | None
     model: str | None
     failed: int
+    copies: int
+
+    @property
+    def falls_short(self) -> bool:
+        """A rule that cannot prove its accuracy counts only if no other rule can either."""
+        proofs = [proof for fit in self.fits for proof in fit.proofs]
+        overall = [p.threshold is None for p in proofs if p.promise.option is None]
+        return (
+            any(p.threshold is None for p in proofs if p.promise.option is not None)
+            or (bool(overall) and all(overall))
+            or any(fit.proofs and fit.catches_nothing for fit in self.fits)
+        )
 
 
 def calibrate(
     predictions: Sequence[Prediction], target: Target | None = None, method: str | None = None
 ) -> Result:
-    # A case that is in two of the runs counts once.
     answered = [prediction for prediction in predictions if not prediction.failed]
-    answered = list({(p.request_hash, p.key, p.group): p for p in answered}.values())
     scoring = _scoring(answered)
-    questions = grouped(answered, lambda prediction: prediction.question_hash).values()
-    parts = [asked for asked in questions if len(asked) >= ENOUGH_ANSWERS]
-    if pooled := [p for asked in questions if len(asked) < ENOUGH_ANSWERS for p in asked]:
-        parts.append(pooled)
-    bare = [Rule(questions=list(_questions(part)), method=Identity()) for part in parts]
+    distinct = without_copies(answered)
+    plans = _plan(distinct, target, method)
+    bare = [Rule(questions=list(_questions(part))) for part, _ in plans]
     _require_small(Calibration(scoring=scoring, rules=bare))  # before the slow part
-    each = target and target.shared_by(len(parts))
-    fits = [_fit(part, each, method) for part in parts]
+    fits = _fit_all(plans, target, method)
     calibration = Calibration(scoring=scoring, rules=[fit.rule for fit in fits])
     _require_small(calibration)
-    failed = sum(prediction.failed for prediction in predictions)
     return Result(
-        calibration=calibration, fits=fits, target=target, model=answered[0].model, failed=failed
+        calibration=calibration,
+        fits=fits,
+        target=target,
+        model=answered[0].model,
+        failed=len(predictions) - len(answered),
+        copies=len(answered) - len(distinct),
     )
+
+
+def fit_each(
+    predictions: Sequence[Prediction], target: Target | None = None, method: str | None = None
+) -> list[Fit]:
+    """A rule for each `question_hash`, for a model that carries its own rules.
+
+    The predictions need no `scoring`, and must be of cases that the model did not learn from.
+    """
+    distinct = without_copies([prediction for prediction in predictions if not prediction.failed])
+    return _fit_all(_plan(distinct, target, method, pool_below=0), target, method)
 
 
 def held_out_figures(fits: Sequence[Fit]) -> dict[str, Any]:
@@ -87,37 +124,74 @@ def held_out_figures(fits: Sequence[Fit]) -> dict[str, Any]:
     }
 
 
-def _fit(predictions: Sequence[Prediction], target: Target | None, wanted: str | None) -> Fit:
+def _plan(
+    predictions: Sequence[Prediction],
+    target: Target | None,
+    method: str | None,
+    pool_below: int = ENOUGH_ANSWERS,
+) -> list[_Plan]:
+    questions = grouped(predictions, lambda prediction: str(prediction.question_hash))
+    by_class = target.class_promises(questions) if target else {}
+    accuracy = target.accuracy if target else None
+    overall = [Promise(measure="accuracy", share=accuracy)] if accuracy else []
+    plans: list[_Plan] = []
+    pooled = []
+    for question, asked in questions.items():
+        # What names an option cannot be shared with questions that have other options.
+        if len(asked) >= pool_below or question in by_class or method == Bias.name:
+            plans.append((asked, [*overall, *by_class.get(question, ())]))
+        else:
+            pooled += asked
+    return [*plans, (pooled, overall)] if pooled else plans
+
+
+def _fit_all(plans: Sequence[_Plan], target: Target | None, method: str | None) -> list[Fit]:
+    # The risk is shared out, so that all promises hold at once.
+    count = sum(len(promises) for _, promises in plans)
+    risk = (1 - target.confidence) / count if target and count else 0
+    return [_fit(predictions, promises, risk, method) for predictions, promises in plans]
+
+
+def _fit(
+    predictions: Sequence[Prediction], promises: Sequence[Promise], risk: float, wanted: str | None
+) -> Fit:
     samples = [Sample.of(prediction) for prediction in predictions]
-    threshold, tested_cases = None, 0
-    if target:
-        # Not fitted again on everything: the threshold was tested for these very parameters.
-        fitting, testing = split(samples, FITTING_SHARE)
-        choice = choose(fitting, wanted)
-        found = find_threshold(choice.method, fitting, testing, target)
-        threshold = _UNREACHABLE_THRESHOLD if found is None else found
-        tested_cases = len(independent(testing))
-        held_out = [(choice.method, testing)]
+    parts, questions = divide(samples, promises), _questions(predictions)
+    # Not fitted again on everything: the thresholds are tested for these very parameters.
+    choice = choose(parts.fitting, wanted)
+    rule, proofs = keep(
+        Rule(questions=list(questions), method=choice.method), parts, promises, risk
+    )
+    if testing := [*parts.precision, *parts.accuracy]:
+        held_out = [(rule, testing)]
     else:
         # The method is chosen anew inside each fold, since choosing is fitting too.
-        choice = choose(samples, wanted)
-        held_out = [(choose(rest, wanted).method, fold) for rest, fold in folds(samples)]
-    questions = _questions(predictions)
+        held_out = [
+            (replace(rule, method=choose(rest, wanted).method), fold)
+            for rest, fold in folds(samples)
+        ]
+    # Of all cases, since the held-out ones may hold none of a rare class.
+    served = [_rescored(sample, rule) for sample in samples]
     return Fit(
-        rule=Rule(questions=list(questions), method=choice.method, threshold=threshold),
+        rule=rule,
         questions=questions,
         choice=choice,
         answers=len(samples),
-        before=[_rescored(sample, sample.raw) for _, part in held_out for sample in part],
-        after=[_rescored(s, method.apply(s.raw)) for method, part in held_out for s in part],
-        tested_cases=tested_cases,
+        before=[_rescored(sample, _NO_RULE) for _, part in held_out for sample in part],
+        after=[_rescored(sample, its_rule) for its_rule, part in held_out for sample in part],
+        proofs=proofs,
+        misses=missed_classes(served, rule.recall_thresholds.keys()),
     )
 
 
-def _rescored(sample: Sample, probabilities: Sequence[float]) -> Prediction:
-    if probabilities is sample.prediction.probabilities:
-        return sample.prediction
-    return replace(sample.prediction, probabilities=probabilities)
+def _rescored(sample: Sample, rule: Rule) -> Prediction:
+    probabilities, needs_review = rule.apply(sample.raw)
+    return replace(
+        sample.prediction,
+        probabilities=probabilities,
+        raw_probabilities=sample.raw,
+        needs_review=needs_review,
+    )
 
 
 def _questions(predictions: Sequence[Prediction]) -> dict[str, Mapping[str, Any]]:
@@ -152,8 +226,14 @@ def _scoring(answered: Sequence[Prediction]) -> Scoring:
 def _require_small(calibration: Calibration) -> None:
     size = len(json.dumps(calibration.to_json(), separators=(",", ":")))
     if size > MAX_BYTES:
+        biased = any(isinstance(rule.method, Bias) for rule in calibration.rules)
+        fix = (
+            "or use --method temperature, which needs no number for each option"
+            if biased
+            else "and move whatever varies from case to case into the state"
+        )
         raise BadInputError(
             f"a calibration of {len(calibration.rule_for):,} different questions takes at least "
             f"{size:,} bytes, and an endpoint's environment has room for {MAX_BYTES:,}. Calibrate "
-            "fewer questions, and move whatever varies from case to case into the state"
+            f"fewer questions, {fix}"
         )

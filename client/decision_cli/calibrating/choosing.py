@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from decision_cli.calibrating.fitting import FITS
 from decision_cli.calibrating.samples import Sample, folds
-from decision_core.calibration import Identity, Method
+from decision_core.calibration_methods import Bias, Identity, Method
 
 #: With fewer cases than this, nothing is fitted.
 FEWEST_CASES = 20
@@ -28,20 +28,34 @@ def choose(samples: Sequence[Sample], wanted: str | None = None) -> Choice:
         return Choice(Identity(), {})
     if wanted:
         return Choice(FITS[wanted](samples), {})
-    errors = {name: dict(groups) for name in FITS}
+    names = [name for name in FITS if name != Bias.name]
+    errors = {name: dict(groups) for name in names}
+    briers = {name: dict(groups) for name in FITS}
+    if len({sample.prediction.question_hash for sample in samples}) > 1:
+        del briers[Bias.name]  # each question has options of its own
     for training, held_out in folds(samples):
-        for name, fit in FITS.items():
-            method, by_case = fit(training), errors[name]
+        for name, by_case in briers.items():
+            method = FITS[name](training)
             for sample in held_out:
-                miss = max(method.apply(sample.raw)) - sample.correct
-                by_case[sample.prediction.group] += miss**2
+                probabilities, case = method.apply(sample.raw), sample.prediction.group
+                by_case[case] += (
+                    math.hypot(*probabilities) ** 2 - 2 * probabilities[sample.expected]
+                )
+                if name in errors:
+                    errors[name][case] += (max(probabilities) - sample.correct) ** 2
     means = {name: math.fsum(by_case.values()) / len(samples) for name, by_case in errors.items()}
     best = next(
         name
-        for name in FITS
+        for name in names
         if means[name] <= means[Identity.name]
         and not any(_beats(rival, errors[name]) for rival in errors.values())
     )
+    # The top probability's error cannot tell better answers from worse, so biases are judged by
+    # the Brier score, here without its constant term.
+    if Bias.name in briers and all(
+        _beats(briers[Bias.name], briers[n]) for n in (best, Identity.name)
+    ):
+        best = Bias.name
     return Choice(FITS[best](samples), means)
 
 

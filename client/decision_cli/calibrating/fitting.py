@@ -7,13 +7,22 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression, minimize, minimize_scalar
-from scipy.special import expit
+from scipy.special import expit, log_softmax
 
 from decision_cli.calibrating.samples import Sample
-from decision_core.calibration import Identity, Isotonic, Method, Platt, Temperature
+from decision_core.calibration_methods import (
+    TINY,
+    Bias,
+    Identity,
+    Isotonic,
+    Method,
+    Platt,
+    Temperature,
+)
 
 _TEMPERATURES = (0.02, 100)
 _MOST_POINTS, _FEWEST_FOR_A_POINT = 20, 25
+_SMALL_SHIFT, _SLOPE_PENALTY = 0.2, 0.25
 
 
 def fit_temperature(samples: Sequence[Sample]) -> Temperature:
@@ -72,10 +81,40 @@ def fit_isotonic(samples: Sequence[Sample]) -> Isotonic:
     )
 
 
+def fit_bias(samples: Sequence[Sample]) -> Bias:
+    """By penalized likelihood. All of `samples` must answer one question."""
+    logits = np.log(np.maximum([sample.raw for sample in samples], TINY))
+    labels = np.arange(len(samples)), np.array([sample.expected for sample in samples])
+
+    # Shifts are in the model's own logits, so that a steep slope does not make them dearer. Their
+    # penalty grows like their size: a strong lean is undone, and chance differences are not.
+    def loss(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        log_slope, shifts = point[0], point[1:]
+        values = math.exp(log_slope) * (logits + shifts)
+        logs = log_softmax(values, axis=1)
+        errors = np.exp(logs)
+        errors[labels] -= 1
+        sizes = np.hypot(shifts, _SMALL_SHIFT)
+        total = sizes.sum() + _SLOPE_PENALTY * log_slope**2 - logs[labels].sum()
+        by_slope = (errors * values).sum() + 2 * _SLOPE_PENALTY * log_slope
+        by_shift = math.exp(log_slope) * errors.sum(axis=0) + shifts / sizes
+        return float(total), np.append(by_slope, by_shift)
+
+    options = logits.shape[1]
+    coldest, hottest = _TEMPERATURES
+    bounds = [(-math.log(hottest), -math.log(coldest)), *[(None, None)] * options]
+    best = minimize(
+        loss, np.zeros(options + 1), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7
+    )
+    temperature = round(math.exp(-best.x[0]), 4)
+    return Bias(temperature, [round(float(shift) / temperature, 3) for shift in best.x[1:]])
+
+
 #: The simplest first.
 FITS: Mapping[str, Callable[[Sequence[Sample]], Method]] = {
     Identity.name: lambda _: Identity(),
     Temperature.name: fit_temperature,
     Platt.name: fit_platt,
     Isotonic.name: fit_isotonic,
+    Bias.name: fit_bias,
 }

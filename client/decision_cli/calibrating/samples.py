@@ -2,12 +2,14 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 from decision_cli.common.grouping import grouped
+from decision_cli.evaluation.evidence import clustered
 from decision_cli.evaluation.predictions import Prediction
-from decision_core.calibration import top_logit
+from decision_core.calibration_methods import top_logit
 
 FOLDS = 5
 
@@ -19,7 +21,7 @@ class Sample:
     """Before any calibration that the endpoint had."""
     expected: int
     correct: bool
-    """No method changes which option is on top."""
+    """Before calibration, which can change it only through biases."""
     top_logit: float
 
     @classmethod
@@ -36,6 +38,15 @@ class Sample:
         )
 
 
+def without_copies(predictions: Sequence[Prediction]) -> list[Prediction]:
+    """One answer for each state and question, `clustered`. Among copies, chance picks the label."""
+    by_state = clustered([replace(p, group=p.state_hash) for p in predictions])
+    pairs = zip(clustered(predictions), by_state, strict=True)
+    copies = grouped(pairs, lambda pair: (pair[1].group, pair[1].question_hash))
+    chance = random.Random(2)
+    return [chance.choice(same)[0] for same in copies.values()]
+
+
 def _shuffled_cases(samples: Sequence[Sample]) -> list[list[Sample]]:
     """Shuffled, the same way each time. A case's answers stay together, or they would leak."""
     groups = grouped(samples, lambda sample: sample.prediction.group)
@@ -44,10 +55,11 @@ def _shuffled_cases(samples: Sequence[Sample]) -> list[list[Sample]]:
     return shuffled
 
 
-def split(samples: Sequence[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
+def split(samples: Sequence[Sample], *cuts: float) -> list[list[Sample]]:
+    """Into one part more than there are cuts, which are rising shares of the cases."""
     shuffled = _shuffled_cases(samples)
-    cut = int(share * len(shuffled))
-    return _joined(shuffled[:cut]), _joined(shuffled[cut:])
+    ends = [int(share * len(shuffled)) for share in (0, *cuts, 1)]
+    return [_joined(shuffled[start:end]) for start, end in pairwise(ends)]
 
 
 def folds(samples: Sequence[Sample]) -> Iterator[tuple[list[Sample], list[Sample]]]:

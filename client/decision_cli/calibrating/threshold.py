@@ -1,73 +1,98 @@
-"""Finds a threshold above which accuracy meets a target, with a stated confidence.
+"""Finds a threshold that keeps one promise, and is wrong with no more than a given risk.
 
-One part of the data fits the method and puts the candidates in order. The other part tests them in
-that order, each with an exact binomial test, and stops at the first that fails. A wrong threshold
-can then pass only if the first wrong one in that order does, so trying many costs no confidence.
+For accuracy and precision, one part of the data fits the method and puts the candidates in order.
+Another part tests them in that order, each with an exact binomial test, and stops at the first that
+fails. A wrong threshold can then pass only if the first wrong one in that order does, so trying
+many costs no confidence.
+
+For recall, the threshold is on the option's raw probability. No fitted number goes into that, so
+the cases that fitted the method are evidence too, which matters for a rare class.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import binom
 
 from decision_cli.calibrating.samples import Sample, independent
-from decision_client import ConfigurationError
-from decision_core.calibration import Method
+from decision_cli.calibrating.targets import Promise
+from decision_core.calibration import Rule
 
 _CANDIDATES = 100
 
 
-@dataclass(frozen=True, kw_only=True)
-class Target:
-    accuracy: float
-    confidence: float
-
-    def __post_init__(self) -> None:
-        if not (0 < self.accuracy < 1 and 0.5 <= self.confidence < 1):
-            raise ConfigurationError(
-                "--target-accuracy must be above 0, --confidence at least 0.5, and both below 1: "
-                "no sample can prove certainty"
-            )
-
-    def shared_by(self, rules: int) -> "Target":
-        """For each of several thresholds, so that all of them hold at once."""
-        return Target(accuracy=self.accuracy, confidence=1 - (1 - self.confidence) / rules)
-
-    @property
-    def fewest_cases(self) -> int:
-        """Above the threshold, if every one of them is right."""
-        return math.ceil(math.log(1 - self.confidence) / math.log(self.accuracy))
+class Found(NamedTuple):
+    threshold: float | None
+    """None if no threshold can be proved."""
+    cases: int
+    """The independent ones that were evidence."""
 
 
-def find_threshold(
-    method: Method, planning: Sequence[Sample], testing: Sequence[Sample], target: Target
-) -> float | None:
-    """`method` must not have been fitted on `testing`."""
-    planned = _tops(method, planning)
-    quantiles = np.quantile(planned, np.arange(1, _CANDIDATES) / _CANDIDATES) if planning else []
-    falling = sorted({0.0, *(math.floor(top * 1e9) / 1e9 for top in quantiles)}, reverse=True)
-    start = int(np.argmin(_log_p_values(falling, planned, planning, target)))
-    tested, found = independent(testing), None
-    log_p_values = _log_p_values(falling, _tops(method, tested), tested, target)
+class _Answer(NamedTuple):
+    height: float
+    """It is automated by any threshold up to this."""
+    correct: bool
+
+
+def recall_threshold(samples: Sequence[Sample], promise: Promise, risk: float) -> Found:
+    """The highest that leaves so few of the class below it that the exact test passes."""
+    members = independent([sample for sample in samples if sample.expected == promise.option])
+    rising = sorted(sample.raw[sample.expected] for sample in members)
+    misses = np.arange(len(rising))
+    passing = np.count_nonzero(binom.cdf(misses, len(rising), 1 - promise.share) <= risk)
+    if not passing or rising[passing - 1] == 0:
+        return Found(None, len(rising))
+    return Found(float(f"{rising[passing - 1] * (1 - 1e-5):.6g}"), len(rising))  # rounded down
+
+
+def confidence_threshold(
+    rule: Rule, planning: Sequence[Sample], testing: Sequence[Sample], promise: Promise, risk: float
+) -> Found:
+    """For accuracy or precision. In `rule`, this promise's own threshold must be 0 so far.
+
+    Nothing else in it that touches these answers may have been chosen on `testing`.
+    """
+    if promise.option is not None:
+        planning, testing = (
+            [sample for sample in part if _top(rule.method.apply(sample.raw)) == promise.option]
+            for part in (planning, testing)
+        )
+    planned, tested = (_answers(rule, part, promise) for part in (planning, independent(testing)))
+    heights = sorted(answer.height for answer in planned if math.isfinite(answer.height))
+    steps = list(np.quantile(heights, np.arange(1, _CANDIDATES) / _CANDIDATES)) if heights else []
+    if promise.option is not None:
+        steps += heights[-_CANDIDATES:]  # a rare class may lie wholly within the top percent
+    falling = sorted({0.0, *(math.floor(top * 1e9) / 1e9 for top in steps)}, reverse=True)
+    start = int(np.argmin(_log_p_values(falling, planned, promise.share)))
+    log_p_values, found = _log_p_values(falling, tested, promise.share), None
     for threshold, log_p in zip(falling[start:], log_p_values[start:], strict=True):
-        if log_p > math.log(1 - target.confidence):
+        if log_p > math.log(risk):
             break
         found = threshold
-    return found
+    return Found(found, len(tested))
 
 
-def _tops(method: Method, samples: Sequence[Sample]) -> Any:
-    return np.array([max(method.apply(sample.raw)) for sample in samples])
+def _top(probabilities: Sequence[float]) -> int:
+    return probabilities.index(max(probabilities))
 
 
-def _log_p_values(
-    thresholds: Sequence[float], tops: Any, samples: Sequence[Sample], target: Target
-) -> Any:
-    """Of "accuracy at or above this threshold is short of the target"."""
-    correct = np.array([sample.correct for sample in samples], dtype=bool)
-    taken = np.array([np.count_nonzero(tops >= threshold) for threshold in thresholds])
-    right = np.array([np.count_nonzero(tops[correct] >= threshold) for threshold in thresholds])
-    return binom.logsf(right - 1, taken, target.accuracy)
+def _answers(rule: Rule, samples: Sequence[Sample], promise: Promise) -> list[_Answer]:
+    answers = []
+    for sample in samples:
+        probabilities, flagged = rule.apply(sample.raw)
+        top = _top(probabilities)
+        settled = promise.option is None and top in rule.precision_thresholds
+        height = math.inf if settled else probabilities[top]
+        answers.append(_Answer(-math.inf if flagged else height, top == sample.expected))
+    return answers
+
+
+def _log_p_values(thresholds: Sequence[float], answers: Sequence[_Answer], share: float) -> Any:
+    """Of "less than `share` of the answers that this threshold automates are right"."""
+    heights = np.array([answer.height for answer in answers])
+    correct = np.array([answer.correct for answer in answers], dtype=bool)
+    taken = np.array([np.count_nonzero(heights >= least) for least in thresholds])
+    right = np.array([np.count_nonzero(heights[correct] >= least) for least in thresholds])
+    return binom.logsf(right - 1, taken, share)

@@ -4,10 +4,14 @@ import argparse
 import json
 import signal
 import sys
+from pathlib import Path
 
-from decision_cli.errors import LocalError
+from decision_cli.errors import BadInputError, LocalError
 from decision_cli.local.endpoint import local_endpoint
 from decision_cli.local.models import DEFAULT_MODEL
+from decision_core.calibration import Calibration
+from decision_core.long_values import pack
+from decision_core.names import Env
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--accept-licence",
         metavar="LICENCE",
         help="the model's licence, where that forbids commercial use",
+    )
+    parser.add_argument(
+        "--calibration", type=Path, metavar="FILE", help="serve a file from `decisions calibrate`"
     )
     parser.add_argument("--port", type=int, default=8080, help="0 picks a free one (default: 8080)")
     parser.add_argument("--verbose", action="store_true", help="print the runtime's whole log")
@@ -36,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     with local_endpoint(
         arguments.model,
         port=arguments.port,
+        settings=_calibration_settings(arguments.calibration),
         accept_licence=arguments.accept_licence,
         on_record=show,
     ) as endpoint:
@@ -45,3 +53,12 @@ def run(arguments: argparse.Namespace) -> int:
             endpoint.runtime.stop()
             raise LocalError(f"the runtime stopped: {endpoint.runtime.error}")
     return 0
+
+
+def _calibration_settings(file: Path | None) -> dict[str, str]:
+    if file is None:
+        return {}
+    try:
+        return pack(Env.CALIBRATION, Calibration.read(file).to_json())
+    except ValueError as error:
+        raise BadInputError(f"--calibration {file} {error}") from error
