@@ -1,0 +1,77 @@
+"""Turns a row into the state that a question is asked about."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from decision_cli.common.terminal import say
+from decision_cli.errors import BadInputError
+from decision_cli.tables.cells import cell_text, cell_value, is_blank, json_value
+from decision_cli.tables.header import Wanted
+from decision_cli.tables.names import column_key, listed, tidy
+from decision_cli.tables.table import Row, Table
+
+#: These say something about a case, and are no part of it.
+LABEL, FAMILY, GROUP = "label", "family", "group"
+
+
+@dataclass(frozen=True, kw_only=True)
+class StateColumns:
+    text: Sequence[str] = ("text",)
+    """One gives a text, and several an object. With none, all other columns give an object."""
+    ignored: Sequence[str] = ()
+
+    @property
+    def wanted(self) -> Wanted:
+        return Wanted(self.text)
+
+
+class StateReader:
+    def __init__(self, table: Table, columns: StateColumns, without: Collection[str] = ()) -> None:
+        """`without` names columns that are not among "all others": the labels or the answers."""
+        self._table, self._is_typed = table, not columns.text
+        self._kinds_seen: dict[str, set[bool]] = {}
+        names = columns.text or _other_columns(table, columns.ignored, without)
+        self._places = {name: at for name in names if (at := table.find(name)) is not None}
+        if len(self._places) < len(names):
+            raise columns.wanted.not_found(table.name, [table.header])
+
+    def state(self, row: Row) -> Any:
+        """None if the row has nothing in these columns. An empty cell is left out of an object."""
+        try:
+            values = {name: self._value(name, row, at) for name, at in self._places.items()}
+        except ValueError as error:
+            raise BadInputError(f"{self._table.place(row)}: {error}") from error
+        if len(values) == 1 and not self._is_typed:
+            return next(iter(values.values()))
+        return {name: value for name, value in values.items() if value is not None} or None
+
+    def _value(self, name: str, row: Row, at: int) -> Any:
+        cell = row.cell(at)
+        if isinstance(cell, dict | list):
+            return json_value(cell) or None
+        if not self._is_typed:
+            text = cell_text(cell)
+            return text if tidy(text[:100]) or tidy(text) else None
+        value = cell_value(cell, decimal_comma=self._table.delimiter == ";")
+        kinds = self._kinds_seen.setdefault(name, set())
+        if value is not None and (is_text := isinstance(value, str)) not in kinds:
+            kinds.add(is_text)
+            if len(kinds) > 1:
+                say(
+                    f"{self._table.place(row)}: {name!r} holds both numbers and text, such as "
+                    f"{cell_text(cell)[:40]!r} here. Each cell is sent as what it is."
+                )
+        return value
+
+
+def _other_columns(table: Table, ignored: Sequence[str], without: Collection[str]) -> list[str]:
+    left_out = {column_key(name) for name in (*ignored, *without, LABEL, FAMILY, GROUP)}
+    names = [name for name in table.columns if name and column_key(name) not in left_out]
+    if not names:
+        raise BadInputError(f"{table.name} has no other columns to make a state of")
+    nameless = any(map(is_blank, table.header.cells))
+    rest = [name for name in table.columns if name and name not in names]
+    omitted = " and ".join(filter(None, [listed(rest), "columns with no name" * nameless]))
+    say(f"The state holds {listed(names, 30)}." + (f" Left out: {omitted}." if omitted else ""))
+    return names
