@@ -179,3 +179,23 @@ def test_cases_that_always_bring_the_engine_down_are_no_outage(evaluate, endpoin
     endpoint.play(respond)
     assert evaluate(table="text,label\na one,a\n" + "fatal,b\n" * 9) == 0
     assert stored(tmp_path / "run")[1]["errors"] == {"unavailable": 9}
+
+
+def test_a_model_that_misses_the_rare_class_is_named_and_stopped(evaluate, capsys):
+    rows = (f"routine {n},{'routine' if n % 20 else 'threat'}\n" for n in range(60))
+    table = "text,label\n" + "".join(rows)
+    assert evaluate("--min-accuracy", "0.9", table=table) == 0
+    assert "The model never catches “threat” (0 of 3)." in capsys.readouterr().out
+    assert evaluate("--min-recall", "threat=0.5", table=table) == 1
+    assert "recall 0.0000 of “threat” (0 of 3) is below" in capsys.readouterr().err
+    assert evaluate("--min-recall", "thread=0.5", table=table) == 2
+    assert "'thread', which is not an option" in capsys.readouterr().err
+
+
+def test_repeated_rows_count_once_and_can_be_hidden(evaluate, endpoint, tmp_path):
+    table = "text,label\n" + "a private,a\na  Private,a\nb private,a\nb too long,b\n" * 5
+    assert evaluate("--hide-cases", table=table) == 0
+    metrics, page = stored(tmp_path / "run")[1], (tmp_path / "run" / "report.html").read_text()
+    assert (metrics["cases"], metrics["distinct_cases"]) == (20, 3)
+    assert not [part for part in ("private", "too long", "cases.csv", "127.0.0.1") if part in page]
+    assert "max_tokens_exceeded" in page
