@@ -78,7 +78,7 @@ class Fallback:
             while True:
                 try:
                     await self.supervisor.run()
-                except (StartupError, OSError) as error:
+                except Exception as error:
                     if not self.supervisor.started.is_set():
                         raise StartupError(f"the fallback model: {error}") from error
                     log("fallback_paused", level="error", cause=str(error), seconds=_PAUSE_SECONDS)

@@ -11,6 +11,7 @@ from decision_runtime.concurrency import run_all
 from decision_runtime.errors import RequestError
 from decision_runtime.fallback import Fallback
 from decision_runtime.job import Job, Question, Verdict
+from decision_runtime.logs import about_engine
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage
 
@@ -102,7 +103,7 @@ class Models:
     async def _ask_first_then_fallback(
         self, fallback: Fallback, job: Job, questions: Sequence[Question], usage: Usage
     ) -> dict[str, Answer]:
-        with usage.part() as part:
+        with about_engine(Role.MODEL), usage.part() as part:
             part.release_turn = usage.release_turn
             given = await self._ask_first(replace(job, questions=questions), part)
         usage.release_turn()

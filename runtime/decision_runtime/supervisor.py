@@ -8,6 +8,7 @@ from decision_core.errors import StartupError
 from decision_core.names import Metric
 from decision_runtime.abilities import ServedModel
 from decision_runtime.engine import memory_files
+from decision_runtime.engine.backlog import Backlog
 from decision_runtime.engine.command import engine_arguments
 from decision_runtime.engine.process import EngineProcess, running_engine
 from decision_runtime.engine.running import Engine
@@ -39,6 +40,7 @@ class Supervisor:
         self._check = check
         self._settings = settings
         self._metrics = metrics
+        self._backlog: Backlog | None = None
         self._running: tuple[EngineProcess, ServedModel] | None = None
 
     def model(self) -> ServedModel:
@@ -74,6 +76,10 @@ class Supervisor:
                 async with asyncio.timeout(_WARM_UP_SECONDS):
                     props = await process.client.call("/props")
                     engine = Engine(setup, process.client, props, settings.deadline_seconds)
+                    # A fallback that restarts under load seems slow, which must not cause 400s.
+                    if is_fallback and self._backlog:
+                        engine.backlog.remember(self._backlog)
+                    self._backlog = engine.backlog
                     decider = await load_decider(engine)
                     model = ServedModel(engine, decider)
                     await model.warm_up(settings.max_request_tokens)

@@ -43,7 +43,7 @@ class Usage:
         yield (part := Usage(self.started))
         self.input_tokens += part.input_tokens
         self.evaluated_tokens += part.evaluated_tokens
-        self.warnings += part.warnings
+        self.warnings += [each for each in part.warnings if each not in self.warnings]
         if part.queue_seconds is not None:
             self.queue_seconds = max(self.queue_seconds or 0, part.queue_seconds)
         for phase, seconds in part.engine_seconds.items():

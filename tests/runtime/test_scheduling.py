@@ -73,6 +73,18 @@ def test_a_slow_start_is_timed_again_before_any_refusal():
     asyncio.run(scenario())
 
 
+def test_a_restart_under_load_makes_no_refusal_final_if_the_old_speed_is_remembered():
+    async def scenario():
+        earlier, starved = TimedBacklog(), TimedBacklog()
+        await earlier.work(1000, 10)
+        starved.trial_speed = 1
+        starved.remember(earlier)
+        await starved.work(600, 600)
+        assert await starved.admits(4900)
+
+    asyncio.run(scenario())
+
+
 def test_work_that_overruns_is_stopped_as_retryable():
     async def scenario():
         with pytest.raises(Busy, match="no answer was ready"):

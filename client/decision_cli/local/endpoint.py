@@ -21,6 +21,7 @@ class LocalEndpoint:
 def local_endpoint(
     model: str,
     *,
+    fallback: str | None = None,
     port: int = 0,
     settings: Mapping[str, str] | None = None,
     accept_licence: str | None = None,
@@ -35,10 +36,21 @@ def local_endpoint(
     with listen(port) as listener:
         weights = resolve_model(model, accept_licence=accept_licence)
         known = {Env.MMPROJ_PATH: weights.projector, Env.MODEL_SHA256: weights.sha256}
+        files = [weights.path]
+        if fallback is not None:
+            second = resolve_model(fallback, accept_licence=accept_licence)
+            files.append(second.path)
+            known |= {
+                Env.FALLBACK_GGUF_PATH: second.path,
+                Env.FALLBACK_MMPROJ_PATH: second.projector,
+                Env.FALLBACK_MODEL_SOURCE: second.source,
+                Env.FALLBACK_MODEL_REVISION: second.revision,
+                Env.FALLBACK_MODEL_SHA256: second.sha256,
+            }
         environment = {str(name): str(value) for name, value in known.items() if value}
         environment |= settings or {}
         with (
-            running_runtime(weights, engine_for(weights.path), environment, on_record) as runtime,
+            running_runtime(weights, engine_for(*files), environment, on_record) as runtime,
             serving(Gateway(runtime.url).application(), listener) as url,
         ):
             yield LocalEndpoint(url, runtime)

@@ -23,15 +23,16 @@ _COMPILER = "decision_core.provisioning.engine_recipe.compile"
 BUILD_TOOLS = ("cc", "c++", "ar", "ranlib")
 
 
-def engine_for(weights: Path) -> Path:
+def engine_for(*weights: Path) -> Path:
+    """One that runs all these models."""
     try:
-        native = read_model_file(weights).decision_type
+        native = [each for each in weights if read_model_file(each).decision_type]
     except StartupError as error:
         raise LocalError(str(error)) from error
     if found := shutil.which("llama-server"):
         if not native or runs_native_models(Path(found)):
             return Path(found)
-        say(f"{weights.name} needs a newer llama.cpp than {found}")
+        say(f"{native[0].name} needs a newer llama.cpp than {found}")
     return recent_engine() if native else packaged_engine()
 
 

@@ -45,6 +45,10 @@ class Backlog:
         """Tokens per second of working time, lately. Infinite until measured."""
         return self._tokens / self._seconds if self._tokens and self._seconds else float("inf")
 
+    def remember(self, earlier: "Backlog") -> None:
+        """Keeps the best speed of an engine that this one replaces."""
+        self._best_speed = earlier._best_speed
+
     def seconds_for(self, tokens: int) -> float:
         return tokens / self.speed
 

@@ -28,12 +28,18 @@ class Starvation:
     def usable(self, seconds: float) -> float:
         """How much it had of the `seconds` since the last call. One that sleeps had them all."""
         try:
-            wants_core = any(_stat(task)[0] == "R" for task in (self._folder / "task").iterdir())
+            wants_core = any(map(_is_runnable, (self._folder / "task").iterdir()))
             used = sum(map(int, _stat(self._folder)[11:13])) / os.sysconf("SC_CLK_TCK")
         except OSError:
             return seconds
         before, self._used = self._used, used
         return min(seconds, used - (before or used)) if wants_core else seconds
+
+
+def _is_runnable(thread: Path) -> bool:
+    with suppress(OSError):  # some builds start and end threads as they work
+        return _stat(thread)[0] == "R"
+    return False
 
 
 def _stat(folder: Path) -> list[str]:
