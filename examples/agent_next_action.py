@@ -41,7 +41,7 @@ def main(client: DecisionClient, threshold: float) -> None:
         except EndpointError as error:
             print(f"  -> a person (no decision: {error})")
             return
-        if answer.top_probability < threshold:
+        if answer.needs_review or answer.top_probability < threshold:
             print(f"  -> a person (perhaps {answer.choice}, {answer.top_probability:.0%})")
             return
         print(f"  -> {answer.choice} ({answer.top_probability:.0%}): {RESULTS[answer.choice]}")

@@ -21,7 +21,8 @@ def run(
         "--threshold",
         type=float,
         default=threshold,
-        help="a person decides below this probability (default: %(default)s)",
+        help="a person decides below this probability, and whatever a calibrated endpoint "
+        "flags for review (default: %(default)s)",
     )
     arguments = parser.parse_args()
     named = arguments.url is not None or arguments.endpoint is not None

@@ -28,9 +28,10 @@ def moderate(result: Answers | EndpointError, threshold: float) -> str:
     risks = {rule: result.yes_no(rule).probability_of_yes for rule in RULES}
     reasons = ", ".join(f"{rule} {risk:.0%}" for rule, risk in risks.items())
     # One clear breach removes a comment. To be published, it must be clear of every rule.
-    if max(risks.values()) >= threshold:
+    trusted = [risk for rule, risk in risks.items() if not result[rule].needs_review]
+    if any(risk >= threshold for risk in trusted):
         return f"remove ({reasons})"
-    if 1 - max(risks.values()) >= threshold:
+    if len(trusted) == len(RULES) and 1 - max(trusted) >= threshold:
         return f"publish ({reasons})"
     return f"a person ({reasons})"
 

@@ -34,12 +34,12 @@ SHOPPERS = [
 def discount(answer: YesNoAnswer, threshold: float) -> str:
     # The model says whether price is the obstacle. The shop sets the amount.
     offer = "offer 10% off" if answer.top == "yes" else "no discount"
-    action = offer if answer.top_probability >= threshold else "a person"
+    action = "a person" if answer.needs_review or answer.top_probability < threshold else offer
     return f"{action} (put off by the price: {answer.probability_of_yes:.0%})"
 
 
 def ranking(answer: ChoiceAnswer, threshold: float) -> str:
-    if answer.top_probability < threshold:
+    if answer.needs_review or answer.top_probability < threshold:
         return f"a person (perhaps {answer.choice}, {answer.top_probability:.0%})"
     ranked = sorted(answer.probabilities.items(), key=lambda item: -item[1])
     return "show " + ", ".join(f"{name} ({probability:.0%})" for name, probability in ranked)

@@ -23,7 +23,7 @@ TICKETS = [
 def route(result: ChoiceAnswer | EndpointError, threshold: float) -> str:
     if isinstance(result, EndpointError):
         return f"a person (no decision: {result.code})"
-    if result.top_probability < threshold:
+    if result.needs_review or result.top_probability < threshold:
         return f"a person (perhaps {result.choice}, {result.top_probability:.0%})"
     return f"{result.choice} ({result.top_probability:.0%})"
 

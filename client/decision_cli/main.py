@@ -4,15 +4,16 @@ import argparse
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from decision_cli.common.terminal import printable_lines
+from decision_cli.common.terminal import printable_lines, say
 from decision_cli.errors import BatchError
-from decision_client import DecisionError, EndpointError, InvalidRequestError
+from decision_client import DecisionError, EndpointError, EndpointWarning, InvalidRequestError
 
 #: The modules of `decision_cli.commands`, in the order of the help.
-_COMMANDS = "local invoke evaluate report compare calibrate batch doctor models proxy"
+_COMMANDS = "local invoke predict evaluate report compare calibrate batch doctor models proxy"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = int(modules[arguments.command].run(arguments))
+        with warnings.catch_warnings(action="always", category=EndpointWarning):
+            warnings.showwarning = _show_warning
+            status = int(modules[arguments.command].run(arguments))
         sys.stdout.flush()
     except DecisionError as error:
         print(f"decisions {arguments.command}: {printable_lines(str(error))}", file=sys.stderr)
@@ -39,3 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return status
+
+
+def _show_warning(message: Warning | str, *_place: object, **_more: object) -> None:
+    say(f"warning: {message}")

@@ -1,6 +1,7 @@
 """The client."""
 
 import json
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -27,12 +28,14 @@ from decision_client.questions import (
     request_options,
     require_several,
 )
-from decision_client.replies import json_object
+from decision_client.replies import json_object, warnings_of
 from decision_client.retry import Retry
 
 T = TypeVar("T")
 Questions = Mapping[str, Question[Any]]
 OnError = Literal["raise", "return"]
+#: A program that makes up its questions could otherwise be warned without end.
+_MAX_WARNINGS = 100
 
 
 @dataclass(eq=False, repr=False)
@@ -49,6 +52,8 @@ class DecisionClient(ConnectionOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._connection = self._connect()
+        self._warned: set[str] = set()
+        self._warning = threading.RLock()
 
     def decide(
         self,
@@ -192,10 +197,15 @@ class DecisionClient(ConnectionOptions):
         reply = self.retry.run(lambda: self._connection.send(content, JSON))
         if (response := json_object(reply.body)) is None:
             raise invalid_response(f"is not a JSON object: {reply.body[:80]!r}", reply.request_id)
-        if isinstance(notes := response.get("warnings"), list):
-            for note in notes:
-                warnings.warn(str(note), EndpointWarning, stacklevel=3)
+        for note in warnings_of(response):
+            self._warn_once(note)
         return response, reply.request_id
+
+    def _warn_once(self, note: str) -> None:
+        with self._warning:
+            if note not in self._warned and len(self._warned) < _MAX_WARNINGS:
+                warnings.warn(note, EndpointWarning, stacklevel=4)
+                self._warned.add(note)  # not reached if the caller made warnings errors
 
 
 def _for_each(

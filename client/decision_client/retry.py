@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from decision_client.errors import ConfigurationError, EndpointError
+from decision_client.pausing import pause
 
 T = TypeVar("T")
 
@@ -37,5 +38,5 @@ class Retry:
                 delay, left = random.uniform(longest / 2, longest), left - 1
                 if not error.retryable or left < 1 or time.monotonic() + delay > deadline:
                     raise
-            time.sleep(delay)
+            pause(delay)
             longest = min(2 * longest, self.max_delay_seconds)

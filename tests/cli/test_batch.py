@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from decision_cli.batch import jobs, model, watching, workspace
+from decision_cli.common.lock import sole_writer
 from decision_cli.main import main
 from decision_client.connections.s3 import S3Path
 from tests.cli.stand_ins.json_services import json_services
@@ -232,3 +233,52 @@ def test_the_construct_and_the_command_agree_on_their_names():
     tags = construct._INSTANCE_TYPE_TAG, construct._DATA_TAG, construct._KEY_TAG
     assert tags == (model.INSTANCE_TYPE_TAG, model.DATA_TAG, model.KEY_TAG)
     assert f"{jobs.JOB_PREFIX}*" == construct._JOB_NAMES
+
+
+TABLE = "Export\nid;text\n007;Late again.\n\n008;\n009;Charged twice.\n010;Thank you.\n"
+
+
+@pytest.fixture
+def asking(service, question_file):
+    Path("in.csv").write_text(TABLE)
+    return ["in.csv", "--questions=q.json", "--orders=2"]
+
+
+def test_a_table_comes_back_as_from_predict_even_on_another_machine(asking, gateway, capsys):
+    assert main(["predict", *asking, f"--url={gateway}", "--out=expected.jsonl"]) == 0
+    assert main(["batch", *asking, "--model=scorer", "--no-wait"]) == 0
+    job = capsys.readouterr().out.split()[-1]
+    assert main(["batch", f"--job={job}", "--out=in.csv"]) == 2
+    Path("in.csv").unlink()
+    Path("q.json").unlink()
+    assert main(["batch", f"--job={job}", "--out=out.jsonl"]) == 0
+    assert rows() == [pytest.approx(row, abs=1e-3) for row in rows("expected.jsonl")]
+    assert main(["batch", f"--job={job}"]) == 0
+    assert Path(f"{job}.csv").read_text("utf-8-sig").startswith("Export\nid;text;")
+
+
+def test_the_rows_that_a_job_left_are_marked_and_resumed(asking, service, capsys):
+    service.failure = lambda file: "1" in file and "AlgorithmError"
+    assert main(["batch", *asking, "--model=scorer", "--out=out.jsonl"]) == 1
+    assert [(row.get("error") or "")[:5] for row in rows()] == ["", "", "empty", "", "not_s"]
+    service.failure = lambda file: None
+    resume = capsys.readouterr().err.rpartition("left: decisions ")[2]
+    assert main(shlex.split(resume)) == 0
+    assert rows()[-1]["error"] is None
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--out=out.txt"], "must end in"), (["--text-column=body"], "'body'"), (["in.jsonl"], "one")],
+)
+def test_a_slip_with_a_table_starts_no_job(asking, capsys, flags, message):
+    assert main(["batch", *flags, *asking, "--model=scorer"]) == 2
+    error = capsys.readouterr().err
+    assert message in error
+    assert "Started" not in error
+
+
+def test_a_second_run_for_one_output_starts_no_job(service, capsys):
+    with sole_writer(Path("out.jsonl")):
+        assert main(START) == 2
+    assert capsys.readouterr().err.startswith("decisions batch: another run is writing")

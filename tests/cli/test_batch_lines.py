@@ -70,3 +70,14 @@ def test_the_limit_counts_bytes_and_spares_the_next_line():
 def test_another_kind_of_file_is_refused(content, message):
     with pytest.raises(InvalidRequestError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("退款", "gbk"), ("キャンセル", "cp932"), ("возврат", "cp1251")]
+)
+def test_another_code_page_is_named_or_refused_but_never_garbled(text, encoding):
+    content = (line := f'{{"state": "{text}"}}\n').encode(encoding)
+    with pytest.raises(InvalidRequestError, match="--encoding"):
+        read(content)
+    [sent] = read_lines(Source("in.jsonl", lambda: io.BytesIO(content)), encoding)
+    assert sent.content.decode() == line

@@ -138,3 +138,26 @@ def test_models_lists_the_catalogue(capsys):
     assert main(["models", "--json"]) == 0
     [first, *_] = json.loads(capsys.readouterr().out)
     assert first["weights"]["sha256"] == CATALOGUE[first["name"]].weights.sha256
+
+
+@pytest.mark.parametrize(
+    ("calibrated", "review", "shown"),
+    [
+        (True, False, "(confidence 0.50, calibrated)"),
+        (True, True, "(confidence 0.50, calibrated, needs review)"),
+        (False, False, "(confidence 0.50, not calibrated)"),
+        (False, True, "(confidence 0.50, not calibrated, needs review)"),
+    ],
+)
+def test_calibration_and_review_are_shown(sagemaker_stand_in, capsys, calibrated, review, shown):
+    answer = {"type": "noul", "noul": 0.75, "calibrated": calibrated, "needs_review": review}
+    sagemaker_stand_in.play(reply({"answers": {"answer": answer}}))
+    assert main(["invoke", "--url", sagemaker_stand_in.url, *ASK]) == 0
+    output = capsys.readouterr()
+    assert shown in output.out
+    assert output.err.startswith("warning: ") == (review and not calibrated)
+
+
+def test_a_question_file_is_asked_whole(invoke, question_file):
+    response = json.loads(invoke("--state", "Late.", "--questions", question_file, "--json"))
+    assert list(response["answers"]) == list(TYPED_QUESTIONS)

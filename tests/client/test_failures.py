@@ -90,8 +90,9 @@ def test_a_request_that_may_be_running_is_never_resent(
 
 def test_delays_grow_at_random_until_the_budget_is_spent(closed_url, monkeypatch):
     delays = []
-    clock = SimpleNamespace(sleep=delays.append, monotonic=lambda: sum(delays))
+    clock = SimpleNamespace(monotonic=lambda: sum(delays))
     monkeypatch.setattr(retry, "time", clock)
+    monkeypatch.setattr(retry, "pause", delays.append)
     with (
         DecisionClient(url=closed_url, retry=Retry(attempts=1000)) as client,
         pytest.raises(UnavailableError, match="cannot reach"),

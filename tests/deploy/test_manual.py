@@ -13,7 +13,7 @@ from contextlib import ExitStack
 import pytest
 from aws_cdk import aws_iam as iam
 
-from decision_client import Choice, DecisionClient
+from decision_client import DecisionClient, load_questions
 from tests.cdk.synth import ENDPOINT, ROOT, Synthesized, new_stack
 from tests.cli.stand_ins.json_services import json_services
 from tests.cli.stand_ins.quotas import QuotasAndEndpoints
@@ -29,14 +29,15 @@ QUOTAS = {
 
 
 def blocks(page):
-    """Each Python block, and each command of a shell block."""
+    """Each Python block, each JSON block, and each command of a shell block."""
     for language, code in re.findall(
         r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S
     ):
-        lines = code.replace("\\\n", " ").splitlines()
-        yield from (
-            [code] if language == "python" else (shlex.split(x, comments=True) for x in lines)
-        )
+        if language == "sh":
+            lines = code.replace("\\\n", " ").splitlines()
+            yield from (shlex.split(line, comments=True) for line in lines)
+        else:
+            yield json.loads(code) if language == "json" else code
 
 
 class Reader:
@@ -53,6 +54,8 @@ class Reader:
 
     def follow(self, step):
         match step:
+            case dict():
+                return (self.folder / "questions.json").write_text(json.dumps(step))
             case str():
                 return self.run([".venv/bin/python", "-c", step])
             case ["make", "demo"]:  # `make test` has installed what these need
@@ -119,7 +122,9 @@ def write_tickets(reader, cloud):
     """The small model knows nothing, so its own answers serve as the labels."""
     texts = [f"Ticket {number} is about order {number * 7919}." for number in range(150)]
     with DecisionClient("my-endpoint", endpoint_url=cloud.stand_ins_url) as client:
-        answers = client.decide_many(texts, Choice("Which team?", ["billing", "shipping"]))
+        answers = client.decide_many(
+            texts, load_questions(reader.folder / "questions.json")["team"]
+        )
         rows = [(text, answer.choice) for text, answer in zip(texts, answers, strict=True)]
     with (reader.folder / "tickets.csv").open("w", newline="") as file:
         csv.writer(file).writerows(
@@ -133,10 +138,23 @@ def test_the_readme(reader, cloud):
     exec(construct, {"self": stack, "handler": iam.User(stack, "Handler")})
     assert len(Synthesized(stack).ids(ENDPOINT)) == 1
 
+    (reader.folder / "inbox.csv").write_text("text\nWhere is my parcel?\n")
+    [call] = (step for step in steps if "client.decide(" in step)
+    [predict] = (step for step in steps if "predict" in step)
+
     for step in sorted(steps, key=lambda step: "destroy" in step):
         if "evaluate" in step:
             write_tickets(reader, cloud)
-        reader.follow(step)
+        shown = reader.follow(step)
+        if step == call:
+            assert shown.startswith("a person")
+        if step == predict:
+            assert "not calibrated" in shown
         if "calibration=calibration.json" in step:
-            assert "SEMIF_CALIBRATION" in cloud.endpoints.container_of("my-endpoint")["Environment"]
+            facts = "print(answer.calibrated, answer.needs_review, answer.top)"
+            queue, shown = reader.follow(call + facts).splitlines()
+            calibrated, needs_review, top = shown.split()
+            assert calibrated == "True"
+            assert queue == (top if needs_review == "False" else f"a person (perhaps {top})")
+            assert "not calibrated" not in reader.follow(predict)
     assert (reader.folder / "runs/team/report.html").is_file()

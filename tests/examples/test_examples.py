@@ -12,7 +12,7 @@ import pytest
 from decision_cli.local.background import listen, serving
 from decision_cli.local.gateway import Gateway
 from decision_client import Answers
-from tests.client.scripted import model_error, scripted_server
+from tests.client.scripted import model_error, reply, scripted_server
 from tests.support.servers import ENGINES, model, server
 
 OUTCOMES = {"ticket_routing": 4, "content_moderation": 3, "agent_next_action": 1, "shop": 4}
@@ -81,3 +81,20 @@ def test_the_agent_is_offered_a_refund_only_after_tracing_the_parcel():
     allowed_tools = runpy.run_module("examples.agent_next_action")["allowed_tools"]
     assert "refund" not in allowed_tools(["send_invoice"])
     assert "refund" in allowed_tools(["track_parcel"])
+
+
+@pytest.mark.parametrize("name", OUTCOMES)
+def test_a_person_decides_what_the_endpoint_flags_for_review(outcomes, name):
+    async def flag(request):
+        answers = {}
+        for key, question in (await request.json())["questions"].items():
+            first, *others = question["criteria"]
+            sure = {"choice": first, "probabilities": {first: 1} | dict.fromkeys(others, 0)}
+            answers[key] = {"type": question["type"], "confidence": 1, "calibrated": True}
+            answers[key] |= {"needs_review": True} | ({"noul": 1} if first == "true" else sure)
+        return await reply({"answers": answers})(request)
+
+    with scripted_server() as endpoint:
+        endpoint.play(flag)
+        results = outcomes(name, endpoint.url, threshold=0)
+    assert [outcome[:8] for outcome in results] == ["a person"] * OUTCOMES[name]

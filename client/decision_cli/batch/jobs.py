@@ -2,18 +2,17 @@
 
 import math
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import boto3
 
-from decision_cli.batch.lines import MB, read_lines
+from decision_cli.batch.lines import MB, Line
 from decision_cli.batch.model import MAX_INSTANCES, BatchModel, describe_model
 from decision_cli.batch.results import unscored_parts
-from decision_cli.batch.sources import Source
-from decision_cli.batch.workspace import Part, Workspace
+from decision_cli.batch.workspace import KeptTable, Part, Workspace
 from decision_client import ConfigurationError, EndpointError
 from decision_client.connections import checked_name
 from decision_client.connections.aws import service_client
@@ -53,14 +52,15 @@ class Jobs:
     def start(
         self,
         model_name: str,
-        sources: Sequence[Source],
+        lines: Iterable[Line],
         instance_type: str | None,
         instances: int | None,
+        table: KeptTable | None = None,
     ) -> Job:
         count = _checked_count(1 if instances is None else instances)
         model, name = describe_model(self._sagemaker, model_name, instance_type), _new_name()
         workspace = Workspace(self.s3, model.data / name)
-        parts = workspace.stage((line for source in sources for line in read_lines(source)), count)
+        parts = workspace.stage(lines, count, table)
         return self._create(name, model, workspace, parts, count)
 
     def resume(

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ MAX_PAYLOAD_MB = 6
 MAX_LINE_BYTES = MAX_PAYLOAD_MB * MB - len(b"\n")
 _SAMPLE_LINES = 50
 _GZIP = b"\x1f\x8b"
+#: Western text has its accents one or two at a time. The second pattern is Japanese.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3}|(?:[\x81-\x9f][\x40-\xfc]){3}")
 
 
 @dataclass(frozen=True)
@@ -36,24 +39,31 @@ def line_error(message: str, code: str, *, retryable: bool = False) -> dict[str,
     return {"error": message, "code": code, "retryable": retryable}
 
 
-def read_lines(source: Source) -> Iterator[Line]:
+def read_lines(source: Source, encoding: str | None = None) -> Iterator[Line]:
     """Every line that is not blank."""
-    try:
-        with aws_errors(source.name), source.open() as stream, _as_text(stream) as text:
-            lines = _numbered(source.name, text)
-            sample = list(islice(lines, _SAMPLE_LINES))
-            _require_json_lines(source.name, sample)
-            yield from chain(sample, lines)
-    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InvalidRequestError(f"cannot read {source.name}: {cause}") from error
+    with reading_errors(source.name), source.open() as stream, _as_text(stream, encoding) as text:
+        lines = _numbered(source.name, text)
+        sample = list(islice(lines, _SAMPLE_LINES))
+        _require_json_lines(source.name, sample)
+        yield from chain(sample, lines)
 
 
 @contextmanager
-def _as_text(stream: Any) -> Iterator[IO[str]]:
+def reading_errors(name: str) -> Iterator[None]:
+    try:
+        with aws_errors(name):
+            yield
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidRequestError(f"cannot read {name}: {cause}") from error
+
+
+@contextmanager
+def _as_text(stream: Any, given: str | None) -> Iterator[IO[str]]:
     with io.BufferedReader(stream, 1 << 16) as raw:  # for `peek`, which a body from S3 lacks
         data = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if raw.peek()[:2] == _GZIP else raw
-        encoding = json.detect_encoding(data.peek()[:4])
+        encoding: str = json.detect_encoding(data.peek()[:4])
+        encoding = given if given and encoding == "utf-8" else encoding
         errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
         with io.TextIOWrapper(data, encoding, errors) as text:
             yield text
@@ -71,16 +81,20 @@ def _numbered(name: str, stream: IO[str]) -> Iterator[Line]:
         try:
             text.encode()
         except UnicodeEncodeError:
-            text = text.encode(errors="surrogateescape").decode("cp1252", errors="replace")
+            if _NOT_WESTERN.search(raw := text.encode(errors="surrogateescape")):
+                problem = "the line is not UTF-8; name the file's encoding with --encoding"
+                yield Line(entry | line_error(problem, "invalid_request"))
+                continue
+            text = raw.decode("cp1252", errors="replace")
             if not warned:
                 say(f"{name}:{number} is not UTF-8; read as Windows-1252")
             warned = True
         # Files that were joined keep their byte order marks.
         if text := text.lstrip("\ufeff").strip():
-            yield _checked(entry, text)
+            yield checked_line(entry, text)
 
 
-def _checked(entry: dict[str, Any], text: str) -> Line:
+def checked_line(entry: dict[str, Any], text: str) -> Line:
     try:
         fields = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -109,5 +123,6 @@ def _require_json_lines(name: str, sample: list[Line]) -> None:
     if 2 * len(broken) > len(sample) and not sample[0].content:
         raise InvalidRequestError(
             f"{name} is not JSON Lines (line {broken[0]['line']}: {broken[0]['error']}); "
-            "put one request on each line, as `jq -c '.[]'` does with an array"
+            "put one request on each line, as `jq -c '.[]'` does with an array. "
+            "For a table, give the --questions to ask about its rows"
         )

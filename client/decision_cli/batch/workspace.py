@@ -3,18 +3,21 @@
 input/part-N.jsonl        the lines that are sent
 ledger/part-N.jsonl       every line's origin, with the errors of those held back
 output/part-N.jsonl.out   SageMaker's answers
-plan.json                 the parts, and their numbers of lines
+plan.json                 the parts, and their numbers of lines; for a table, how to read it
+table                     the table as it was given, if the input is one
 """
 
 import json
 import math
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, closing
 from dataclasses import asdict, dataclass
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from decision_cli.batch.lines import Line
 from decision_client import ConfigurationError, InvalidRequestError, map_in_order
+from decision_client.connections.failures import aws_errors
 from decision_client.connections.s3 import S3Path
 
 if TYPE_CHECKING:
@@ -34,11 +37,17 @@ class Part:
     """In bytes, of the lines that are sent."""
 
 
+@dataclass(frozen=True)
+class KeptTable:
+    plan: dict[str, Any]
+    content: IO[bytes]
+
+
 class Workspace:
     def __init__(self, s3: "S3Client", folder: S3Path) -> None:
         self._s3, self.folder, self.output = s3, folder, folder / "output/"
 
-    def stage(self, lines: Iterable[Line], instances: int) -> list[Part]:
+    def stage(self, lines: Iterable[Line], instances: int, table: KeptTable | None) -> list[Part]:
         """Nothing is uploaded until all the input has been read."""
         try:
             with tempfile.TemporaryFile() as spool:
@@ -55,12 +64,25 @@ class Workspace:
             raise ConfigurationError(
                 f"cannot keep a copy of the input: {error}; set TMPDIR"
             ) from error
-        self._write("plan.json", json.dumps({"parts": [asdict(part) for part in parts]}).encode())
+        plan: dict[str, Any] = {"parts": [asdict(part) for part in parts]}
+        if table:
+            plan["table"], place = table.plan, self.folder / "table"
+            table.content.seek(0)
+            with aws_errors(str(place)):
+                self._s3.upload_fileobj(table.content, place.bucket, place.key)
+        self._write("plan.json", json.dumps(plan).encode())
         return parts
 
     def parts(self) -> list[Part]:
-        plan = json.loads((self.folder / "plan.json").read(self._s3))
-        return [Part(**part) for part in plan["parts"]]
+        return [Part(**part) for part in self._plan()["parts"]]
+
+    def table_plan(self) -> Any:
+        return self._plan().get("table")
+
+    def open_table(self) -> AbstractContextManager[IO[bytes]]:
+        place = self.folder / "table"
+        body = self._s3.get_object(Bucket=place.bucket, Key=place.key)["Body"]
+        return closing(cast(IO[bytes], body))
 
     def write_manifest(self, job: str, parts: Iterable[Part]) -> S3Path:
         entries = [{"prefix": str(self.folder / "input/")}, *(part.name for part in parts)]
@@ -76,6 +98,9 @@ class Workspace:
 
     def answers(self, output: S3Path) -> list[bytes]:
         return [line for line in output.read(self._s3).splitlines() if line.strip()]
+
+    def _plan(self) -> Any:
+        return json.loads((self.folder / "plan.json").read(self._s3))
 
     def _upload(self, numbered: tuple[int, list[tuple[bytes, bytes]]]) -> Part:
         number, group = numbered

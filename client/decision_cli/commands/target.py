@@ -2,6 +2,7 @@
 
 import argparse
 from typing import Any
+from urllib.parse import urlsplit
 
 from decision_client import DecisionClient
 from decision_client.connections import TIMEOUT_SECONDS, WAIT_SECONDS
@@ -69,3 +70,11 @@ def connection_settings(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def client_for(arguments: argparse.Namespace) -> DecisionClient:
     return DecisionClient(arguments.endpoint, url=arguments.url, **connection_settings(arguments))
+
+
+def target_name(arguments: argparse.Namespace) -> str:
+    """The endpoint's name, or its URL without any secrets."""
+    if arguments.endpoint:
+        return str(arguments.endpoint)
+    parts = urlsplit(arguments.url.strip())
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")

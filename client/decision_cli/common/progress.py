@@ -18,7 +18,7 @@ class Progress:
 
     def advance(self, amount: int = 1, *, failed: bool = False) -> None:
         self._done += amount
-        self._failed += failed
+        self._failed += amount * failed
         if time.monotonic() - self._shown > (0.1 if self._live else 30):
             self._show()
 

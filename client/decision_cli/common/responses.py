@@ -27,11 +27,18 @@ def describe_answer(name: str, answer: Answer) -> str:
         legend = answer.raw.get("legend") or {}
         verdict = f"{answer.score:.2f} on a scale of 0 to {len(rows) - 1}"
         rows = {f"{level} {legend.get(level) or ''}".strip(): p for level, p in rows.items()}
-    title = printable(f"{name}: {verdict} (confidence {answer.confidence:.2f})")
+    notes = ", ".join([f"confidence {answer.confidence:.2f}", *_standing(answer.raw)])
+    title = printable(f"{name}: {verdict} ({notes})")
     return f"{title}\n{probability_bars(rows, likeliest_first=not scale)}"
 
 
 def _describe_result(result: Mapping[str, Any]) -> str:
     rows, _ = probabilities_of(result)
-    title = printable(f"{result['id']}: {max(rows, key=rows.__getitem__)}")
+    top, notes = max(rows, key=rows.__getitem__), ", ".join(_standing(result))
+    title = printable(f"{result['id']}: {top} ({notes})")
     return f"{title}\n{probability_bars(rows)}"
+
+
+def _standing(answer: Mapping[str, Any]) -> list[str]:
+    calibrated = "calibrated" if answer.get("calibrated") else "not calibrated"
+    return [calibrated, "needs review"] if answer.get("needs_review") else [calibrated]

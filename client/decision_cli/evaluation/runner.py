@@ -1,19 +1,21 @@
 """Asks an endpoint about every case, and carries on where an earlier run stopped."""
 
-import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from decision_cli.common.asking import answered_by_another, ask_each
 from decision_cli.common.files import writing
 from decision_cli.common.grouping import grouped
+from decision_cli.common.lock import sole_writer
 from decision_cli.common.progress import Progress
+from decision_cli.common.replies import ANSWER_FIELDS, read_answer
 from decision_cli.common.terminal import say
-from decision_cli.evaluation.cases import Case, as_text, digest
+from decision_cli.evaluation.cases import Case, Label, as_text, digest
 from decision_cli.evaluation.predictions import (
     METRICS,
     PREDICTIONS,
@@ -23,15 +25,9 @@ from decision_cli.evaluation.predictions import (
     read_predictions,
     write_predictions,
 )
-from decision_cli.evaluation.replies import ANSWER_FIELDS, read_answer
-from decision_client import ConfigurationError, DecisionClient, EndpointError, UnavailableError
-from decision_client.concurrency import map_in_order
-from decision_client.errors import ENDPOINT_WIDE_ERRORS
+from decision_client import ConfigurationError, DecisionClient, EndpointError
 
 _STATE_CHARACTERS = 400
-#: This many unanswered requests in a row may be an outage.
-_OUTAGE_FAILURES = 4
-_UNREACHABLE = (UnavailableError.code, "connection_failed")
 _FIELDS_KEPT_ON_RESUME = (
     *ANSWER_FIELDS,
     *("probabilities", "raw_probabilities", "scoring", "model", "seconds", "run_seconds"),
@@ -47,6 +43,10 @@ class Runner:
     orders: int | None = None
 
     def run(self, cases: Sequence[Case]) -> list[Prediction]:
+        with sole_writer(self.folder / PREDICTIONS):
+            return self._run(cases)
+
+    def _run(self, cases: Sequence[Case]) -> list[Prediction]:
         path, spare_path = self.folder / PREDICTIONS, self.folder / UNUSED
         results = list(self._unanswered(cases))
         stored = [p for file in (spare_path, path) if file.exists() for p in read_predictions(file)]
@@ -61,8 +61,9 @@ class Runner:
             writing(path),
             path.open("a", encoding="utf-8", newline="") as journal,
             closing(Progress("Asking", len(cases), "cases", len(cases) - len(waiting))) as progress,
+            closing(self._answers(cases, results, waiting)) as answers,
         ):
-            for index, result in self._answers(cases, results, waiting):
+            for index, result in answers:
                 results[index] = result
                 journal.writelines(prediction.to_line() for prediction in result)
                 journal.flush()
@@ -122,7 +123,8 @@ class Runner:
         if kept:
             # The same name may serve another model by now, and old answers must not speak for it.
             case, old = cases[kept[0]], results[kept[0]][0]
-            if _changed(old, read_answer(self.client.invoke(self._request(case)), case.labels[0])):
+            new = read_answer(self.client.invoke(self._request(case)), old.key, old.options)
+            if answered_by_another(asdict(old), new):
                 raise self._folder_holds("another model, prompt or calibration")
             say(f"Keeping the earlier answers to {len(kept):,} cases.")
         return [prediction for rest in earlier.values() for prediction in rest]
@@ -134,53 +136,32 @@ class Runner:
 
     def _answers(
         self, cases: Sequence[Case], results: list[list[Prediction]], waiting: Sequence[int]
-    ) -> Iterator[tuple[int, list[Prediction]]]:
-        last, unreachable = time.monotonic(), 0
-        replies = map_in_order(self._ask, (cases[i] for i in waiting), concurrency=self.concurrency)
-        for index, (answers, seconds) in zip(waiting, replies, strict=True):
-            now = time.monotonic()
-            times: dict[str, Any] = {
-                "seconds": seconds,
-                "run_seconds": round((now - last) / len(answers), 7),
-            }
-            last = now
-            pairs = zip(results[index], answers, strict=True)
-            yield index, [replace(blank, **answer, **times) for blank, answer in pairs]
-            unreachable = unreachable + 1 if answers[0].get("error_code") in _UNREACHABLE else 0
-            if unreachable == _OUTAGE_FAILURES:
-                # A case that was answered before tells an outage from cases that always fail.
-                good = next((i for i, result in enumerate(results) if not result[0].failed), None)
-                if good is None or "error" in self._ask(cases[good])[0][0]:
-                    cause = answers[0]["error"]
-                    raise UnavailableError(f"{cause}\nThe same command resumes the run.")
-                unreachable = 0
-
-    def _ask(self, case: Case) -> tuple[list[dict[str, Any]], float]:
-        started = time.monotonic()
-        try:
-            reply = self.client.invoke(self._request(case))
-        except ENDPOINT_WIDE_ERRORS:
-            raise
-        except EndpointError as error:
-            return [_failure(error)] * len(case.labels), round(time.monotonic() - started, 6)
-        seconds, answers = round(time.monotonic() - started, 6), []
-        for label in case.labels:
-            try:
-                answers.append(read_answer(reply, label))
-            except EndpointError as error:
-                answers.append(_failure(error))
-        return answers, seconds
+    ) -> Generator[tuple[int, list[Prediction]], None, None]:
+        last = time.monotonic()
+        good = next((i for i, result in enumerate(results) if not result[0].failed), None)
+        outcomes = ask_each(
+            self.client,
+            ((index, self._request(cases[index])) for index in waiting),
+            concurrency=self.concurrency,
+            answered_before=None if good is None else self._request(cases[good]),
+        )
+        with closing(outcomes):
+            for index, outcome in outcomes:
+                labels, now = cases[index].labels, time.monotonic()
+                share, last = round((now - last) / len(labels), 7), now
+                times: dict[str, Any] = {"seconds": outcome.seconds, "run_seconds": share}
+                answers = [_answer(outcome.reply, label) | times for label in labels]
+                pairs = zip(results[index], answers, strict=True)
+                yield index, [replace(blank, **answer) for blank, answer in pairs]
 
 
-def _changed(old: Prediction, new: dict[str, Any]) -> bool:
-    def moved(name: str) -> float:
-        pairs = zip(getattr(old, name) or (), new[name] or (), strict=False)
-        return max((abs(before - after) for before, after in pairs), default=math.inf)
-
-    recalibrated = moved("raw_probabilities") < 1e-5 and moved("probabilities") > 1e-3
-    return recalibrated or any(
-        new[name] != getattr(old, name) for name in ("model", "scoring", "calibrated")
-    )
+def _answer(reply: Mapping[str, Any] | EndpointError, label: Label) -> dict[str, Any]:
+    if isinstance(reply, EndpointError):
+        return _failure(reply)
+    try:
+        return read_answer(reply, label.key, label.options)
+    except EndpointError as error:
+        return _failure(error)
 
 
 def _failure(error: EndpointError) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 
 from decision_client.errors import ConfigurationError
+from decision_client.pausing import pause
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10.0
 #: A wait that is shorter passes without a word, and a longer one is mentioned this often.
@@ -36,6 +37,7 @@ class Waiting:
                 _log.warning("%s %s; waited %.0f s of %.0f", self.target, reason, waited, budget)
             if self._stopped.wait(min(random.uniform(longest / 2, longest), budget - waited)):
                 return
+            pause(0)  # no further attempt for a caller who has left
             longest = min(1.5 * longest, LONGEST_PAUSE_SECONDS)
             yield
 

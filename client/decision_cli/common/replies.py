@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from decision_cli.evaluation.cases import Label
 from decision_client import ServerError
 from decision_client.replies import probabilities_of
 
@@ -13,17 +12,17 @@ _SUM_TOLERANCE = 0.02
 ANSWER_FIELDS = ("calibrated", "needs_review", "question_hash")
 
 
-def read_answer(reply: Mapping[str, Any], label: Label) -> dict[str, Any]:
+def read_answer(reply: Mapping[str, Any], key: str, options: Sequence[str]) -> dict[str, Any]:
     """The fields of a `Prediction` that the endpoint decides."""
     try:
         if "result" in reply:
             answer = about = reply["result"]
         else:
-            answer, about = reply["answers"][label.key], reply
+            answer, about = reply["answers"][key], reply
         given, raw = probabilities_of(answer)
         return {
-            "probabilities": _distribution(given, label.options),
-            "raw_probabilities": _distribution(raw, label.options) if raw else None,
+            "probabilities": _distribution(given, options),
+            "raw_probabilities": _distribution(raw, options) if raw else None,
             "scoring": about.get("scoring"),
             "model": _model_name(about.get("model")),
             **{name: answer.get(name) for name in ANSWER_FIELDS},
