@@ -1,14 +1,12 @@
 import json
 
 import pytest
-from openpyxl import Workbook
 
 from decision_cli.errors import BadInputError
-from decision_cli.evaluation.inputs import Reading, read_cases, sample
-from decision_cli.evaluation.inputs.columns import Columns
-from decision_cli.evaluation.inputs.table_cases import TableQuestion
+from decision_cli.evaluation.inputs import sample
 from decision_client import Choice, Score, YesNo
 from decision_client.questions import request_body
+from tests.evaluation.reading import reader, workbook
 
 ROWS = [('Où est "it", €5?', "shipping"), ("Charged\ntwice", "billing"), ("Late", "shipping")]
 CLEAN = 'text,label\n"Où est ""it"", €5?",shipping\n"Charged\ntwice",billing\nLate,shipping\n'
@@ -19,30 +17,11 @@ SEMIF = {"id": "x", "state": "s", "question": "Which?", "options": OPTIONS, "exp
 
 @pytest.fixture
 def read(tmp_path):
-    def cases(content, name="cases.csv", asked=None, **how):
-        file = tmp_path / name
-        if isinstance(content, Workbook):
-            content.save(file)
-        else:
-            file.write_bytes(content.encode() if isinstance(content, str) else content)
-        question = None if "json" in name else TableQuestion(text="Which?", **asked or {})
-        columns = Columns(text="text", label="label")
-        return read_cases([str(file)], Reading(columns=columns, question=question, **how))[0]
-
-    return cases
+    return reader(tmp_path)
 
 
 def lines(*records):
     return "".join(json.dumps(record) + "\n" for record in records)
-
-
-def workbook(**sheets):
-    book = Workbook()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    return book
 
 
 @pytest.mark.parametrize(
@@ -81,10 +60,10 @@ def test_a_tsv_without_quoting_keeps_its_quotes(read):
 @pytest.mark.parametrize(
     ("asked", "labels", "question", "expected"),
     [
-        ({"yes_no": True}, [True, "No"], YesNo("Which?"), ["true", "false"]),
-        ({"levels": ["2", "1"]}, [1, 2.0], Score("Which?", ["2", "1"]), ["1", "0"]),
+        ("--yes-no", [True, "No"], YesNo("Which?"), ["true", "false"]),
+        ("--level 2 --level 1", [1, 2.0], Score("Which?", ["2", "1"]), ["1", "0"]),
         (
-            {"options": ["z=Zed", "a"]},
+            "--option z=Zed --option a",
             ["A", "z"],
             Choice("Which?", {"z": "Zed", "a": None}),
             ["a", "z"],
@@ -93,7 +72,7 @@ def test_a_tsv_without_quoting_keeps_its_quotes(read):
 )
 def test_other_questions(read, asked, labels, question, expected):
     cases = read(
-        workbook(Data=[["text", "label"], *(["t", label] for label in labels)]), asked=asked
+        workbook(Data=[["text", "label"], *(["t", label] for label in labels)]), flags=asked
     )
     assert json.dumps(cases[0].request) == json.dumps(request_body("t", {"decision": question}))
     assert [case.labels[0].expected for case in cases] == expected
@@ -107,7 +86,6 @@ def test_other_questions(read, asked, labels, question, expected):
         (CLEAN + "Well, no,billing\n", "row 5: it has 3 cells, and the header has 2"),
         (CLEAN + '"Open,billing\nx,billing\n', "row 5: a quoted cell does not end"),
         (CLEAN + "Hello,\n", "row 5: it has no label; add one, or pass --skip-unlabelled"),
-        (CLEAN + ",billing\n", "row 5: it has the label 'billing' but no text"),
         ("text,label\nx,a\n", "needs 2 to 255 options, and this has 1"),
         ("text,label\n", "no labelled case"),
         (b"\xd0\xcf\x11\xe0", "old or encrypted workbook"),
@@ -165,7 +143,7 @@ def test_jevbench_tasks(read, kind, criteria, label, descriptions, expected):
     assert case.request == {
         "decision": {"id": "t", "state": {"k": 1}, "question": "Is it?", "options": options}
     }
-    [other] = read(lines(task), "a.jsonl", jevbench_as_semif=False)
+    [other] = read(lines(task), "a.jsonl", "--jevbench-as system-one")
     assert other.request == {"state": {"k": 1}, "questions": {"decision": question}}
     assert (case.group, case.labels[0].expected, other.labels[0].expected) == ("g", *[expected] * 2)
 

@@ -3,8 +3,10 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+from decision_client.questions import Question
 
 YES_NO = ("true", "false")
 
@@ -25,6 +27,8 @@ class Case:
     id: str
     file: str
     row: int
+    counted_as: str = "row"
+    """Or "line", in JSON."""
     request: Mapping[str, Any]
     labels: Sequence[Label]
     group: str | None = None
@@ -34,6 +38,17 @@ class Case:
     @property
     def state(self) -> Any:
         return self.request.get("decision", self.request)["state"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledCases:
+    cases: Sequence[Case]
+    questions: Mapping[str, Question[Any]] = field(default_factory=dict)
+    """What every row of a table is asked. Empty if the cases hold their own questions."""
+    unlabelled: int = 0
+    """How many were left out for having no label."""
+    notes: Sequence[str] = ()
+    """What the report should say about the reading. They quote no case."""
 
 
 def digest(value: object) -> str:

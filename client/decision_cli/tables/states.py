@@ -52,7 +52,7 @@ class StateReader:
             return json_value(cell) or None
         if not self._is_typed:
             text = cell_text(cell)
-            return text if tidy(text[:100]) or tidy(text) else None
+            return text if tidy(text) else None
         value = cell_value(cell, decimal_comma=self._table.delimiter == ";")
         kinds = self._kinds_seen.setdefault(name, set())
         if value is not None and (is_text := isinstance(value, str)) not in kinds:
@@ -66,6 +66,11 @@ class StateReader:
 
 
 def _other_columns(table: Table, ignored: Sequence[str], without: Collection[str]) -> list[str]:
+    # A misspelt name would leave in the very column that gives the answer away.
+    if unknown := [name for name in ignored if table.find(name) is None]:
+        raise BadInputError(
+            f"--ignore-column names {unknown[0]!r}, and {table.name} has {listed(table.columns)}"
+        )
     left_out = {column_key(name) for name in (*ignored, *without, LABEL, FAMILY, GROUP)}
     names = [name for name in table.columns if name and column_key(name) not in left_out]
     if not names:

@@ -1,62 +1,40 @@
 """Cases in JSON Lines: SemIf decisions, System One cases and JevBench tasks."""
 
-import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from decision_cli.errors import BadInputError
 from decision_cli.evaluation.cases import YES_NO, Case, Label, as_text
-from decision_cli.evaluation.inputs.labels import listed, option_for
+from decision_cli.evaluation.inputs.labels import option_for
+from decision_cli.tables.names import listed
+from decision_cli.tables.table import Table
 from decision_client.questions import ONLY_QUESTION
-from decision_core.unique_keys import RepeatedKey, unique_keys
 
-_BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff\x1a\x1e]*")
 Parsed = tuple[dict[str, Any], list[Label]]
 
 
-def json_cases(text: str, file: str, *, jevbench_as_semif: bool) -> Iterator[Case]:
-    for number, (line, record) in enumerate(_records(text, file), 1):
+def json_cases(table: Table, *, jevbench_as_semif: bool) -> Iterator[Case]:
+    for number, row in enumerate(table.rows(), 1):
+        record = dict(row.record or {})
         try:
-            if not isinstance(record, dict):
-                raise ValueError("it is not a JSON object")
             if isinstance(record.get("decision"), dict):
                 record = record | record["decision"]
             name = as_text(record.get("id") or number)
             request, labels = _parse(record, name, jevbench_as_semif)
         except ValueError as error:
-            raise BadInputError(f"{file}, line {line}: {error}") from error
+            raise BadInputError(f"{table.place(row)}: {error}") from error
         group, family = record.get("group"), record.get("family") or record.get("domain")
         yield Case(
             id=name,
-            file=file,
-            row=line,
+            file=table.name,
+            counted_as="line",
+            row=row.number,
             request=request,
             labels=labels,
             group=None if group in (None, "") else as_text(group),
             family=as_text(family) if family else None,
         )
-
-
-def _records(text: str, file: str) -> Iterator[tuple[int, Any]]:
-    """With the line on which each starts. They may be indented, or stand in one array."""
-    decoder = json.JSONDecoder(object_pairs_hook=unique_keys)
-    start = end = 0
-    line = 1
-    while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
-        line += text.count("\n", start, gap.end())
-        start = gap.end()
-        try:
-            record, end = decoder.raw_decode(text, start)
-        except RepeatedKey as error:
-            raise BadInputError(
-                f"{file}, line {line}: the key {error.key!r} stands twice"
-            ) from error
-        except (ValueError, RecursionError) as error:
-            cause = error.msg if isinstance(error, json.JSONDecodeError) else error
-            raise BadInputError(f"{file}, line {line}: it is not valid JSON ({cause})") from error
-        yield line, record
 
 
 def _parse(record: dict[str, Any], name: str, jevbench_as_semif: bool) -> Parsed:

@@ -1,40 +1,68 @@
 """Matches labels, as people type them, to options."""
 
-import unicodedata
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
 
 from decision_cli.evaluation.cases import YES_NO, as_text
+from decision_cli.tables.cells import cell_text
+from decision_cli.tables.names import folded, listed, tidy
 
-_YES_NO_WORDS = dict.fromkeys(("true", "yes", "y", "1"), "true") | dict.fromkeys(
-    ("false", "no", "n", "0"), "false"
-)
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"))
+_YES_NO_WORDS: dict[object, str] = {
+    **dict.fromkeys(("true", "yes", "y", 1), "true"),
+    **dict.fromkeys(("false", "no", "n", 0), "false"),
+}
+#: A comma before exactly three digits may mark thousands, so that is not read as a number.
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d+|,(?!\d{3}$)0+)?|\.\d+)", re.ASCII)
+_EXCEL_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 
 
-def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
+def label_in(cell: Any) -> str:
+    """Empty if the cell has none. Raises ValueError if it is a list of several."""
+    if isinstance(cell, list):
+        if len(cell) > 1:
+            raise ValueError(
+                f"it has several labels, {listed([cell_text(item) for item in cell])}; "
+                "give each a column and a yes-or-no question"
+            )
+        cell = next(iter(cell), None)
+    return "" if (text := tidy(cell_text(cell))) in _EXCEL_ERRORS else text
 
 
-def folded(text: str) -> str:
-    """Letter case, full-width forms and a closing full stop do not make another label."""
-    plain = unicodedata.normalize("NFKC", tidy(text)).casefold()
-    return plain.removesuffix(".") or plain
+def number_in(label: str) -> Decimal | None:
+    text = folded(label)
+    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def meaning(label: str) -> object:
+    """The same for all spellings of a label, and for all ways to write a number."""
+    return folded(label) if (number := number_in(label)) is None else number
 
 
 def labels_found(labels: Iterable[str]) -> list[str]:
     """Each in its commonest spelling, and sorted, so that the rows' order changes nothing."""
-    counts = Counter(map(tidy, labels))
+    counts = Counter(labels)
     rarest_first = sorted(
         counts, key=lambda spelling: (counts[spelling], spelling == folded(spelling), spelling)
     )
     spellings = {folded(spelling): spelling for spelling in rarest_first}
-    return [spellings[key] for key in sorted(spellings)]
+    shortest = {meaning(key): key for key in sorted(spellings, key=lambda key: (-len(key), key))}
+    return [spellings[key] for key in sorted(shortest.values())]
 
 
-def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:most])
-    return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+def several_in(labels: Sequence[str]) -> str | None:
+    """The first of these that seems to be a list of labels."""
+    known = set(map(folded, labels))
+    for label in labels:
+        parts = [folded(part) for part in re.split(r"[,;/+&]", label)]
+        are_labels = any if ";" in label else all
+        if re.search(r".\|.|^\[.*,.*\]$", label) or (
+            len(parts) > 1 and are_labels(part in known for part in parts)
+        ):
+            return label
+    return None
 
 
 def option_for(label: object, options: Sequence[str]) -> str:
@@ -42,10 +70,11 @@ def option_for(label: object, options: Sequence[str]) -> str:
     text = as_text(int(label) if isinstance(label, float) and label.is_integer() else label)
     if text in options:
         return text
-    wanted = folded(text)
-    matches = [option for option in options if folded(option) == wanted]
+    wanted = meaning(text)
+    matches = [option for option in options if folded(option) == folded(text)]
+    matches = matches or [option for option in options if meaning(option) == wanted]
     if not matches and wanted in _YES_NO_WORDS and len(options) == 2:
-        sides = {_YES_NO_WORDS.get(folded(option)): option for option in options}
+        sides = {_YES_NO_WORDS.get(meaning(option)): option for option in options}
         matches = [sides[_YES_NO_WORDS[wanted]]] if set(sides) == set(YES_NO) else []
     if len(matches) > 1:
         raise ValueError(f"the label {text!r} could mean any of {listed(matches)}")

@@ -1,71 +1,187 @@
-"""Turns texts and labels into the very requests that `DecisionClient.decide` sends."""
+"""Turns rows and labels into the very requests that `DecisionClient` sends."""
 
-from collections.abc import Iterator, Sequence
+import argparse
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
+from decision_cli.common.terminal import say
 from decision_cli.errors import BadInputError
-from decision_cli.evaluation.cases import YES_NO, Case, Label
-from decision_cli.evaluation.inputs.labels import labels_found, listed, option_for
-from decision_client.questions import ONLY_QUESTION, Choice, Score, YesNo
-from decision_core.limits import MAX_OPTIONS
-
-Entry = tuple[str, int, str, str]
-"""A file, a row's number, its text and its label."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class TableQuestion:
-    text: str
-    options: Sequence[str] = ()
-    levels: Sequence[str] = ()
-    yes_no: bool = False
+from decision_cli.evaluation.cases import Case, Label, LabelledCases
+from decision_cli.evaluation.inputs.label_columns import LabelColumns
+from decision_cli.evaluation.inputs.labels import label_in, labels_found, several_in
+from decision_cli.evaluation.inputs.mapping import LabelMap, Options
+from decision_cli.tables.cells import cell_text
+from decision_cli.tables.flags import Questions, has_options, questions_from, state_columns
+from decision_cli.tables.header import Wanted
+from decision_cli.tables.names import column_key, listed, tidy
+from decision_cli.tables.states import FAMILY, GROUP, StateReader
+from decision_cli.tables.table import Row, Table
+from decision_client.questions import ONLY_QUESTION
 
 
-def table_cases(entries: Sequence[Entry], asked: TableQuestion) -> Iterator[Case]:
-    question, names, keys = _question(asked, [label for *_, label in entries if label])
-    sent = question.to_json()
-    questions = {ONLY_QUESTION: sent}
-    labels: dict[str, list[Label]] = {"": []}
-    for number, (file, row, text, label) in enumerate(entries, 1):
-        try:
-            if not text:
-                raise ValueError(f"it has the label {label[:80]!r} but no text")
-            if label not in labels:
-                key = keys[names.index(option_for(label, names))]
-                labels[label] = [
-                    Label(key=ONLY_QUESTION, question=sent, options=keys, expected=key)
-                ]
-        except ValueError as error:
-            raise BadInputError(f"{file}, row {row}: {error}") from error
-        request = {"state": text, "questions": questions}
-        yield Case(id=str(number), file=file, row=row, request=request, labels=labels[label])
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    file: str
+    counted_as: str
+    row: int
+    state: Any
+    labels: dict[str, str]
+    family: str | None
+    group: str | None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, {self.counted_as} {self.row}"
 
 
-def described_options(flags: Sequence[str]) -> dict[str, str | None]:
-    """From each --option, which is NAME or NAME=DESCRIPTION."""
-    options: dict[str, str | None] = {}
-    for flag in flags:
-        name, _, description = (part.strip() for part in flag.partition("="))
-        if not name or name in options:
-            raise BadInputError(f"--option {flag!r} needs a name of its own")
-        options[name] = description or None
-    return options
+class TableCases:
+    """Gathers the rows of every file first, since the options may come from their labels."""
+
+    def __init__(self, arguments: argparse.Namespace, need_labels: bool) -> None:
+        self._arguments, self._need_labels = arguments, need_labels
+        named = arguments.questions or has_options(arguments)
+        self._questions = questions_from(arguments) if named else {}
+        self._names = list(self._questions) if arguments.questions else []
+        self._states = state_columns(arguments)
+        self._columns = LabelColumns(arguments.label_column or (), self._names)
+        self._map = LabelMap(arguments.map_label or ())
+        self._entries: list[_Entry] = []
+        self._without_state: list[str] = []
+        self._has_groups = False
+
+    @property
+    def wanted(self) -> Wanted:
+        return self._columns.wanted(self._states.text, required=self._need_labels)
+
+    def add(self, table: Table) -> None:
+        places = self._columns.places(table, self._states.text)
+        family_at = self._column(table, self._arguments.slice_column, FAMILY, places)
+        group_at = self._column(table, self._arguments.group_column, GROUP, places)
+        self._has_groups |= group_at is not None
+        taken = [table.columns[at] for at in (*places.values(), group_at) if at is not None]
+        reader = StateReader(table, self._states, [*taken, *(self._names or [ONLY_QUESTION])])
+        counted_as = "line" if table.kind == "jsonl" else "row"
+        for row in filter(table.is_data, table.rows()):
+            try:
+                labels = {
+                    key: text for key, at in places.items() if (text := label_in(row.cell(at)))
+                }
+                family, group = _value(row, family_at), _value(row, group_at)
+            except ValueError as error:
+                raise BadInputError(f"{table.place(row)}: {error}") from error
+            if (state := reader.state(row)) is None:
+                self._without_state.append(table.place(row))
+                continue
+            entry = _Entry(table.name, counted_as, row.number, state, labels, family, group)
+            self._entries.append(entry)
+
+    def finish(self) -> LabelledCases:
+        if self._without_state:
+            say(f"{self._without_state[0]}: it has no text, so it is left out")
+        questions = self._questions or self._questions_of_labels()
+        sent = {key: question.to_json() for key, question in questions.items()}
+        labels = self._labels(sent) if questions else {}
+        cases = [
+            Case(
+                id=str(number),
+                file=entry.file,
+                counted_as=entry.counted_as,
+                row=entry.row,
+                request={"state": entry.state, "questions": sent},
+                labels=[labels[key, entry.labels[key]] for key in sent if key in entry.labels],
+                family=entry.family,
+                group=entry.group,
+            )
+            for number, entry in enumerate(self._entries, 1)
+        ]
+        self._warn_of_swallowed_rows({text for _, text in labels})
+        return LabelledCases(cases=cases, questions=questions, notes=list(self._notes(questions)))
+
+    def _column(
+        self, table: Table, named: str | None, default: str, labels: dict[str, int]
+    ) -> int | None:
+        if named:
+            if (at := table.find(named)) is None:
+                flag = "--slice-column" if default == FAMILY else "--group-column"
+                raise Wanted([named], flags=flag).not_found(table.name, [table.header])
+            return at
+        if default in map(column_key, (*self._states.text, *self._states.ignored)):
+            return None
+        return None if (at := table.find(default)) in labels.values() else at
+
+    def _questions_of_labels(self) -> Questions:
+        texts = [self._map.renamed(text) for e in self._entries for text in e.labels.values()]
+        if not texts and self._need_labels:
+            raise BadInputError(f"there is no labelled case in {', '.join(self._arguments.files)}")
+        found = labels_found(texts)
+        if joined := several_in(found):
+            first = next(
+                e for e in self._entries if joined in map(self._map.renamed, e.labels.values())
+            )
+            raise BadInputError(
+                f"{first.place}: {joined[:80]!r} looks like several labels; give each a column and "
+                "a yes-or-no question, pick one with --map-label, or name the options with --option"
+            )
+        questions = questions_from(self._arguments, found or None)
+        say(f"Options, in this order: {listed(found)}")
+        return questions
+
+    def _labels(self, sent: dict[str, dict[str, Any]]) -> dict[tuple[str, str], Label]:
+        """For each question and each text in its column."""
+        first: dict[tuple[str, str], _Entry] = {}
+        for entry in self._entries:
+            for pair in entry.labels.items():
+                first.setdefault(pair, entry)
+        options = {
+            key: Options(question, self._map, [text for its, text in first if its == key])
+            for key, question in sent.items()
+        }
+        self._map.require_known(options.values())
+        labels = {}
+        for (key, text), entry in first.items():
+            try:
+                expected = options[key].key_for(text)
+            except ValueError as error:
+                question = f"question {key!r}: " * (len(sent) > 1)
+                raise BadInputError(f"{entry.place}: {question}{error}") from error
+            labels[key, text] = Label(
+                key=key, question=sent[key], options=options[key].keys, expected=expected
+            )
+        return labels
+
+    def _warn_of_swallowed_rows(self, labels: set[str]) -> None:
+        """In a CSV, two stray quotes make one well-formed cell of all that is between them."""
+        for entry in self._entries:
+            if isinstance(entry.state, str) and "\n" in entry.state:
+                for line in entry.state.split("\n")[:-1]:
+                    for cells in (line.split(delimiter) for delimiter in ",;\t|"):
+                        if len(cells) > 1 and labels.intersection(cells):
+                            say(
+                                f"{entry.place}: its text holds {line[-60:]!r}, which looks like "
+                                "a row of its own. If it is one, a stray quote has joined rows."
+                            )
+                            return
+
+    def _notes(self, questions: Questions) -> Iterator[str]:
+        if self._without_state:
+            yield f"Rows left out because they have no text: {len(self._without_state):,}."
+        labelled = [entry for entry in self._entries if entry.labels]
+        counts = Counter(key for entry in labelled for key in entry.labels)
+        for key in questions:
+            if missing := len(labelled) - counts[key]:
+                yield (
+                    f"“{key}” has no label in {missing:,} of {len(labelled):,} rows, "
+                    "where it is asked but not scored."
+                )
+        if self._has_groups:
+            groups = len({entry.group or number for number, entry in enumerate(labelled)})
+            yield (
+                f"Rows with the same group count as one piece of evidence: {len(labelled):,} rows "
+                f"make {groups:,}."
+            )
 
 
-def _question(
-    asked: TableQuestion, labels: Sequence[str]
-) -> tuple[Choice | Score | YesNo, Sequence[str], Sequence[str]]:
-    """With what the labels call its options, and what the answers call them."""
-    if asked.yes_no:
-        return YesNo(asked.text), YES_NO, YES_NO
-    if asked.levels:
-        keys = [str(level) for level in range(len(asked.levels))]
-        return Score(asked.text, asked.levels), asked.levels, keys
-    options = described_options(asked.options)
-    names = list(options) or labels_found(labels)
-    if not 2 <= len(names) <= MAX_OPTIONS:
-        raise BadInputError(
-            f"a question needs 2 to {MAX_OPTIONS} options, and this has {len(names)} "
-            f"({listed(names, 4)}); check --label-column, or name each with --option"
-        )
-    return Choice(asked.text, options or names), names, names
+def _value(row: Row, column: int | None) -> str | None:
+    return None if column is None else tidy(cell_text(row.cell(column))) or None

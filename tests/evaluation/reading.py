@@ -1,0 +1,43 @@
+"""Saves a file and reads its cases, with the flags of `decisions evaluate`."""
+
+import argparse
+import shlex
+
+from openpyxl import Workbook
+
+from decision_cli.evaluation.inputs import add_case_flags, read_cases
+
+
+def workbook(**sheets):
+    book = Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def save(file, content):
+    if isinstance(content, Workbook):
+        content.save(file)
+    else:
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+    return str(file)
+
+
+def parsed(*arguments):
+    parser = argparse.ArgumentParser()
+    add_case_flags(parser)
+    return parser.parse_args(arguments)
+
+
+def reader(folder):
+    """A file with "json" in its name holds its own questions."""
+
+    def cases(content, name="cases.csv", flags=""):
+        question = [] if "json" in name else ["--question", "Which?"]
+        return read_cases(
+            parsed(save(folder / name, content), *question, *shlex.split(flags))
+        ).cases
+
+    return cases
