@@ -144,7 +144,7 @@ def test_the_largest_calibration_that_the_command_writes_can_be_deployed(saved):
     largest = pooled(1 + (MAX_BYTES - size(1)) // (size(2) - size(1)))
     template = synth(calibration=saved(largest), instance_type="ml.g6e.xlarge")
 
-    assert read_settings(template.environment).calibration == largest
+    assert read_settings(template.environment).model.calibration == largest
 
 
 def test_what_is_too_large_for_the_environment_is_named(saved):

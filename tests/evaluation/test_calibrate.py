@@ -1,6 +1,6 @@
-import json
 import random
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,10 +10,10 @@ from decision_cli.calibrating.calibrate import calibrate, held_out_figures
 from decision_cli.calibrating.fitting import fit_platt
 from decision_cli.calibrating.samples import Sample, folds
 from decision_cli.calibrating.targets import Target
-from decision_cli.main import main
 from decision_core.calibration import Calibration
 from decision_core.calibration_methods import Temperature
-from tests.evaluation.support import SCORING, overconfident, prediction, saved
+from tests.evaluation.calibrating import run_calibrate
+from tests.evaluation.support import SCORING, overconfident, prediction
 
 
 def binary(count, hit_rate, seed=0):
@@ -28,13 +28,7 @@ def binary(count, hit_rate, seed=0):
 
 @pytest.fixture
 def command(tmp_path, capsys):
-    def run(predictions, *flags):
-        file = tmp_path / "calibration.json"
-        status = main(["calibrate", saved(tmp_path, predictions), "--out", str(file), *flags])
-        content = json.loads(file.read_text()) if file.exists() else None
-        return status, content, "".join(capsys.readouterr())
-
-    return run
+    return partial(run_calibrate, tmp_path, capsys)
 
 
 @pytest.mark.parametrize("temperature", [0.5, 2.5])

@@ -1,6 +1,7 @@
 """What `decisions calibrate` says and promises about single classes."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,20 +14,14 @@ from decision_cli.calibrating.promises import divide, keep
 from decision_cli.calibrating.samples import Sample
 from decision_cli.calibrating.targets import ClassTarget, Promise, Target
 from decision_cli.evaluation.cases import YES_NO
-from decision_cli.main import main
 from decision_core.calibration import Calibration, Rule
-from tests.evaluation.support import answered, copied, overconfident, prediction, saved
+from tests.evaluation.calibrating import run_calibrate
+from tests.evaluation.support import answered, copied, overconfident, prediction
 
 
 @pytest.fixture
 def command(tmp_path, capsys):
-    def run(predictions, *flags):
-        file = tmp_path / "calibration.json"
-        status = main(["calibrate", saved(tmp_path, predictions), "--out", str(file), *flags])
-        content = json.loads(file.read_text()) if file.exists() else None
-        return status, content, "".join(capsys.readouterr())
-
-    return run
+    return partial(run_calibrate, tmp_path, capsys)
 
 
 def test_a_moderator_that_catches_nothing_is_no_success(command):
