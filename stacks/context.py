@@ -6,6 +6,17 @@ from contextlib import suppress
 
 from decision_cdk import InvalidProps
 
+#: Each follows `model_` or `fallback_` in a key that says more about that model.
+COMPANIONS = (
+    "sha256",
+    "native",
+    "trained",
+    "projector",
+    "projector_sha256",
+    "version_id",
+    "token_secret",
+    "hub_url",
+)
 #: Each applies to every stack, or to one when written as `<stack>:<key>`.
 KEYS = (
     "accept_licence",
@@ -22,20 +33,21 @@ KEYS = (
     "deployment",
     "encryption_key_arn",
     "endpoint_name",
+    "fallback",
+    "fallback_calibration",
+    "fallback_when_unsure",
     "instance_type",
     "max_instances",
     "min_instances",
     "model",
-    "model_hub_url",
-    "model_native",
-    "model_projector",
-    "model_projector_sha256",
-    "model_sha256",
-    "model_token_secret",
-    "model_version_id",
+    *(f"{model}_{each}" for model in ("model", "fallback") for each in COMPANIONS),
     "permissions_boundary",
     "repository",
     "review_percent",
+    "serverless",
+    "serverless_max_concurrency",
+    "serverless_memory_mib",
+    "serverless_provisioned_concurrency",
     "tags",
     "target_concurrency",
 )

@@ -1,7 +1,8 @@
 """One endpoint, set up from context."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import fields
 from functools import partial
 
 from aws_cdk import Duration, Environment, Stack, Tags
@@ -23,11 +24,12 @@ from decision_cdk import (
     Deployment,
     InvalidProps,
     Scaling,
+    Serverless,
 )
 from decision_cdk.workloads.checks_file import read_checks
-from stacks.context import Context
+from stacks.context import KEYS, Context
 from stacks.instance_types import instance_types
-from stacks.model_from_context import model_from_context
+from stacks.model_from_context import fallback_from_context, model_from_context
 
 EndpointKind = type[DecisionEndpoint] | type[ChatEndpoint]
 
@@ -59,6 +61,9 @@ class EndpointStack(Stack):
         captures = self._bucket(context, "data_capture_bucket", "CaptureBucket")
         if kind is ChatEndpoint:
             _refuse_decision_settings(context, construct_id)
+        fallback = fallback_from_context(self, context)
+        models = [model, fallback] if fallback else [model]
+        serverless = _serverless(context, construct_id, accelerator)
         create = (
             partial(
                 DecisionEndpoint,
@@ -66,6 +71,10 @@ class EndpointStack(Stack):
                 accept_licence=context.text("accept_licence"),
                 checks=checks_from_context(context),
                 calibration=context.text("calibration"),
+                fallback=fallback,
+                fallback_when_unsure=context.flag("fallback_when_unsure"),
+                fallback_calibration=context.text("fallback_calibration"),
+                serverless=serverless,
             )
             if kind is DecisionEndpoint
             else partial(ChatEndpoint)
@@ -74,9 +83,11 @@ class EndpointStack(Stack):
             self,
             "Endpoint",
             model=model,
-            instance_type=instance_types(context, construct_id, accelerator, model),
+            instance_type=None
+            if serverless
+            else instance_types(context, construct_id, accelerator, models),
             endpoint_name=context.text("endpoint_name"),
-            scaling=_scaling(context, asynchronous),
+            scaling=None if serverless else _scaling(context, asynchronous),
             deployment=_deployment(context),
             asynchronous=Asynchronous() if asynchronous else None,
             alarms=Alarms(
@@ -145,8 +156,9 @@ def checks_from_context(context: Context) -> list[Check]:
 
 def _refuse_decision_settings(context: Context, stack: str) -> None:
     """Someone who gives checks relies on their being run."""
-    for key in ("checks", "calibration", "review_percent"):
-        if context.is_set(key):
+    of_decisions = ("checks", "calibration", "review_percent", "fallback", "serverless")
+    for key in KEYS:
+        if key.startswith(of_decisions) and context.is_set(key):
             raise context.error(
                 key, f"has no effect on {stack}; set it for one stack, like DecisionCpu:{key}"
             )
@@ -157,6 +169,24 @@ def _matching(context: Context, key: str, pattern: str, expected: str) -> str | 
     if value is not None and not re.fullmatch(pattern, value):
         raise context.error(key, f"is not valid; give {expected}")
     return value
+
+
+def _serverless(context: Context, stack: str, accelerator: Accelerator) -> Serverless | None:
+    keys = {prop.name: f"serverless_{prop.name}" for prop in fields(Serverless)}
+    if not context.flag("serverless"):
+        _refuse(context, keys.values(), "has no effect without -c serverless=true")
+        return None
+    if accelerator is Accelerator.CUDA:
+        raise context.error("serverless", f"has no GPU, which {stack} is for; use DecisionCpu")
+    of_instances = ("instance_type", "min_instances", "max_instances", "target_concurrency")
+    _refuse(context, of_instances, "has no effect beside serverless, which has no instances")
+    given = {prop: context.whole_number(key) for prop, key in keys.items()}
+    return Serverless(**{prop: value for prop, value in given.items() if value is not None})
+
+
+def _refuse(context: Context, keys: Iterable[str], complaint: str) -> None:
+    for key in filter(context.is_set, keys):
+        raise context.error(key, f"{complaint}; remove it")
 
 
 def _scaling(context: Context, asynchronous: bool) -> Scaling:

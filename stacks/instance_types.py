@@ -1,17 +1,20 @@
 """Chooses a stack's instance types from context."""
 
+from collections.abc import Sequence
+
 from decision_cdk import DEFAULT_CPU_INSTANCE, DEFAULT_GPU_INSTANCE, Accelerator, Model
+from decision_cdk.workloads.fit import usual_instance_type
 from decision_cdk.workloads.hardware import INSTANCE_TYPES
 from stacks.context import Context
 
 
 def instance_types(
-    context: Context, stack: str, accelerator: Accelerator, model: Model
+    context: Context, stack: str, accelerator: Accelerator, models: Sequence[Model]
 ) -> str | list[str]:
     """A type or a model meant for another stack must not change this one's hardware and price."""
     usual = DEFAULT_GPU_INSTANCE if accelerator is Accelerator.CUDA else DEFAULT_CPU_INSTANCE
     given = context.texts("instance_type")
-    chosen = given or [model.default_instance_type or usual]
+    chosen = given or [usual_instance_type(models, usual)]
     known = [INSTANCE_TYPES[name] for name in chosen if name in INSTANCE_TYPES]
     if all(hardware.accelerator is accelerator for hardware in known):
         return chosen if len(chosen) > 1 else chosen[0]
@@ -23,7 +26,7 @@ def instance_types(
         )
     if accelerator is Accelerator.CPU:
         raise context.error(
-            "model",
+            "model" if models[0].default_instance_type == chosen[0] else "fallback",
             f"is meant for a GPU ({chosen[0]}), and {stack} has none; add -c stacks=DecisionGpu",
         )
     return usual

@@ -1,4 +1,4 @@
-"""Turns the `model` context key and its companions into a Model."""
+"""Turns the context key `model` or `fallback`, and its companions, into a Model."""
 
 import re
 from functools import partial
@@ -9,93 +9,118 @@ from constructs import Construct
 
 from decision_cdk import InvalidProps, Model
 from decision_cdk.artifacts.model import member_called, named_models
-from stacks.context import Context
+from stacks.context import COMPANIONS, Context
 
 _FORMS = "hf://OWNER/REPOSITORY@COMMIT/FILE.gguf, s3://BUCKET/KEY or the path of a .gguf file"
-_OF_ANY_COPY = ("model_sha256", "model_native", "model_projector", "model_projector_sha256")
-_COMPANIONS = (*_OF_ANY_COPY, "model_version_id", "model_token_secret", "model_hub_url")
+_OF_ANY_COPY = ("sha256", "native", "trained", "projector", "projector_sha256")
 
 
 def model_from_context(scope: Construct, context: Context) -> Model:
-    spec = context.text("model") or "QWEN3_5_4B"
-    named = named_models()
-    if name := member_called(spec):
-        _allow_only(context)
-        return named[name]
-    if parts := re.fullmatch(r"hf://([^@]+)@([^/]+)/(.+)", spec):
-        _allow_only(context, *_OF_ANY_COPY, "model_token_secret", "model_hub_url")
-        return _from_hub(scope, context, *parts.groups())
-    if parts := re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])/(.+)", spec):
-        _allow_only(context, *_OF_ANY_COPY, "model_version_id")
-        return _from_s3(scope, context, *parts.groups())
-    if "://" not in spec and spec.lower().endswith(".gguf"):
-        _allow_only(context, "model_projector")
-        return Model.from_file(spec, projector=context.text("model_projector"))
-    raise context.error("model", f"is not a model; use {', '.join(named)}, {_FORMS}")
+    return _ModelKeys(scope, context, "model").read() or Model.QWEN3_5_4B
 
 
-def _allow_only(context: Context, *keys: str) -> None:
-    for key in _COMPANIONS:
-        if key not in keys and context.is_set(key):
-            # Without the value, in case a token was given in place of its secret's name.
-            raise InvalidProps(
-                f"Context: {key} has no effect on model "
-                f"({context.text('model') or 'the default'}); remove it"
+def fallback_from_context(scope: Construct, context: Context) -> Model | None:
+    return _ModelKeys(scope, context, "fallback").read()
+
+
+class _ModelKeys:
+    """`key` names a model, and its companions are called `<key>_sha256` and so on."""
+
+    def __init__(self, scope: Construct, context: Context, key: str) -> None:
+        self._scope, self._context, self._key = scope, context, key
+        self._id_prefix = "" if key == "model" else key.title()
+
+    def read(self) -> Model | None:
+        spec = self._context.text(self._key)
+        named = named_models()
+        if spec is None or (name := member_called(spec)):
+            self._allow_only()
+            return None if spec is None else named[str(name)]
+        if parts := re.fullmatch(r"hf://([^@]+)@([^/]+)/(.+)", spec):
+            self._allow_only(*_OF_ANY_COPY, "token_secret", "hub_url")
+            return self._from_hub(*parts.groups())
+        if parts := re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])/(.+)", spec):
+            self._allow_only(*_OF_ANY_COPY, "version_id")
+            return self._from_s3(*parts.groups())
+        if "://" not in spec and spec.lower().endswith(".gguf"):
+            self._allow_only("projector")
+            return Model.from_file(spec, projector=self._text("projector"))
+        raise self._context.error(self._key, f"is not a model; use {', '.join(named)}, {_FORMS}")
+
+    def _text(self, companion: str) -> str | None:
+        return self._context.text(f"{self._key}_{companion}")
+
+    def _texts(self, companion: str) -> list[str] | None:
+        return self._context.texts(f"{self._key}_{companion}")
+
+    def _flag(self, companion: str) -> bool:
+        return self._context.flag(f"{self._key}_{companion}")
+
+    def _allow_only(self, *companions: str) -> None:
+        for key in (f"{self._key}_{each}" for each in COMPANIONS if each not in companions):
+            if self._context.is_set(key):
+                unset = "the default" if self._key == "model" else "not set"
+                # Without the value, in case a token was given in place of its secret's name.
+                raise InvalidProps(
+                    f"Context: {key} has no effect on {self._key} "
+                    f"({self._context.text(self._key) or unset}); remove it"
+                )
+
+    def _from_hub(self, repository: str, revision: str, file: str) -> Model:
+        sha256 = self._texts("sha256")
+        if sha256 is None:
+            raise self._context.error(
+                self._key, f"needs {self._key}_sha256; copy it from the file's page on the hub"
             )
-
-
-def _from_hub(
-    scope: Construct, context: Context, repository: str, revision: str, file: str
-) -> Model:
-    sha256 = context.texts("model_sha256")
-    if sha256 is None:
-        raise context.error("model", "needs model_sha256; copy it from the file's page on the hub")
-    from_hub = Model.from_hugging_face
-    if hub_url := context.text("model_hub_url"):
-        from_hub = partial(from_hub, hub_url=hub_url)
-    token = _secret(scope, context.text("model_token_secret"))
-    return from_hub(
-        repository,
-        file=file,
-        revision=revision,
-        sha256=sha256,
-        token=token,
-        native=context.flag("model_native"),
-        projector=context.text("model_projector"),
-        projector_sha256=context.text("model_projector_sha256"),
-    )
-
-
-def _secret(scope: Construct, name: str | None) -> secretsmanager.ISecret | None:
-    if name is None:
-        return None
-    if re.fullmatch(r"hf_[A-Za-z0-9]{30,}", name):
-        raise InvalidProps(
-            "Context: model_token_secret looks like the token itself, which would end up in the "
-            "template; store it in Secrets Manager and give the secret's name"
+        from_hub = Model.from_hugging_face
+        if hub_url := self._text("hub_url"):
+            from_hub = partial(from_hub, hub_url=hub_url)
+        return from_hub(
+            repository,
+            file=file,
+            revision=revision,
+            sha256=sha256,
+            token=self._secret(),
+            native=self._flag("native"),
+            trained=self._flag("trained"),
+            projector=self._text("projector"),
+            projector_sha256=self._text("projector_sha256"),
         )
-    if name.startswith("arn:"):
-        return secretsmanager.Secret.from_secret_complete_arn(scope, "HubToken", name)
-    return secretsmanager.Secret.from_secret_name_v2(scope, "HubToken", name)
 
+    def _secret(self) -> secretsmanager.ISecret | None:
+        name, construct_id = self._text("token_secret"), f"{self._id_prefix}HubToken"
+        if name is None:
+            return None
+        if re.fullmatch(r"hf_[A-Za-z0-9]{30,}", name):
+            raise InvalidProps(
+                f"Context: {self._key}_token_secret looks like the token itself, which would end "
+                "up in the template; store it in Secrets Manager and give the secret's name"
+            )
+        if name.startswith("arn:"):
+            return secretsmanager.Secret.from_secret_complete_arn(self._scope, construct_id, name)
+        return secretsmanager.Secret.from_secret_name_v2(self._scope, construct_id, name)
 
-def _from_s3(scope: Construct, context: Context, bucket_name: str, key: str) -> Model:
-    bucket = s3.Bucket.from_bucket_name(scope, "ModelSource", bucket_name)
-    if key.lower().endswith((".tar.gz", ".tgz")):
-        _allow_only(context, "model_sha256", "model_version_id", "model_native")
-        return Model.from_s3_archive(
+    def _from_s3(self, bucket_name: str, key: str) -> Model:
+        bucket = s3.Bucket.from_bucket_name(
+            self._scope, f"{self._id_prefix}ModelSource", bucket_name
+        )
+        if key.lower().endswith((".tar.gz", ".tgz")):
+            self._allow_only("sha256", "version_id", "native", "trained")
+            return Model.from_s3_archive(
+                bucket,
+                key,
+                sha256=self._text("sha256"),
+                version_id=self._text("version_id"),
+                native=self._flag("native"),
+                trained=self._flag("trained"),
+            )
+        return Model.from_s3(
             bucket,
             key,
-            sha256=context.text("model_sha256"),
-            version_id=context.text("model_version_id"),
-            native=context.flag("model_native"),
+            sha256=self._texts("sha256"),
+            version_id=self._texts("version_id"),
+            native=self._flag("native"),
+            trained=self._flag("trained"),
+            projector=self._text("projector"),
+            projector_sha256=self._text("projector_sha256"),
         )
-    return Model.from_s3(
-        bucket,
-        key,
-        sha256=context.texts("model_sha256"),
-        version_id=context.texts("model_version_id"),
-        native=context.flag("model_native"),
-        projector=context.text("model_projector"),
-        projector_sha256=context.text("model_projector_sha256"),
-    )

@@ -16,6 +16,7 @@ _OTHER_NAMES = {
     "asynchronous": ("async", "async_inference"),
     "bucket": ("bucket_name", "s3_bucket"),
     "encryption_key_arn": ("encryption_key", "key_arn", "kms_key", "kms_key_arn", "kms_key_id"),
+    "fallback": ("fallback_model",),
     "instance_type": ("instance",),
     "max_instances": ("max_capacity",),
     "min_instances": ("min_capacity",),
@@ -45,7 +46,7 @@ def refuse_misspelt_keys(values: Mapping[str, object], stacks: Sequence[str]) ->
         if close and not _means_something_else(key, str(value)):
             meant = _setting_meant(key, stacks) or close[0]
             # Without the value, which may be the token itself.
-            shown = {key: "..." if meant.endswith("model_token_secret") else value}
+            shown = {key: "..." if meant.endswith("_token_secret") else value}
             raise Context(shown, "").error(key, f"is not a setting; did you mean {meant}?")
 
 

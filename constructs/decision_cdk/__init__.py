@@ -26,6 +26,7 @@ from decision_cdk.endpoints.deployment import Deployment
 from decision_cdk.endpoints.props import EndpointProps
 from decision_cdk.endpoints.routing import PrefixAwareRouting
 from decision_cdk.endpoints.scaling import Scaling, ScalingSchedule
+from decision_cdk.endpoints.serverless import Serverless
 from decision_cdk.interface.decision_base import DecisionEndpointBase
 from decision_cdk.interface.endpoint import Endpoint
 from decision_cdk.interface.mode import EndpointMode
@@ -76,6 +77,7 @@ __all__ = [
     "RuntimeImage",
     "Scaling",
     "ScalingSchedule",
+    "Serverless",
 ]
 
 for _offered in map(globals().get, __all__):

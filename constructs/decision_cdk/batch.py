@@ -26,7 +26,7 @@ from decision_cdk.artifacts import (
     RuntimeImage,
 )
 from decision_cdk.artifacts.bucket import with_key_of
-from decision_cdk.change_set.facts import describe, fact_outputs
+from decision_cdk.change_set.facts import fact_outputs, instance_facts, record
 from decision_cdk.workloads.deploy_check import Check
 from decision_cdk.workloads.engine import EngineSettings
 from decision_cdk.workloads.execution_role import ExecutionRole
@@ -69,6 +69,9 @@ class DecisionBatch(Construct):
         accept_licence: str | None = None,
         checks: Sequence[Check] = (),
         calibration: str | PathLike[str] | None = None,
+        fallback: Model | ModelArtifact | None = None,
+        fallback_when_unsure: bool = False,
+        fallback_calibration: str | PathLike[str] | None = None,
         instruction: str | None = None,
         layout: Layout = Layout.STATE_FIRST,
         orders: int = 1,
@@ -98,6 +101,9 @@ class DecisionBatch(Construct):
         :param accept_licence: The model's licence, where that forbids commercial use.
         :param checks: Decisions that each new instance must get right before it takes traffic.
         :param calibration: The path of a file from `decisions calibrate`.
+        :param fallback: A second model, for the questions that a trained model does not know.
+        :param fallback_when_unsure: Ask the fallback too where an answer would need review.
+        :param fallback_calibration: The path of a file from `decisions calibrate` for the fallback.
         :param instruction: Replaces the system text of every decision. At most 1024 bytes.
         :param layout: QUESTION_FIRST is faster for one fixed question, and can cost accuracy.
         :param orders: Average each question over this many orders of its options.
@@ -118,7 +124,8 @@ class DecisionBatch(Construct):
         workload = pick(
             RuntimeWorkload,
             props,
-            archive=not isinstance(model, ModelArtifact),
+            archive=False,
+            archive_for="Batch Transform",
             log_retention=None,
             settings=RuntimeSettings.of(props),
         )
@@ -169,13 +176,7 @@ class DecisionBatch(Construct):
         tags.set_tag(_DATA_TAG, self.data_uri)
         with_key_of(self.data_bucket, lambda key: tags.set_tag(_KEY_TAG, key.key_arn))
         self.model_name = self.cfn_model.attr_model_name
-        facts = describe(
-            self,
-            model=container.artifact.model,
-            instance_types=[hardware.instance_type],
-            min_instances=0,
-            max_instances=1,
-        )
+        facts = record(self, container.models, instance_facts([hardware.instance_type], 0, 1))
         self.outputs = {
             "ModelName": CfnOutput(self, "ModelName", value=self.model_name),
             "Data": CfnOutput(self, "Data", value=self.data_uri),
@@ -262,9 +263,4 @@ def _check_model(problems: Problems, workload: RuntimeWorkload) -> None:
         problems.add(
             f"model is {model.serving.title}, whose container does not read JSON Lines; "
             "use a GGUF, or an endpoint"
-        )
-    elif isinstance(workload.model, ModelArtifact) and not workload.model.is_archive:
-        problems.add(
-            f"model ({workload.model.node.path}) is staged uncompressed, and Batch Transform takes "
-            "only an archive; make it with archive=True"
         )

@@ -100,7 +100,9 @@ class Synthesized:
         return allowed
 
     def project_of(self, resource_type: str) -> dict:
-        name = self.one(resource_type)["ProjectName"]["Ref"]
+        """Where the type has several resources, pass the logical id of one."""
+        key = resource_type if resource_type in self.resources else self.id(resource_type)
+        name = self.resources[key]["Properties"]["ProjectName"]["Ref"]
         return self.template["Resources"][name]["Properties"]
 
     def policies_of(self, role_id: str) -> dict[str, dict]:

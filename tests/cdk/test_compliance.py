@@ -27,9 +27,11 @@ from decision_cdk import (
     Network,
     PrefixAwareRouting,
     Scaling,
+    Serverless,
 )
 from stacks import STACKS, add_stacks
 from tests.cdk.synth import FEATURE_FLAGS
+from tests.cdk.trained_header import on_hub
 
 
 def our_app(outdir):
@@ -121,6 +123,10 @@ def every_mode(outdir):
         "Queue": {"asynchronous": Asynchronous()},
     }.items():
         DecisionEndpoint(stack, name, **props, **governed)
+    models = {"model": on_hub(trained=True), "fallback": Model.JULIA_1}
+    DecisionEndpoint(stack, "Fallback", **models, **governed)
+    warm = Serverless(provisioned_concurrency=1)
+    DecisionEndpoint(stack, "Serverless", serverless=warm, **models, **governed | {"network": None})
     for region, props in {
         "cn-north-1": {"asynchronous": Asynchronous()},
         "cn-northwest-1": {},

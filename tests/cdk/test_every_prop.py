@@ -57,6 +57,7 @@ PASSED_AS = {
     cdk.EngineSettings: lambda it: {"engine": it},
     cdk.Hardware: lambda it: {"instance_type": it},
     cdk.PrefixAwareRouting: lambda it: {"routing": it},
+    cdk.Serverless: lambda it: {"serverless": it},
     cdk.Scaling: lambda it: {"scaling": it},
     cdk.ScalingSchedule: lambda it: {"scaling": cdk.Scaling(schedules=[it])},
     Model: lambda it: {"model": it},

@@ -15,6 +15,11 @@ PROPS = [field.name for field in fields(RuntimeSettings)]
 DERIVED = {
     Env.DEADLINE_SECONDS,
     Env.ENDPOINT_NAME,
+    Env.FALLBACK_GGUF_PATH,
+    Env.FALLBACK_MMPROJ_PATH,
+    Env.FALLBACK_MODEL_REVISION,
+    Env.FALLBACK_MODEL_SHA256,
+    Env.FALLBACK_MODEL_SOURCE,
     Env.GGUF_PATH,
     Env.MMPROJ_PATH,
     Env.MODEL_REVISION,

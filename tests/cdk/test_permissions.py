@@ -29,6 +29,7 @@ from decision_cdk import (
     Model,
     Scaling,
     ScalingSchedule,
+    Serverless,
 )
 from decision_cdk._deploy.handlers import direct, main
 from decision_cdk._deploy.handlers.artifacts.built_image import DOCKER_V2
@@ -62,7 +63,8 @@ def synthesize(folder, hub_url):
     on_hub = Model.from_hugging_face(
         "acme/model", file="m.gguf", revision=REVISION, sha256=sha256(LARGE), native=True
     )
-    in_s3 = Model.from_s3(s3.Bucket.from_bucket_name(stack, "B", "mine"), "m.gguf", version_id="1")
+    mine = s3.Bucket.from_bucket_name(stack, "B", "mine")
+    in_s3, other = (Model.from_s3(mine, key, version_id="1") for key in ("m.gguf", "other.gguf"))
     mornings = ScalingSchedule(
         schedule=appscaling.Schedule.expression("rate(1 day)"), min_instances=2
     )
@@ -81,6 +83,7 @@ def synthesize(folder, hub_url):
         asynchronous=Asynchronous(),
         log_retention=logs.RetentionDays.INFINITE,
     )
+    DecisionEndpoint(stack, "Serverless", model=in_s3, fallback=other, serverless=Serverless())
     cdk.Tags.of(stack).add("team", "search")
     return Deployed(Synthesized(stack).template, REGION, PARTITION)
 

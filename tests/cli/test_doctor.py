@@ -308,3 +308,20 @@ def test_it_synthesizes_an_app_and_sizes_every_mode(account, doctor, monkeypatch
     assert found["Bootstrap"]["where"].endswith(": Prod/Staged, Modes")
     assert any("builds for ARM/" in name for name in found)
     assert not Path("cdk.out").exists()
+
+
+@pytest.mark.parametrize(("others", "status"), [(5, 0), (6, 1)])
+def test_a_serverless_endpoint_needs_concurrency_and_no_instance(account, doctor, others, status):
+    count = "Maximum number of serverless endpoints"
+    total = "Maximum total concurrency that can be allocated across all serverless endpoints"
+    account.defaults = {count: 5, total: 10}
+    account.run_serverless("theirs", others)
+    account.run("unrelated", {CPU: 1})
+    assemble({"ServerlessConfig": {"MemorySizeInMB": 2048, "MaxConcurrency": 5}})
+
+    exit_status, found = doctor()
+
+    assert exit_status == status
+    assert CPU_QUOTA not in found
+    assert "the need is 2 (1 for this app, 1 already in use)" in found[count]["detail"]
+    assert f"the need is {5 + others} (5 for this app" in found[total]["detail"]

@@ -15,8 +15,7 @@ def served_weights(cloud, endpoint_name):
     container = cloud.endpoints.container_of(endpoint_name)
     environment = container["Environment"]
     path = environment.get("SEMIF_GGUF_PATH") or environment["SM_LLAMA_CPP_MODEL"]
-    files = cloud.files_at(container["ModelDataSource"]["S3DataSource"]["S3Uri"])
-    return files[path.removeprefix("/opt/ml/model/")]
+    return cloud.mounted_files(container)[path.removeprefix("/opt/ml/model/")]
 
 
 def log_groups(cloud):

@@ -1,4 +1,4 @@
-"""Counts the instances of a deployed endpoint."""
+"""Counts the instances of a deployed endpoint, or its serverless concurrency."""
 
 from collections import Counter
 from typing import Any
@@ -14,10 +14,7 @@ def instances_of(sagemaker: Any, name: str, *, for_quota: bool = False) -> Count
         shadows = described.get("ShadowProductionVariants", []) if for_quota else []
         return [*described.get("ProductionVariants", ()), *shadows]
 
-    try:
-        with aws_errors("sagemaker:DescribeEndpoint"):
-            endpoint = sagemaker.describe_endpoint(EndpointName=name)
-    except InvalidRequestError:  # it has been deleted
+    if (endpoint := _described(sagemaker, name)) is None:
         return Counter()
     running: Counter[str] = Counter()
     counts = {}
@@ -44,3 +41,24 @@ def instances_of(sagemaker: Any, name: str, *, for_quota: bool = False) -> Count
             initial = planned.get("InitialInstanceCount", 0) if starting else 0
             running[planned["InstanceType"]] += counts.get(planned["VariantName"], initial)
     return +running
+
+
+def concurrency_of(sagemaker: Any, name: str) -> int:
+    """0 unless it is serverless."""
+    variants = (_described(sagemaker, name) or {}).get("ProductionVariants", ())
+    return sum(
+        max(
+            variant.get(config, {}).get("MaxConcurrency", 0)
+            for config in ("CurrentServerlessConfig", "DesiredServerlessConfig")
+        )
+        for variant in variants
+    )
+
+
+def _described(sagemaker: Any, name: str) -> dict[str, Any] | None:
+    """None if it has been deleted."""
+    try:
+        with aws_errors("sagemaker:DescribeEndpoint"):
+            return dict(sagemaker.describe_endpoint(EndpointName=name))
+    except InvalidRequestError:
+        return None

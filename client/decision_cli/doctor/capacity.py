@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from decision_cli.doctor.account import Account
-from decision_cli.doctor.demands import Demands, Fleet
+from decision_cli.doctor.demands import Demands, Fleet, ServerlessVariant
 from decision_cli.doctor.findings import Finding, unknown
 from decision_cli.doctor.quotas import Quotas
-from decision_cli.doctor.usage import instances_in_use
+from decision_cli.doctor.usage import concurrency_in_use, instances_in_use
 from decision_client import EndpointError
 
 _ALL_INSTANCES = "Number of instances across active endpoints"
 _PER_ENDPOINT = "Maximum number of instances per endpoint"
+_SERVERLESS_ENDPOINTS = "Maximum number of serverless endpoints"
+_CONCURRENCY = "Maximum total concurrency that can be allocated across all serverless endpoints"
 
 
 def check_sagemaker(account: Account, demands: Demands) -> Iterator[Finding]:
@@ -21,7 +23,8 @@ def check_sagemaker(account: Account, demands: Demands) -> Iterator[Finding]:
     }
     batch = dict.fromkeys(f"{kind} for transform job usage" for kind in demands.batch_types)
     overall = [_ALL_INSTANCES, _PER_ENDPOINT] if fleets else []
-    quotas = Quotas(account, "sagemaker", [*hosting, *batch, *overall])
+    serverless = [_SERVERLESS_ENDPOINTS, _CONCURRENCY] if demands.serverless else []
+    quotas = Quotas(account, "sagemaker", [*hosting, *batch, *overall, *serverless])
     used: Counter[str] = Counter()
     try:
         used = instances_in_use(account, fleets) if fleets else used
@@ -39,6 +42,8 @@ def check_sagemaker(account: Account, demands: Demands) -> Iterator[Finding]:
         )
     for name in batch:
         yield quotas.judge(name, 1, "one batch job", "The deploy works, but no job can start.")
+    if serverless:
+        yield from _judge_serverless(account, quotas, demands.serverless)
 
 
 def check_codebuild(account: Account, demands: Demands) -> Iterator[Finding]:
@@ -51,6 +56,22 @@ def check_codebuild(account: Account, demands: Demands) -> Iterator[Finding]:
     for name, count in projects.items():
         reasoning = "one project" if count == 1 else f"{count} projects, which can take turns"
         yield quotas.judge(name, 1, reasoning, consequence)
+
+
+def _judge_serverless(
+    account: Account, quotas: Quotas, variants: Sequence[ServerlessVariant]
+) -> Iterator[Finding]:
+    others: list[int] = []
+    try:
+        others = concurrency_in_use(account, variants)
+    except EndpointError as error:
+        yield unknown("Serverless endpoints already in use", error)
+    for name, ours, used in (
+        (_SERVERLESS_ENDPOINTS, len(variants), len(others)),
+        (_CONCURRENCY, sum(variant.concurrency for variant in variants), sum(others)),
+    ):
+        reasoning = f"{ours} for this app" + (f", {used} already in use" if used else "")
+        yield quotas.judge(name, ours + used, reasoning, "The deploy would fail, after its builds.")
 
 
 def _judge_fleets(quotas: Quotas, name: str, fleets: Sequence[Fleet], used: int) -> Finding:

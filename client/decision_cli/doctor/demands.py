@@ -1,4 +1,4 @@
-"""What a stack asks of its account: endpoint instances, transform jobs and builds."""
+"""What a stack asks of its account: endpoint instances, concurrency, transform jobs and builds."""
 
 import json
 import math
@@ -32,9 +32,17 @@ class Fleet:
     """The instances that an update adds, at most."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class ServerlessVariant:
+    stack: str
+    path: tuple[str, ...]
+    concurrency: int
+
+
 @dataclass
 class Demands:
     fleets: list[Fleet] = field(default_factory=list)
+    serverless: list[ServerlessVariant] = field(default_factory=list)
     batch_types: list[str] = field(default_factory=list)
     build_environments: list[str] = field(default_factory=list)
     """As CodeBuild's quotas name them, such as Linux/Small; one for each project."""
@@ -48,6 +56,7 @@ class Demands:
             for logical_id in template.resources("AWS::SageMaker::Endpoint"):
                 try:
                     self.fleets += list(_fleets(stack, template, logical_id))
+                    self.serverless += _serverless(stack, template, logical_id)
                 except (KeyError, TypeError, ValueError):
                     reason = "its instances are not known until it is deployed"
                     self.unread[f"{stack.id}/{logical_id}"] = reason
@@ -55,11 +64,28 @@ class Demands:
             self.build_environments += _build_environments(template)
 
 
-def _fleets(stack: Stack, template: Template, logical_id: str) -> Iterator[Fleet]:
+def _variants(template: Template, logical_id: str) -> list[Json]:
     resources = template.content["Resources"]
-    endpoint = resources[logical_id]["Properties"]
-    config = resources[endpoint["EndpointConfigName"]["Fn::GetAtt"][0]]["Properties"]
-    for variant in config["ProductionVariants"] + config.get("ShadowProductionVariants", []):
+    config_id = resources[logical_id]["Properties"]["EndpointConfigName"]["Fn::GetAtt"][0]
+    config = resources[config_id]["Properties"]
+    return [*config["ProductionVariants"], *config.get("ShadowProductionVariants", [])]
+
+
+def _serverless(stack: Stack, template: Template, logical_id: str) -> list[ServerlessVariant]:
+    return [
+        ServerlessVariant(
+            stack=stack.name,
+            path=(*template.path, logical_id),
+            concurrency=int(_known(template, variant["ServerlessConfig"]["MaxConcurrency"])),
+        )
+        for variant in _variants(template, logical_id)
+        if "ServerlessConfig" in variant
+    ]
+
+
+def _fleets(stack: Stack, template: Template, logical_id: str) -> Iterator[Fleet]:
+    endpoint = template.content["Resources"][logical_id]["Properties"]
+    for variant in _variants(template, logical_id):
         if "ServerlessConfig" in variant:
             continue
         initial = int(_known(template, variant.get("InitialInstanceCount", 1)))

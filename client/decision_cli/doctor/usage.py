@@ -1,12 +1,12 @@
-"""The endpoint instances that an account already runs."""
+"""The endpoint instances and the serverless concurrency that an account already has."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from decision_cli.common.instances import instances_of
+from decision_cli.common.instances import concurrency_of, instances_of
 from decision_cli.doctor.account import Account
-from decision_cli.doctor.demands import Fleet
+from decision_cli.doctor.demands import Fleet, ServerlessVariant
 from decision_client import InvalidRequestError, map_in_order
 from decision_client.connections.failures import aws_errors
 
@@ -18,11 +18,7 @@ if TYPE_CHECKING:
 def instances_in_use(account: Account, fleets: Sequence[Fleet]) -> Counter[str]:
     """By type, without those that `fleets` will keep, which their own maximum already counts."""
     sagemaker: SageMakerClient = account.client("sagemaker")
-    with aws_errors("sagemaker:ListEndpoints"):
-        listing = sagemaker.get_paginator("list_endpoints")
-        pages = listing.paginate(PaginationConfig={"PageSize": 100})
-        names = list(pages.search("Endpoints[?EndpointStatus != 'Failed'].EndpointName"))
-    if not names:
+    if not (names := _endpoint_names(sagemaker)):
         return Counter()
     cloudformation = account.client("cloudformation")
     kept = {
@@ -38,7 +34,27 @@ def instances_in_use(account: Account, fleets: Sequence[Fleet]) -> Counter[str]:
     return used
 
 
-def _deployed_name(cloudformation: "CloudFormationClient", fleet: Fleet) -> str | None:
+def concurrency_in_use(account: Account, ours: Sequence[ServerlessVariant]) -> list[int]:
+    """Of each serverless endpoint that is not among `ours`."""
+    sagemaker: SageMakerClient = account.client("sagemaker")
+    if not (names := _endpoint_names(sagemaker)):
+        return []
+    cloudformation = account.client("cloudformation")
+    kept = {_deployed_name(cloudformation, variant) for variant in ours}
+    others = [name for name in names if name.lower() not in kept]
+    return [n for n in map_in_order(lambda name: concurrency_of(sagemaker, name), others) if n]
+
+
+def _endpoint_names(sagemaker: "SageMakerClient") -> list[str]:
+    with aws_errors("sagemaker:ListEndpoints"):
+        listing = sagemaker.get_paginator("list_endpoints")
+        pages = listing.paginate(PaginationConfig={"PageSize": 100})
+        return list(pages.search("Endpoints[?EndpointStatus != 'Failed'].EndpointName"))
+
+
+def _deployed_name(
+    cloudformation: "CloudFormationClient", fleet: Fleet | ServerlessVariant
+) -> str | None:
     """In lower case, as an ARN may have it."""
     physical_id = fleet.stack
     try:

@@ -1,6 +1,7 @@
 """Turns the arguments of `Model.from_*` into files to stage, and says what is wrong with them."""
 
 import hashlib
+import mmap
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,11 +13,13 @@ from decision_cdk._validation import Problems, is_known, is_pending_lookup, matc
 from decision_cdk.artifacts._gguf_names import shard_paths, staged_name
 from decision_cdk.artifacts._origins import ModelFile
 from decision_cdk.artifacts._stager.contents import why_not_gguf
+from decision_core.classifier import KEY, Classifier
 from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
 
 #: No weights are staged under this name, as `staged_name` never starts one with "_".
 PROJECTOR_NAME = "_projector.gguf"
+_LONGEST_HEADER = 256 * 1024 * 1024
 
 
 def gguf_files(
@@ -90,13 +93,28 @@ def hashed(path: Path, name: str) -> ModelFile:
     return ModelFile(name=name, path=str(path.resolve()), sha256=sha256)
 
 
-def marks_native(path: Path) -> bool:
-    """Whether the GGUF's header marks a native decision model."""
+def read_kind(problems: Problems, path: Path) -> tuple[bool, Classifier | None]:
+    """Whether the header marks a native decision model, and what `decisions train` put there."""
     try:
-        return read_model_file(path).decision_type is not None
-    except StartupError:
-        # Whether it can be served is the engine's to say.
-        return False
+        header = read_model_file(path)
+    except StartupError as error:
+        # Whether any other GGUF can be served is the engine's to say.
+        if _mentions_classifier(path):
+            problems.add(str(error))
+        return False, None
+    return header.decision_type is not None, header.classifier
+
+
+def _mentions_classifier(path: Path) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(KEY.encode(), 0, _LONGEST_HEADER) >= 0
+
+
+def check_kind(problems: Problems, native: bool, trained: bool) -> None:
+    problems.check_flag("native", native)
+    problems.check_flag("trained", trained)
+    if native is True and trained is True:
+        problems.add("native and trained are two kinds of model; set only one")
 
 
 def check_commit(problems: Problems, prefix: str, repository: str, revision: str) -> None:

@@ -1,6 +1,6 @@
 """Where a model's files come from, and what the staging build needs to read them there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, cast
 from urllib.parse import quote
@@ -29,6 +29,8 @@ class ModelFile:
     """Where it is at its origin."""
     sha256: str | None
     version_id: str | None = None
+    member: str | None = None
+    """Its path in the archive at `path`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +104,20 @@ class DiskOrigin:
             for number, file in enumerate(files, start=1)
         ]
         return _bucket_access(assets[0].bucket, [asset.s3_object_key for asset in assets])
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagedOrigin:
+    """Files that other builds have staged. Each path is an S3 URI, which waits for its build."""
+
+    grant_read: Callable[[iam.IGrantable], object]
+
+    def identity(self) -> list[str | None]:
+        return []
+
+    def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
+        paths = [file.path for file in files]
+        return Access(settings={}, paths=paths, statements=[])
 
 
 def _reached_as(

@@ -15,14 +15,15 @@ from decision_cdk.artifacts._model_files import (
     check_commit,
     check_hub,
     check_inner_path,
+    check_kind,
     check_object,
     checksums,
     disk_files,
     gguf_files,
     hashed,
-    marks_native,
     per_file,
     projector_files,
+    read_kind,
 )
 from decision_cdk.artifacts._origins import (
     PUBLIC_HUB,
@@ -34,7 +35,8 @@ from decision_cdk.artifacts._origins import (
     Origin,
 )
 from decision_cdk.artifacts._stager.contents import ARCHIVE_NAME
-from decision_cdk.artifacts.serving import INSTRUCT, NATIVE, STRANDS, Serving
+from decision_cdk.artifacts.serving import INSTRUCT, NATIVE, STRANDS, TRAINED, Serving
+from decision_core.classifier import Classifier
 from decision_core.provisioning.catalogue import CATALOGUE, CatalogueEntry
 from decision_core.provisioning.catalogue import plain_name as plain_name
 
@@ -47,7 +49,8 @@ class Model:
     with one entry for each shard.
 
     `native=True` says that a GGUF is a native decision model, so that the image gets a recent
-    engine. `projector` names the mmproj GGUF of a model that reads images, in the same place.
+    engine. `trained=True` says that `decisions train` made it, so that it gets a small instance.
+    `projector` names the mmproj GGUF of a model that reads images, in the same place.
     """
 
     QWEN3_5_4B: ClassVar["Model"]
@@ -72,6 +75,10 @@ class Model:
     """Whether the source is a model.tar.gz."""
     is_native: bool = False
     """Whether it is made for decisions alone, and so cannot chat."""
+    is_trained: bool = False
+    """Whether `decisions train` made it."""
+    classifier: Classifier | None = field(default=None, repr=False, compare=False)
+    """The encoder and the questions of a trained model, if its file is on this machine."""
     projector_file: str | None = None
     """Relative to /opt/ml/model. None for a model that reads text only."""
     facts: CatalogueEntry | None = field(default=None, repr=False)
@@ -93,6 +100,8 @@ class Model:
     def serving(self) -> Serving:
         if isinstance(self.origin, CheckpointOrigin):
             return STRANDS
+        if self.is_trained:
+            return TRAINED
         return NATIVE if self.is_native else INSTRUCT
 
     @property
@@ -100,7 +109,22 @@ class Model:
         """None for a model of yours, whose licence this library cannot know."""
         if self.facts:
             return self.facts.licence
+        if self.classifier:
+            return self.classifier.encoder.licence
         return "Apache-2.0" if self.source == Model.STRANDS_DECIDER_2B.source else None
+
+    @property
+    def forbids_commercial_use(self) -> bool:
+        if self.facts:
+            return not self.facts.commercial
+        # As in cc-by-nc-4.0.
+        return "nc" in (self.licence or "").lower().split("-")
+
+    @property
+    def may_be_trained(self) -> bool:
+        """True also for a file elsewhere whose kind was not given: only the container can tell."""
+        is_unread = self.facts is None and not isinstance(self.origin, DiskOrigin)
+        return self.is_trained or (is_unread and not self.is_native)
 
     @property
     def default_instance_type(self) -> str | None:
@@ -117,6 +141,7 @@ class Model:
         sha256: str | Sequence[str],
         size_bytes: int | None = None,
         native: bool = False,
+        trained: bool = False,
         projector: str | None = None,
         projector_sha256: str | None = None,
         token: secretsmanager.ISecret | None = None,
@@ -136,7 +161,7 @@ class Model:
         check_commit(problems, "", repository, revision)
         check_inner_path(problems, "file", file, "repository")
         check_inner_path(problems, "projector", projector, "repository")
-        problems.check_flag("native", native)
+        check_kind(problems, native, trained)
         if projector is not None and projector_sha256 is None:
             problems.add("projector needs projector_sha256; copy it from its page on the hub")
         if sha256 is None:
@@ -152,6 +177,7 @@ class Model:
             size_bytes=size_bytes,
             gguf_file=files[0].name,
             is_native=native,
+            is_trained=trained,
             projector_file=projector and PROJECTOR_NAME,
             files=files,
             origin=HubOrigin(
@@ -169,6 +195,7 @@ class Model:
         version_id: str | Sequence[str] | None = None,
         size_bytes: int | None = None,
         native: bool = False,
+        trained: bool = False,
         projector: str | None = None,
         projector_sha256: str | None = None,
         projector_version_id: str | None = None,
@@ -185,7 +212,7 @@ class Model:
         problems.check_count("size_bytes", size_bytes)
         files = gguf_files(problems, "key", key, sha256, version_id)
         files += projector_files(problems, projector, projector_sha256, projector_version_id)
-        problems.check_flag("native", native)
+        check_kind(problems, native, trained)
         problems.raise_if_any("Model.from_s3")
         return cls(
             source=f"s3://{bucket.bucket_name}/{key}",
@@ -193,6 +220,7 @@ class Model:
             size_bytes=size_bytes,
             gguf_file=files[0].name,
             is_native=native,
+            is_trained=trained,
             projector_file=projector and PROJECTOR_NAME,
             files=files,
             origin=BucketOrigin(bucket=bucket),
@@ -209,6 +237,7 @@ class Model:
         gguf_file: str | None = None,
         size_bytes: int | None = None,
         native: bool = False,
+        trained: bool = False,
         projector: str | None = None,
     ) -> Self:
         """A model.tar.gz in your bucket. The endpoint serves a copy, as with `from_s3`.
@@ -228,7 +257,7 @@ class Model:
             check_inner_path(problems, prop, path, "archive, such as 'model.gguf'")
         if projector is not None and gguf_file is None:
             problems.add("projector needs gguf_file, to tell the two GGUFs apart; name it")
-        problems.check_flag("native", native)
+        check_kind(problems, native, trained)
         file = ModelFile(
             name=ARCHIVE_NAME,
             path=key,
@@ -243,6 +272,7 @@ class Model:
             gguf_file=gguf_file,
             is_archive=True,
             is_native=native,
+            is_trained=trained,
             projector_file=projector,
             files=(file,),
             origin=BucketOrigin(bucket=bucket),
@@ -254,11 +284,13 @@ class Model:
     ) -> Self:
         """A GGUF on this machine. It is hashed now, and uploaded by `cdk deploy`.
 
-        Its header tells whether it is a native decision model.
+        Its header tells whether it is a native decision model or a trained one.
         """
         problems = Problems()
         shards = disk_files(problems, "path", path)
         projectors = [] if projector is None else disk_files(problems, "projector", projector)[:1]
+        problems.raise_if_any("Model.from_file")
+        is_native, classifier = read_kind(problems, shards[0])
         problems.raise_if_any("Model.from_file")
         files = (
             *(hashed(shard, staged_name(shard.name)) for shard in shards),
@@ -268,7 +300,9 @@ class Model:
             source=files[0].name,
             size_bytes=sum(each.stat().st_size for each in (*shards, *projectors)),
             gguf_file=files[0].name,
-            is_native=marks_native(shards[0]),
+            is_native=is_native,
+            is_trained=classifier is not None,
+            classifier=classifier,
             projector_file=PROJECTOR_NAME if projectors else None,
             files=files,
             origin=DiskOrigin(),

@@ -22,7 +22,7 @@ from decision_cdk._deploy.sharing import fingerprint, once_per_stack
 from decision_cdk._deploy.site import BuildSite
 from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk._validation import Problems, is_known
-from decision_cdk.artifacts._origins import Access, BucketOrigin
+from decision_cdk.artifacts._origins import Access, BucketOrigin, StagedOrigin
 from decision_cdk.artifacts._stager.contents import ARCHIVE_NAME
 from decision_cdk.artifacts.bucket import ArtifactBucket, grant_key_of
 from decision_cdk.artifacts.model import Model, member_called
@@ -118,6 +118,8 @@ class ModelArtifact(Built):
             role=self._given_role,
             log_retention=self._log_retention,
         )
+        if isinstance(self.model.origin, StagedOrigin):
+            self.model.origin.grant_read(build.policy)
         grant_key_of(self.bucket, build.policy, "kms:Decrypt", "kms:GenerateDataKey")
         acknowledge_wildcards(build.policy, [own_objects], "The build writes this model's files.")
         # A new job is a new resource, and the old one stays until the update has succeeded.
@@ -146,7 +148,7 @@ class ModelArtifact(Built):
     def _job(self, prefix: str, access: Access) -> str:
         """The input of `_stager`, which `_stager.job` reads."""
         files = [
-            {"name": file.name, "path": path, "sha256": file.sha256, "version_id": file.version_id}
+            vars(file) | {"path": path}
             for file, path in zip(self.model.files, access.paths, strict=True)
         ]
         job = {
@@ -181,7 +183,8 @@ class ModelArtifact(Built):
         problems.check_bucket_region(self, "bucket", self.bucket)
         # The disk holds one file at a time, beside the archive if one is being made.
         size = self.model.size_bytes or 0
-        has_equal_shards = bool(self.model.gguf_file and not self.model.projector_file)
+        is_joined = isinstance(self.model.origin, StagedOrigin)
+        has_equal_shards = self.model.gguf_file and not (self.model.projector_file or is_joined)
         largest = size // len(self.model.files) if has_equal_shards else size
         disk = largest + (size if self._packs else 0)
         if self._compute_type is None and disk > _MEDIUM_DISK:
@@ -198,7 +201,8 @@ class ModelArtifact(Built):
         problems.raise_if_any("ModelArtifact")
 
     def _warn_if_unpinned(self) -> None:
-        if not all(file.sha256 or file.version_id for file in self.model.files):
+        is_pinned = all(file.sha256 or file.version_id for file in self.model.files)
+        if not (is_pinned or isinstance(self.model.origin, StagedOrigin)):
             Annotations.of(self).add_warning_v2(
                 "decision-endpoints:unpinned-model",
                 "The model in S3 has neither sha256 nor version_id, so it is copied once and a "

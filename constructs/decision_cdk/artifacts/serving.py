@@ -16,6 +16,8 @@ class Serving:
     """Whether the llama.cpp in AWS's container is too old for it."""
     builds_prompts: bool = False
     """Whether our runtime writes its prompts, so that their wording and layout can be chosen."""
+    is_language_model: bool = True
+    """Whether each decision is a prompt, which needs a slot. It then answers any question."""
     chats: bool = False
     reads_images: bool = False
     reads_lines: bool = True
@@ -29,6 +31,9 @@ class Serving:
 
 INSTRUCT = Serving(title="an instruct model", builds_prompts=True, chats=True)
 NATIVE = Serving(title="a native decision model", needs_recent_engine=True, reads_images=True)
+TRAINED = Serving(
+    title="a trained model", is_language_model=False, default_instance_type="ml.c6i.large"
+)
 STRANDS = Serving(
     title="a Strands Decider model",
     container=AwsContainer.STRANDS_DECIDER,

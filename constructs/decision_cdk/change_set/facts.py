@@ -1,5 +1,6 @@
 """The model, its licence and its cost, written where the reader of a diff or a change set looks."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 
 from aws_cdk import CfnOutput, CfnWaitConditionHandle
@@ -7,9 +8,11 @@ from constructs import Construct
 
 from decision_cdk._deploy.sharing import fingerprint
 from decision_cdk.artifacts import Model
-from decision_core.provisioning.prices import hourly_price
+from decision_core.provisioning.prices import hourly_price, serverless_price
 
 _UNKNOWN = "unknown"
+_PREFIXES = ("", "Fallback")
+_MAX_CHARACTERS = 250
 
 
 def describe(
@@ -21,14 +24,16 @@ def describe(
     max_instances: int,
 ) -> dict[str, str]:
     """Put the facts in `scope`, and return them."""
+    return record(scope, [model], instance_facts(instance_types, min_instances, max_instances))
+
+
+def record(scope: Construct, models: Sequence[Model], hosting: Mapping[str, str]) -> dict[str, str]:
+    """As `describe`, for a model and any fallback, and for any kind of hosting."""
     facts = {
-        "Model": model.source,
-        "Revision": model.revision or "none",
-        **({"Sha256": model.sha256} if model.sha256 else {}),
-        "Licence": _licence(model),
-        "Instances": f"{_span(min_instances, max_instances)} of {' or '.join(instance_types)}",
-        "HourlyCost": hourly_cost(instance_types, min_instances, max_instances),
-    }
+        f"{prefix}{key}": value
+        for prefix, model in zip(_PREFIXES, models, strict=False)
+        for key, value in _model_facts(model).items()
+    } | dict(hosting)
     # A change set lists resources, not outputs. This one is free and does nothing, and as nothing
     # refers to it, a new price never marks the Model or the Endpoint as changed.
     # Its type does not support updates, so new facts make a new one.
@@ -39,14 +44,37 @@ def describe(
 
 def fact_outputs(scope: Construct, facts: Mapping[str, str]) -> dict[str, CfnOutput]:
     """`cdk diff` prints a changed output in full, and nothing of a resource that is added."""
-    revision = "" if facts["Revision"] == "none" else f" at {facts['Revision']}"
-    content = f", SHA-256 {facts['Sha256']}" if "Sha256" in facts else ""
-    values = {
-        "ModelSource": facts["Model"] + revision + content,
-        "Licence": facts["Licence"],
-        "HourlyCost": facts["HourlyCost"],
-    }
+    values = {}
+    for prefix in (prefix for prefix in _PREFIXES if f"{prefix}Model" in facts):
+        revision, sha256 = facts[f"{prefix}Revision"], facts.get(f"{prefix}Sha256")
+        values[f"{prefix}ModelSource"] = (
+            facts[f"{prefix}Model"]
+            + ("" if revision == "none" else f" at {revision}")
+            + (f", SHA-256 {sha256}" if sha256 else "")
+        )
+        shown = (prefix + key for key in ("Licence", "Encoder", "Questions"))
+        values |= {key: facts[key] for key in shown if key in facts}
+    values["HourlyCost"] = facts["HourlyCost"]
     return {key: CfnOutput(scope, key, value=value) for key, value in values.items()}
+
+
+def instance_facts(instance_types: Sequence[str], fewest: int, most: int) -> dict[str, str]:
+    return {
+        "Instances": f"{_span(fewest, most)} of {' or '.join(instance_types)}",
+        "HourlyCost": hourly_cost(instance_types, fewest, most),
+    }
+
+
+def serverless_facts(memory_mib: int, warm: int, most: int) -> dict[str, str]:
+    """From idle to every container busy for the whole hour."""
+    idle = warm * serverless_price(memory_mib, idle=True).usd
+    busy = serverless_price(memory_mib)
+    return {
+        "Instances": f"serverless, {_span(warm, most)} containers of {memory_mib} MiB, "
+        "without network isolation",
+        "HourlyCost": f"{idle:.2f} USD when idle, and up to {most * busy.usd:.2f} when fully busy, "
+        f"at estimated {busy.region} prices",
+    }
 
 
 def hourly_cost(instance_types: Sequence[str], min_instances: int, max_instances: int) -> str:
@@ -64,9 +92,25 @@ def hourly_cost(instance_types: Sequence[str], min_instances: int, max_instances
     return f"{amount} USD for instances, at {regions} prices of {dates}{estimated}"
 
 
-def _licence(model: Model) -> str:
-    is_restricted = model.facts is not None and not model.facts.commercial
-    return (model.licence or _UNKNOWN) + (" (no commercial use)" if is_restricted else "")
+def _model_facts(model: Model) -> dict[str, str]:
+    restriction = " (no commercial use)" if model.forbids_commercial_use else ""
+    facts = {
+        "Model": model.source,
+        "Revision": model.revision or "none",
+        **({"Sha256": model.sha256} if model.sha256 else {}),
+        "Licence": _plain(model.licence or _UNKNOWN) + restriction,
+    }
+    if trained := model.classifier:
+        encoder = trained.encoder
+        questions = [f"{each.name} ({len(each.options)} options)" for each in trained.questions]
+        facts["Encoder"] = _plain(" at ".join(filter(None, (encoder.source, encoder.revision))))
+        facts["Questions"] = _plain(f"from {trained.cases} cases: {', '.join(questions)}")
+    return facts
+
+
+def _plain(text: str) -> str:
+    """From a file's header. In braces, CloudFormation or the CDK could take it for a reference."""
+    return textwrap.shorten(text.replace("{", "(").replace("}", ")"), _MAX_CHARACTERS)
 
 
 def _span(low: object, high: object) -> str:

@@ -46,6 +46,7 @@ class EndpointAutoscaling(Construct):
         instance_types: Sequence[str],
         scaling: Scaling,
         target_concurrency: float,
+        target_cpu_percent: float | None = None,
         update: Mapping[str, str] | None = None,
         sizes_to_keep: tuple[int, int | None] | None = None,
     ) -> None:
@@ -56,6 +57,7 @@ class EndpointAutoscaling(Construct):
         :param instance_types: Scaling steps aside when they change.
         :param scaling: The bounds, cooldowns and schedules.
         :param target_concurrency: The requests for each instance to scale towards.
+        :param target_cpu_percent: Takes the place of `target_concurrency`. A vCPU counts for 100.
         :param update: Names the new fleet, so that `pause` runs for each.
         :param sizes_to_keep: An update keeps the fleet's size only within them: see `not_retained`.
         """
@@ -78,6 +80,8 @@ class EndpointAutoscaling(Construct):
             "InstanceTypes": list(instance_types),
         }
         settings = fleet | _settings(scaling, mode, target_concurrency)
+        if target_cpu_percent and scaling.is_automatic:
+            settings |= {"Metric": "CPUUtilization", "TargetValue": target_cpu_percent}
         target_type = "AWS::ApplicationAutoScaling::ScalableTarget"
         tags = {"Tags": HandlerTags(self, "Tags", resource_type=target_type).value}
         self.resource = provider.add_resource(

@@ -27,6 +27,7 @@ from decision_cdk.endpoints.hosted import HostedEndpoint
 from decision_cdk.endpoints.props import Hosting
 from decision_cdk.endpoints.routing import PrefixAwareRouting
 from decision_cdk.endpoints.scaling import Scaling
+from decision_cdk.endpoints.serverless import Serverless, ServerlessHosting
 from decision_cdk.interface.decision_base import DecisionEndpointBase
 from decision_cdk.monitoring.alarms import Alarms
 from decision_cdk.workloads.deploy_check import Check
@@ -61,6 +62,9 @@ class DecisionEndpoint(HostedEndpoint, DecisionEndpointBase):
         accept_licence: str | None = None,
         checks: Sequence[Check] = (),
         calibration: str | PathLike[str] | None = None,
+        fallback: Model | ModelArtifact | None = None,
+        fallback_when_unsure: bool = False,
+        fallback_calibration: str | PathLike[str] | None = None,
         instruction: str | None = None,
         layout: Layout = Layout.STATE_FIRST,
         orders: int = 1,
@@ -84,6 +88,7 @@ class DecisionEndpoint(HostedEndpoint, DecisionEndpointBase):
         scaling: Scaling | None = None,
         deployment: Deployment | None = None,
         asynchronous: Asynchronous | None = None,
+        serverless: Serverless | None = None,
         routing: PrefixAwareRouting | None = None,
         alarms: Alarms | bool = True,
         dashboard: bool = False,
@@ -105,6 +110,9 @@ class DecisionEndpoint(HostedEndpoint, DecisionEndpointBase):
         :param accept_licence: The model's licence, where that forbids commercial use.
         :param checks: Decisions that each new instance must get right before it takes traffic.
         :param calibration: The path of a file from `decisions calibrate`.
+        :param fallback: A second model, for the questions that a trained model does not know.
+        :param fallback_when_unsure: Ask the fallback too where an answer would need review.
+        :param fallback_calibration: The path of a file from `decisions calibrate` for the fallback.
         :param instruction: Replaces the system text of every decision. At most 1024 bytes.
         :param layout: QUESTION_FIRST is faster for one fixed question, and can cost accuracy.
         :param orders: Average each question over this many orders of its options.
@@ -128,6 +136,7 @@ class DecisionEndpoint(HostedEndpoint, DecisionEndpointBase):
         :param scaling: Default: 1 to 2 instances, or 0 to 2 if asynchronous.
         :param deployment: Default: blue/green, rolled back if the new fleet fails or is slow.
         :param asynchronous: Queues requests, with results in S3. Default: callers wait.
+        :param serverless: No instances and no idle cost, but no network isolation either.
         :param routing: Default: each request goes to the instance with the fewest outstanding.
         :param alarms: Default: on, with no topic. False leaves only the rollback alarms.
         :param dashboard: Adds a CloudWatch dashboard.
@@ -146,8 +155,16 @@ class DecisionEndpoint(HostedEndpoint, DecisionEndpointBase):
         """
         props = dict(locals())
         serving = (weights_of(model) or Model.QWEN3_5_4B).serving  # a wrong model is reported later
-        workload = pick(_WORKLOADS[serving.container], props, settings=RuntimeSettings.of(props))
+        hosting = (
+            Hosting.of(props) if serverless is None else ServerlessHosting.of(props, props=props)
+        )
+        workload = pick(
+            _WORKLOADS[serving.container],
+            props,
+            settings=RuntimeSettings.of(props),
+            archive_for=None if serverless is None else "a serverless endpoint",
+        )
         self.runtime_metrics = serving.metrics
         # One minute holds too few answers for a share.
         self._review_rate = lambda: self.metric_review_rate(period=Duration.minutes(15))
-        super().__init__(scope, construct_id, workload, Hosting.of(props))
+        super().__init__(scope, construct_id, workload, hosting)

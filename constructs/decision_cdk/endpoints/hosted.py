@@ -1,9 +1,10 @@
 """An endpoint that this app deploys: Model, EndpointConfig and Endpoint around one container."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import jsii
-from aws_cdk import CfnOutput, Fn, Names, Stack
+from aws_cdk import CfnOutput, Duration, Fn, Names, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sagemaker as sagemaker
@@ -14,7 +15,7 @@ from decision_cdk._deploy.keys import log_key_use
 from decision_cdk._deploy.sharing import fingerprint
 from decision_cdk._deploy.site import BuildSite
 from decision_cdk._validation import Problems
-from decision_cdk.change_set.facts import describe, fact_outputs
+from decision_cdk.change_set.facts import fact_outputs, record
 from decision_cdk.change_set.fleet import fleet_version
 from decision_cdk.endpoints.asynchronous import AsyncStorage
 from decision_cdk.endpoints.autoscaling import EndpointAutoscaling
@@ -30,11 +31,13 @@ from decision_cdk.monitoring.alarms import EndpointAlarms
 from decision_cdk.monitoring.dashboard import EndpointDashboard
 from decision_cdk.monitoring.rollback_alarms import RollbackAlarms
 from decision_cdk.workloads.execution_role import ExecutionRole
-from decision_cdk.workloads.hardware import find_hardware
 from decision_cdk.workloads.network import Placement
 from decision_cdk.workloads.workload import Container, Host, Workload, check_environment
 
 _MAX_NAME_LENGTH = 63
+# The latency alarm of a model that answers in milliseconds. It leaves room for long texts.
+_QUICK_SECONDS = 5
+_CPU_PERCENT_PER_CORE = 60
 
 
 @jsii.implements(iam.IGrantable)
@@ -52,49 +55,31 @@ class HostedEndpoint(Endpoint):
         self.model_artifact = container.artifact
         self.slots = container.slots
         self.scaling = hosting.scaling
+        self._thresholds = hosting.thresholds
+        if workload.is_quick and not hosting.asynchronous and self._thresholds.latency is None:
+            self._thresholds = replace(self._thresholds, latency=Duration.seconds(_QUICK_SECONDS))
 
         BuildSite.of(self).bound(self, hosting.permissions_boundary)
         EndpointProvider.shared(self).check_policy_size(self, self.physical_name)
         execution = self._add_logs_and_role(hosting)
         resources = self._add_sagemaker_resources(hosting, container, execution)
 
-        target = hosting.scaling.target_concurrency or self.slots
-        self.autoscaling = EndpointAutoscaling(
-            self,
-            "Scaling",
-            endpoint=self,
-            scaled=self.cfn_inference_component or self.cfn_endpoint,
-            config=self.cfn_endpoint_config,
-            instance_types=self.hardware.instance_types,
-            scaling=hosting.scaling,
-            target_concurrency=target,
-            update=resources.update(self.cfn_model, self.cfn_endpoint_config),
-            sizes_to_keep=resources.sizes_to_keep(),
-        )
-        resources.follow(self.cfn_endpoint, self.autoscaling)
-        if self.mode is EndpointMode.COMPONENT:
-            # The same name, but what uses it then waits until there is a model to call.
-            self._name_for_callers = Fn.select(1, Fn.split("/", self.autoscaling.resource.ref))
-            self.node.add_validation(ImportWarning(self, self.endpoint_name))
+        self.autoscaling: EndpointAutoscaling | None = None
+        if self.mode is not EndpointMode.SERVERLESS:
+            self.autoscaling = self._add_autoscaling(container, resources)
         self.alarms: EndpointAlarms | None = None
         if hosting.alarms:
             self.alarms = EndpointAlarms(
                 self,
                 "Alarms",
                 endpoint=self,
-                settings=hosting.thresholds,
+                settings=self._thresholds,
                 log_group_name=self.log_group.log_group_name,
-                full_load=max(target, self.slots),
+                full_load=max(self.scaling.target_concurrency or 0, container.full_load),
                 request_seconds=hosting.request_seconds,
                 review_rate=self._review_rate,
             )
-        facts = describe(
-            self,
-            model=self.model_artifact.model,
-            instance_types=self.hardware.instance_types,
-            min_instances=self.scaling.fewest,
-            max_instances=self.scaling.most,
-        )
+        facts = record(self, container.models, hosting.facts(self.hardware))
         self.outputs = self._outputs() | fact_outputs(self, facts)
         self.dashboard: EndpointDashboard | None = None
         if hosting.dashboard:
@@ -112,12 +97,11 @@ class HostedEndpoint(Endpoint):
 
     def _checked_container(self, workload: Workload, hosting: Hosting) -> Container:
         problems = Problems()
-        instance_type = hosting.instance_type
-        if instance_type is None:
-            instance_type = workload.default_instance_type
-        hardware = find_hardware(instance_type, problems)
+        hardware = hosting.find_hardware(workload, problems)
         hosting.check(problems, hardware, Stack.of(self).region)
         workload.check(problems, hardware)
+        if hosting.routing and workload.is_quick:
+            problems.add("routing has no effect on a trained model, which has no cache; remove it")
         problems.raise_if_any(self.node.path)
         assert hardware is not None
 
@@ -144,7 +128,8 @@ class HostedEndpoint(Endpoint):
         if percent is not None and not container.flags_reviews:
             problems.add(
                 f"alarms.review_percent ({percent}) would never fire, because no answer is "
-                "flagged for review; give a DecisionEndpoint a calibration with a threshold"
+                "flagged for review; give a DecisionEndpoint a calibration with a threshold, or a "
+                "trained model (trained=True, if it is not a local file)"
             )
         problems.raise_if_any(self.node.path)
         return container
@@ -155,6 +140,7 @@ class HostedEndpoint(Endpoint):
         suffix = {
             EndpointMode.REAL_TIME: "",
             EndpointMode.ASYNCHRONOUS: "-async",
+            EndpointMode.SERVERLESS: "-serverless",
             EndpointMode.COMPONENT: f"-{fingerprint(self, self.hardware.instance_types, length=4)}",
         }[mode]
         name = Names.unique_resource_name(
@@ -214,18 +200,19 @@ class HostedEndpoint(Endpoint):
             placement=self.placement,
             copy=self._copy,
         )
-        self.cfn_model = container.add_model(self, execution, self.placement)
+        isolated = self.mode is not EndpointMode.SERVERLESS  # SageMaker refuses it there
+        self.cfn_model = container.add_model(self, execution, self.placement, isolated=isolated)
         self.cfn_endpoint_config = resources.config(self.cfn_model, self.async_storage)
 
         self.rollback_alarms: RollbackAlarms | None = None
-        if hosting.deployment.auto_rollback and self.mode is not EndpointMode.COMPONENT:
+        if hosting.deployment.auto_rollback and hosting.has_fleet:
             self.rollback_alarms = RollbackAlarms(
                 self,
                 "Rollback",
                 endpoint=self,
                 config_name=self.cfn_endpoint_config.attr_endpoint_config_name,
                 own_alarms=hosting.deployment.alarms,
-                settings=hosting.thresholds,
+                settings=self._thresholds,
                 request_seconds=hosting.request_seconds,
                 execution_policy=execution.policy,
             )
@@ -240,6 +227,36 @@ class HostedEndpoint(Endpoint):
                 self.cfn_endpoint, self.cfn_model, self._copy
             )
         return resources
+
+    def _add_autoscaling(
+        self, container: Container, resources: HostedResources
+    ) -> EndpointAutoscaling:
+        # Requests of milliseconds hardly overlap until the instance is full, and their number says
+        # nothing of their length. The processor's load follows both.
+        by_cpu = (
+            container.busy_cores
+            and self.mode is EndpointMode.REAL_TIME
+            and self.scaling.target_concurrency is None
+        )
+        autoscaling = EndpointAutoscaling(
+            self,
+            "Scaling",
+            endpoint=self,
+            scaled=self.cfn_inference_component or self.cfn_endpoint,
+            config=self.cfn_endpoint_config,
+            instance_types=self.hardware.instance_types,
+            scaling=self.scaling,
+            target_concurrency=self.scaling.target_concurrency or container.full_load,
+            target_cpu_percent=_CPU_PERCENT_PER_CORE * container.busy_cores if by_cpu else None,
+            update=resources.update(self.cfn_model, self.cfn_endpoint_config),
+            sizes_to_keep=resources.sizes_to_keep(),
+        )
+        resources.follow(self.cfn_endpoint, autoscaling)
+        if self.mode is EndpointMode.COMPONENT:
+            # The same name, but what uses it then waits until there is a model to call.
+            self._name_for_callers = Fn.select(1, Fn.split("/", autoscaling.resource.ref))
+            self.node.add_validation(ImportWarning(self, self.endpoint_name))
+        return autoscaling
 
     def _outputs(self) -> dict[str, CfnOutput]:
         values = {

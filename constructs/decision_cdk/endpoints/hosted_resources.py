@@ -13,6 +13,7 @@ from decision_cdk.endpoints.autoscaling import EndpointAutoscaling
 from decision_cdk.endpoints.copy_resources import CopyResources
 from decision_cdk.endpoints.props import MAX_VOLUME_GB, Hosting
 from decision_cdk.endpoints.routing import routing_config
+from decision_cdk.endpoints.serverless import ServerlessHosting
 from decision_cdk.interface.endpoint import VARIANT_NAME
 from decision_cdk.interface.mode import EndpointMode
 from decision_cdk.workloads.execution_role import ExecutionRole
@@ -40,6 +41,14 @@ class HostedResources:
 
     def config(self, model: CfnModel, storage: AsyncStorage | None) -> CfnEndpointConfig:
         hosting, placement, key = self.hosting, self.placement, self.hosting.encryption_key
+        if isinstance(hosting, ServerlessHosting):
+            variant = CfnEndpointConfig.ProductionVariantProperty(
+                variant_name=VARIANT_NAME,
+                model_name=model.attr_model_name,
+                initial_variant_weight=1,
+                serverless_config=hosting.config(self.hardware),
+            )
+            return CfnEndpointConfig(self.scope, "ServerlessConfig", production_variants=[variant])
         capture = hosting.data_capture
         # With a component the config names no Model, so it must state the role and network itself.
         alone = hosting.mode is EndpointMode.COMPONENT
@@ -69,7 +78,7 @@ class HostedResources:
         return config
 
     def endpoint(self, config: CfnEndpointConfig, alarm_names: Sequence[str]) -> CfnEndpoint:
-        has_fleet = self.hosting.mode is not EndpointMode.COMPONENT
+        has_fleet = self.hosting.has_fleet
         return CfnEndpoint(
             self.scope,
             "Resource",
@@ -162,7 +171,7 @@ class HostedResources:
         )
 
     def _retains_size(self) -> bool:
-        return self.hosting.scaling.is_automatic and self.hosting.mode is not EndpointMode.COMPONENT
+        return self.hosting.scaling.is_automatic and self.hosting.has_fleet
 
     def _config_id(self) -> str:
         # UpdateEndpoint needs a new config, so whatever changes only the Endpoint must make one.
@@ -182,9 +191,9 @@ class HostedResources:
         )
 
     def _volume_gb(self) -> int | None:
-        artifact = self.container.artifact
-        if self.hardware.has_local_disk or artifact.model.size_bytes is None:
+        if self.hardware.has_local_disk:
             return None
-        copies = 2 if artifact.is_archive else 1
-        needed = math.ceil(copies * artifact.model.size_bytes / 1e9) + _VOLUME_HEADROOM_GB
+        known_bytes = sum(model.size_bytes or 0 for model in self.container.models)
+        copies = 2 if self.container.artifact.is_archive else 1
+        needed = math.ceil(copies * known_bytes / 1e9) + _VOLUME_HEADROOM_GB
         return min(needed, MAX_VOLUME_GB) if needed > _DEFAULT_VOLUME_GB else None

@@ -12,6 +12,7 @@ from aws_cdk import aws_logs as logs
 from decision_cdk._props import pick
 from decision_cdk._validation import Problems, is_pending_lookup
 from decision_cdk.artifacts import BuildSettings
+from decision_cdk.change_set.facts import instance_facts
 from decision_cdk.endpoints.asynchronous import Asynchronous
 from decision_cdk.endpoints.data_capture import DataCapture
 from decision_cdk.endpoints.deployment import Deployment
@@ -20,8 +21,9 @@ from decision_cdk.endpoints.scaling import Scaling
 from decision_cdk.interface.endpoint import check_endpoint_name
 from decision_cdk.interface.mode import EndpointMode
 from decision_cdk.monitoring.alarms import Alarms
-from decision_cdk.workloads.hardware import Hardware, InstanceTypes
+from decision_cdk.workloads.hardware import Hardware, InstanceTypes, find_hardware
 from decision_cdk.workloads.network import Network
+from decision_cdk.workloads.workload import Workload
 
 MAX_VOLUME_GB = 512
 _REAL_TIME_SECONDS = 60
@@ -78,20 +80,25 @@ class Hosting:
     volume_size_gb: int | None = None
 
     @classmethod
-    def of(cls, props: Mapping[str, Any]) -> Self:
+    def of(cls, props: Mapping[str, Any], /, **others: Any) -> Self:
         # None stands for the default, except that alarms=None could as well mean no alarms.
         given = {key: value for key, value in props.items() if value is not None or key == "alarms"}
         if is_pending_lookup(given.get("endpoint_name")):
             del given["endpoint_name"]  # the CDK's validator would refuse the placeholder
         if "asynchronous" in given:
             given.setdefault("scaling", Scaling(min_instances=0))
-        return pick(cls, given)
+        return pick(cls, given, **others)
 
     @property
     def mode(self) -> EndpointMode:
         if self.asynchronous:
             return EndpointMode.ASYNCHRONOUS
         return EndpointMode.COMPONENT if self.scaling.fewest == 0 else EndpointMode.REAL_TIME
+
+    @property
+    def has_fleet(self) -> bool:
+        """Whether an update of the Endpoint replaces instances, under a deployment policy."""
+        return self.mode in (EndpointMode.REAL_TIME, EndpointMode.ASYNCHRONOUS)
 
     @property
     def request_seconds(self) -> float:
@@ -101,6 +108,13 @@ class Hosting:
     @property
     def thresholds(self) -> Alarms:
         return self.alarms if isinstance(self.alarms, Alarms) else Alarms()
+
+    def find_hardware(self, workload: Workload, problems: Problems) -> Hardware | None:
+        chosen = self.instance_type
+        return find_hardware(workload.default_instance_type if chosen is None else chosen, problems)
+
+    def facts(self, hardware: Hardware) -> dict[str, str]:
+        return instance_facts(hardware.instance_types, self.scaling.fewest, self.scaling.most)
 
     def check(self, problems: Problems, hardware: Hardware | None, region: str) -> None:
         check_endpoint_name(problems, self.endpoint_name)

@@ -16,6 +16,13 @@ WITHOUT_COMPONENTS = frozenset({
     "cn-northwest-1", "eu-south-1", "eu-south-2", "eu-west-3", "il-central-1", "mx-central-1",
     "us-gov-east-1", "us-gov-west-1", "us-west-1",
 })  # fmt: skip
+# From the developer guide.
+WITH_SERVERLESS = frozenset({
+    "af-south-1", "ap-east-1", "ap-northeast-1", "ap-northeast-2", "ap-northeast-3", "ap-south-1",
+    "ap-southeast-1", "ap-southeast-2", "ca-central-1", "eu-central-1", "eu-north-1", "eu-south-1",
+    "eu-west-1", "eu-west-2", "eu-west-3", "me-south-1", "sa-east-1", "us-east-1", "us-east-2",
+    "us-west-1", "us-west-2",
+})  # fmt: skip
 
 
 def check_regions(endpoint: Construct, hosting: Hosting, problems: Problems) -> None:
@@ -32,16 +39,21 @@ def check_regions(endpoint: Construct, hosting: Hosting, problems: Problems) -> 
         region = Arn.split(alarm.alarm_arn, ArnFormat.COLON_RESOURCE_NAME).region
         known = region if is_known(region) else None
         problems.check_region(endpoint, f"deployment.alarms[{index}]", alarm, known)
-    if hosting.mode is EndpointMode.COMPONENT:
-        _warn_if_without_components(endpoint)
+    _warn_if_mode_is_missing(endpoint, hosting.mode)
 
 
-def _warn_if_without_components(endpoint: Construct) -> None:
+def _warn_if_mode_is_missing(endpoint: Construct, mode: EndpointMode) -> None:
     region: str | None = Stack.of(endpoint).region
     if not is_known(region):
         # Where the CDK's command line would deploy a stack that names no region.
         region = os.environ.get("CDK_DEFAULT_REGION")
-    if region in WITHOUT_COMPONENTS:
+    if mode is EndpointMode.SERVERLESS and region and region not in WITH_SERVERLESS:
+        Annotations.of(endpoint).add_warning_v2(
+            "decision-endpoints:no-serverless",
+            f"AWS did not list {region} for Serverless Inference when this library was released, "
+            "so the deploy will probably fail. Remove serverless, or choose another region.",
+        )
+    if mode is EndpointMode.COMPONENT and region in WITHOUT_COMPONENTS:
         Annotations.of(endpoint).add_warning_v2(
             "decision-endpoints:no-components",
             "With min_instances=0 the model is an inference component, which CloudFormation did "

@@ -59,6 +59,8 @@ class DecisionEndpointBase(Endpoint):
     """Requests turned away because the instance was too busy, too slow or not ready."""
     metric_reviews = metric_method(Metric.REVIEWS, "Sum", METRIC_NAMESPACE)
     """Answers flagged for a person, as they fell below a calibration's threshold."""
+    metric_fallbacks = metric_method(Metric.FALLBACKS, "Sum", METRIC_NAMESPACE)
+    """Questions that the fallback answered."""
     metric_faults = metric_method(Metric.FAULTS, "Sum", METRIC_NAMESPACE)
     """Requests that failed in the runtime or the engine."""
     metric_top_probability = metric_method(Metric.TOP_PROBABILITY, "Average", METRIC_NAMESPACE)
@@ -80,6 +82,14 @@ class DecisionEndpointBase(Endpoint):
         """The percentage of answers that were flagged for review."""
         parts = {"reviews": self.metric_reviews, "answers": self.metric_decisions}
         share = self._percent("FILL({0}, 0) / {1}", parts, "Answers flagged for review (%)", period)
+        return share.with_(**options)
+
+    def metric_fallback_rate(
+        self, *, period: Duration | None = None, **options: Unpack[GraphOptions]
+    ) -> cloudwatch.MathExpression:
+        """The percentage of answers that the fallback gave."""
+        parts = {"fallbacks": self.metric_fallbacks, "decisions": self.metric_decisions}
+        share = self._percent("FILL({0}, 0) / {1}", parts, "Answered by the fallback (%)", period)
         return share.with_(**options)
 
     def _percent(

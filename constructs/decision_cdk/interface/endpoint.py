@@ -129,7 +129,7 @@ class Endpoint(EndpointMetrics):
     @property
     def openai_base_url(self) -> str:
         """The `base_url` for OpenAI's SDKs. SageMaker routes only chat completions under it."""
-        self._refuse_asynchronous()
+        self._require_openai_route()
         path = f"endpoints/{self.endpoint_name}"
         if self.mode is EndpointMode.COMPONENT:
             path += f"/inference-components/{self.physical_name}"
@@ -155,16 +155,21 @@ class Endpoint(EndpointMetrics):
             ],
         )
 
-    def _refuse_asynchronous(self) -> None:
+    def _require_openai_route(self) -> None:
         if self.mode is EndpointMode.ASYNCHRONOUS:
             raise InvalidProps(
                 f"{self.node.path}: SageMaker's OpenAI route does not serve an asynchronous "
                 "endpoint; use grant_invoke and InvokeEndpointAsync"
             )
+        if self.mode is EndpointMode.SERVERLESS:
+            raise InvalidProps(
+                f"{self.node.path}: AWS documents its OpenAI route only for endpoints with "
+                "instances; use grant_invoke and InvokeEndpoint"
+            )
 
     def grant_invoke_openai(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow calls to `openai_base_url`, which carry a bearer token in place of a signature."""
-        self._refuse_asynchronous()
+        self._require_openai_route()
         # This action has no resource to name. By itself it opens no endpoint.
         bearer = iam.Grant.add_to_principal(
             grantee=grantee, actions=["sagemaker:CallWithBearerToken"], resource_arns=["*"]

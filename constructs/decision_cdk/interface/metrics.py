@@ -25,10 +25,18 @@ _REAL_TIME_METRICS = {
     "InvocationsPerInstance",
     "OverheadLatency",
 }
+_NO_CAPACITY = "NoCapacityInvocationFailures"
+_CONCURRENCY_USED = "ServerlessConcurrentExecutionsUtilization"
 _NOT_PUBLISHED = {
-    EndpointMode.REAL_TIME: {*_QUEUE_METRICS, "NoCapacityInvocationFailures"},
-    EndpointMode.COMPONENT: _QUEUE_METRICS,
-    EndpointMode.ASYNCHRONOUS: {*_REAL_TIME_METRICS, "NoCapacityInvocationFailures"},
+    EndpointMode.REAL_TIME: {*_QUEUE_METRICS, _NO_CAPACITY, _CONCURRENCY_USED},
+    EndpointMode.COMPONENT: {*_QUEUE_METRICS, _CONCURRENCY_USED},
+    EndpointMode.ASYNCHRONOUS: {*_REAL_TIME_METRICS, _NO_CAPACITY, _CONCURRENCY_USED},
+    EndpointMode.SERVERLESS: {
+        *_QUEUE_METRICS,
+        *_REAL_TIME_METRICS - {"Invocations", "OverheadLatency"},
+        *(f"{part}Utilization" for part in ("CPU", "Disk", "GPU", "GPUMemory")),
+        _NO_CAPACITY,
+    },
 }
 # What stands for a real-time metric in another mode.
 _RENAMED = {
@@ -140,8 +148,12 @@ class EndpointMetrics(Resource):
     """Requests that an asynchronous endpoint has queued or is working on."""
     metric_queue_age = metric_method("ApproximateAgeOfOldestRequest", "Maximum")
     """Seconds that the oldest request has been in an asynchronous endpoint's queue."""
-    metric_no_capacity = metric_method("NoCapacityInvocationFailures", "Sum")
+    metric_no_capacity = metric_method(_NO_CAPACITY, "Sum")
     """Requests that failed because an inference component had scaled to zero."""
+    metric_concurrency_used = metric_method(_CONCURRENCY_USED, "Maximum")
+    """The share of a serverless endpoint's `max_concurrency` that is in use, from 0 to 1."""
+    metric_model_setup_time = metric_method("ModelSetupTime", "Maximum")
+    """How long a serverless endpoint took to start a container, in microseconds."""
     metric_cpu_utilization = metric_method("CPUUtilization", "Average", _INSTANCE_METRICS)
     """Percent, up to 100 for each vCPU."""
     metric_memory_utilization = metric_method("MemoryUtilization", "Average", _INSTANCE_METRICS)

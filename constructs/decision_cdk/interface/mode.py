@@ -1,4 +1,4 @@
-"""The three ways in which SageMaker hosts a model."""
+"""The ways in which SageMaker hosts a model."""
 
 from enum import StrEnum
 
@@ -10,3 +10,4 @@ class EndpointMode(StrEnum):
     COMPONENT = "component"
     """Real time through one inference component, named as the endpoint. It can scale to zero."""
     ASYNCHRONOUS = "asynchronous"
+    SERVERLESS = "serverless"

@@ -18,6 +18,7 @@ from decision_cdk.interface.mode import EndpointMode
 # Longer than a new instance should need, so that a peak that scaling absorbs is quiet.
 _SUSTAINED = (15, 20)
 _DEFAULT_QUEUE_SECONDS = 1800
+_BUSY_SHARE = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,10 @@ class Alarms:
     error_percent: float = 1
     """The share of requests that may fail through no fault of the caller."""
     latency: Duration | None = None
-    """For the 95th percentile. Default: three quarters of a request's limit, so 45 s of 60."""
+    """For the 95th percentile. Default: three quarters of a request's limit, so 45 s of 60.
+
+    For a trained model that callers wait for, and that has no slower fallback, it is 5 s.
+    """
     concurrent_requests: float | None = None
     """Per instance. Default: twice the slots, or twice the scaling target if that is higher."""
     queue_age: Duration | None = None
@@ -114,6 +118,8 @@ class EndpointAlarms(Construct):
         )
         if endpoint.mode is EndpointMode.ASYNCHRONOUS:
             self.saturation = self._long_queue(endpoint, settings.queue_age)
+        elif endpoint.mode is EndpointMode.SERVERLESS:
+            self.saturation = self._at_the_limit(endpoint)
         else:
             self.saturation = self._crowd(endpoint, settings.concurrent_requests or 2 * full_load)
         self.reviews: cloudwatch.Alarm | None = None
@@ -137,6 +143,18 @@ class EndpointAlarms(Construct):
             description=f"An instance of {endpoint.physical_name} keeps having over {requests:g} "
             "requests in flight, so they queue. Raise max_instances. If the fleet is below it, "
             "look in the scaling activities for a quota or capacity failure.",
+        )
+
+    def _at_the_limit(self, endpoint: Endpoint) -> cloudwatch.Alarm:
+        # On average, because one request fills a small limit for a moment.
+        return self._alarm(
+            "Saturation",
+            endpoint.metric_concurrency_used(statistic="Average"),
+            threshold=_BUSY_SHARE,
+            periods=(3, 5),
+            description=f"{endpoint.physical_name} uses over {_BUSY_SHARE:.0%} of its concurrency, "
+            "and SageMaker refuses requests beyond it. Raise max_concurrency, or move to an "
+            "instance, which costs less at this load.",
         )
 
     def _long_queue(self, endpoint: Endpoint, age: Duration | None) -> cloudwatch.Alarm:
@@ -206,7 +224,7 @@ def fault_percent(
     """`metric` takes a name and a statistic. Each of these, averaged, is a share of requests."""
     shares = {"server": metric("Invocation5XXErrors", "Average")}
     share = "server"
-    if mode is not EndpointMode.ASYNCHRONOUS:
+    if mode in (EndpointMode.REAL_TIME, EndpointMode.COMPONENT):
         # A dead or hung container sends no 5xx. Only InvocationModelErrors counts that, and it
         # counts 4xx too. FILL keeps the 5xx in view wherever SageMaker does not publish it.
         shares["failed"] = metric("InvocationModelErrors", "Average")

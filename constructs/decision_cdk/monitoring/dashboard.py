@@ -43,7 +43,8 @@ class EndpointDashboard(Construct):
                 )
             )
         self.dashboard.add_widgets(*_traffic(endpoint))
-        self.dashboard.add_widgets(*_fleet(endpoint))
+        is_serverless = endpoint.mode is EndpointMode.SERVERLESS
+        self.dashboard.add_widgets(*_containers(endpoint) if is_serverless else _fleet(endpoint))
         if isinstance(endpoint, DecisionEndpointBase) and endpoint.runtime_metrics:
             self.dashboard.add_widgets(*_decisions(endpoint))
 
@@ -60,6 +61,8 @@ def _traffic(endpoint: Endpoint) -> list[cloudwatch.IWidget]:
     load = [endpoint.metric_invocations(label="Requests")]
     if endpoint.mode is EndpointMode.ASYNCHRONOUS:
         pending = endpoint.metric_backlog(label="Backlog")
+    elif endpoint.mode is EndpointMode.SERVERLESS:
+        pending = endpoint.metric_concurrency_used(label="Share of the concurrency used")
     else:
         pending = endpoint.metric_concurrent_requests(label="Most in flight")
         errors.append(endpoint.metric_model_errors(label="All, with time-outs"))
@@ -89,6 +92,14 @@ def _fleet(endpoint: Endpoint) -> list[cloudwatch.IWidget]:
     ]
 
 
+def _containers(endpoint: Endpoint) -> list[cloudwatch.IWidget]:
+    starts = _scaled(endpoint.metric_model_setup_time(), "setup", "setup / 1000", "Slowest")
+    return [
+        _graph("Cold starts", "ms", [starts]),
+        _graph("Memory", "%", [endpoint.metric_memory_utilization(label="Memory")]),
+    ]
+
+
 def _decisions(endpoint: DecisionEndpointBase) -> list[cloudwatch.IWidget]:
     confidence = [
         endpoint.metric_top_probability(statistic=name, label=label)
@@ -108,6 +119,7 @@ def _decisions(endpoint: DecisionEndpointBase) -> list[cloudwatch.IWidget]:
             right=[
                 endpoint.metric_decisions(label="Decisions"),
                 endpoint.metric_reviews(label="Flagged for review"),
+                endpoint.metric_fallbacks(label="Answered by the fallback"),
             ],
         ),
         _graph("Queue", "ms", [endpoint.metric_queue_time(label="Wait, p95")], right=trouble),

@@ -27,7 +27,7 @@ class ChatWorkload(ModelWorkload):
                 "use a DecisionEndpoint, or an instruct model such as Model.QWEN3_5_4B"
             )
         elif model and hardware:
-            check_fit(problems, model, hardware)
+            check_fit(problems, [model], hardware)
         problems.check_count("context_tokens", self.context_tokens, required=True)
 
     def bind(self, scope: Construct, host: Host) -> Container:
@@ -50,6 +50,8 @@ class ChatWorkload(ModelWorkload):
         return Container(
             image=self._image(scope, hardware),
             artifact=artifact,
+            models=self.models,
             environment=as_environment(flags | self.engine.flags()),
             slots=plan.slots,
+            full_load=plan.slots,
         )

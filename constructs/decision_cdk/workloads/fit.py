@@ -1,22 +1,92 @@
-"""Refuses a model that an instance surely cannot hold. One that passes may still be too tight."""
+"""Refuses models that an instance surely cannot hold. Those that pass may still be too tight."""
 
-import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import Model
-from decision_cdk.workloads.hardware import INSTANCE_TYPES, Hardware
-from decision_core.sizing import MIB, RESERVED_MIB, EnginePlan, context_for
+from decision_cdk.workloads.hardware import (
+    DEFAULT_CPU_INSTANCE,
+    INSTANCE_TYPES,
+    Hardware,
+    ServerlessWorker,
+)
+from decision_core.sizing import (
+    MIB,
+    EnginePlan,
+    Footprint,
+    context_for,
+    plan_encoder,
+    share_machine,
+)
+
+# A little more than the multilingual encoder.
+_ASSUMED_TRAINED_BYTES = 300 * MIB
 
 
-def plan_for(
-    model: Model,
+def usual_instance_type(models: Sequence[Model], otherwise: str = DEFAULT_CPU_INSTANCE) -> str:
+    """That of the most demanding model."""
+
+    def demand(instance_type: str) -> tuple[int, int]:
+        each = INSTANCE_TYPES[instance_type]
+        return each.gpu_memory_mib, each.memory_mib
+
+    return max((model.default_instance_type or otherwise for model in models), key=demand)
+
+
+def plans_for(
+    models: Sequence[Model],
     hardware: Hardware,
     max_tokens: int,
     *,
     slots: int | None = None,
     ubatch_size: int | None = None,
+) -> list[EnginePlan]:
+    """How our runtime shares out the instance between a model and any fallback."""
+    shares = [hardware]
+    if len(models) > 1:
+        first, fallback = (_footprint(each, hardware, max_tokens, ubatch_size) for each in models)
+        holder = "gpu_memory_mib" if hardware.gpus else "memory_mib"
+        room = getattr(hardware, holder)
+        shares = [
+            replace(hardware, **{holder: max(1024, room - share.taken_mib)})
+            for share in share_machine(first, fallback, cores=hardware.cores, memory_mib=room)
+        ]
+    return [
+        _plan(model, share, max_tokens, slots, ubatch_size)
+        for model, share in zip(models, shares, strict=True)
+    ]
+
+
+def check_fit(
+    problems: Problems,
+    models: Sequence[Model],
+    hardware: Hardware,
+    max_tokens: int = 0,
+    ubatch_size: int | None = None,
+) -> None:
+    for member in hardware.members:
+        needed = needed_mib(models, member, max_tokens, ubatch_size)
+        if needed > _room(models[0], member):
+            problems.add(_misfit(models, member, needed))
+
+
+def needed_mib(
+    models: Sequence[Model], hardware: Hardware, max_tokens: int = 0, ubatch_size: int | None = None
+) -> int:
+    """The least that they run in. One whose size is unknown counts for nothing."""
+    return sum(
+        _footprint(model, hardware, max_tokens, ubatch_size).least_mib
+        for model in models
+        if model.size_bytes is not None
+    )
+
+
+def _plan(
+    model: Model, hardware: Hardware, max_tokens: int, slots: int | None, ubatch_size: int | None
 ) -> EnginePlan:
-    """How our runtime shares out the instance."""
+    if not model.serving.is_language_model:
+        return plan_encoder(hardware.cores)
     return hardware.plan(
         model_bytes=model.size_bytes,
         context_tokens=context_for(max_tokens),
@@ -26,46 +96,44 @@ def plan_for(
     )
 
 
-def check_fit(
-    problems: Problems,
-    model: Model,
-    hardware: Hardware,
-    max_tokens: int = 0,
-    ubatch_size: int | None = None,
-) -> None:
-    for member in hardware.members:
-        _check_one(problems, model, member, needed_mib(model, member, max_tokens, ubatch_size))
+def _footprint(
+    model: Model, hardware: Hardware, max_tokens: int, ubatch_size: int | None
+) -> Footprint:
+    if not model.serving.is_language_model:
+        return Footprint(model_bytes=model.size_bytes or _ASSUMED_TRAINED_BYTES, trained=True)
+    working_mib = _plan(model, hardware, max_tokens, None, ubatch_size).working_mib
+    return Footprint(model_bytes=model.size_bytes, working_mib=working_mib)
 
 
-def needed_mib(
-    model: Model, hardware: Hardware, max_tokens: int = 0, ubatch_size: int | None = None
-) -> int:
-    """The least that the model runs in, or 0 if its size is unknown."""
-    if model.size_bytes is None:
-        return 0
-    working_mib = plan_for(model, hardware, max_tokens, ubatch_size=ubatch_size).working_mib
-    return math.ceil(model.size_bytes / MIB + working_mib + RESERVED_MIB)
+def _misfit(models: Sequence[Model], hardware: Hardware, needed: int) -> str:
+    first, *fallback = models
+    who = f"model ({first.source})" + "".join(f" with fallback ({m.source})" for m in fallback)
+    if isinstance(hardware, ServerlessWorker):
+        where = "serverless"
+        fix = "raise its memory_mib, which can be 6144, or use an instance"
+    else:
+        where, fix = (
+            f"instance_type ({hardware.instance_type!r})",
+            _larger(models, hardware, needed),
+        )
+    reads_at_once = any(m.facts and m.facts.decision_type in ("laya", "clef") for m in models)
+    return (
+        f"{who} needs at least {needed} MiB of {'GPU memory' if hardware.gpus else 'memory'}, "
+        f"and {where} has {_room(first, hardware)}; "
+        f"{fix}{', or lower max_tokens' if reads_at_once else ''}"
+    )
 
 
-def _check_one(problems: Problems, model: Model, hardware: Hardware, needed: int) -> None:
-    reads_at_once = model.facts is not None and model.facts.decision_type in ("laya", "clef")
-    if needed <= _room(model, hardware):
-        return
+def _larger(models: Sequence[Model], hardware: Hardware, needed: int) -> str:
     fitting = [
         other.instance_type
         for other in INSTANCE_TYPES.values()
         if (other.accelerator, other.architecture) == (hardware.accelerator, hardware.architecture)
-        and needed <= _room(model, other)
+        and needed <= _room(models[0], other)
     ]
-    if model.default_instance_type in fitting:
-        fitting = [model.default_instance_type]
-    fix = f"use {min(fitting, key=_size)}" if fitting else "use a smaller model"
-    problems.add(
-        f"model ({model.source}) needs at least {needed} MiB of "
-        f"{'GPU memory' if hardware.gpus else 'memory'}, and instance_type "
-        f"({hardware.instance_type!r}) has {_room(model, hardware)}; "
-        f"{fix}{', or lower max_tokens' if reads_at_once else ''}"
-    )
+    usual = [m.default_instance_type for m in models if m.default_instance_type in fitting]
+    fitting = [name for name in fitting if name in usual] or fitting
+    return f"use {min(fitting, key=_size)}" if fitting else "use a smaller model"
 
 
 def _room(model: Model, hardware: Hardware) -> int:

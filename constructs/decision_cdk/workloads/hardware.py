@@ -116,6 +116,17 @@ class _Pool(Hardware):
         return self.types
 
 
+@dataclass(frozen=True, kw_only=True)
+class ServerlessWorker(Hardware):
+    """One container of a serverless endpoint. AWS does not say how many cores it has."""
+
+    instance_type: str = "serverless"
+    cores: int = 1
+
+    def __post_init__(self) -> None:
+        """`Serverless` has checked the memory."""
+
+
 InstanceTypes = str | Hardware | Sequence[str | Hardware]
 
 

@@ -11,8 +11,8 @@ from decision_cdk._validation import Problems
 from decision_cdk.artifacts import AwsContainer, BaseImage, Model, ModelArtifact, RuntimeImage
 from decision_cdk.artifacts.ecr import EcrImage
 from decision_cdk.artifacts.model import member_called
-from decision_cdk.workloads.fit import needed_mib
-from decision_cdk.workloads.hardware import DEFAULT_CPU_INSTANCE, Hardware
+from decision_cdk.workloads.fit import needed_mib, usual_instance_type
+from decision_cdk.workloads.hardware import Hardware
 from decision_cdk.workloads.workload import MODEL_DIR
 
 
@@ -28,6 +28,8 @@ class ModelWorkload:
     base_image_uri: str | None
     base_image_refresh: str | None
     log_retention: logs.RetentionDays | None
+    archive_for: str | None = None
+    """What takes the weights only as an archive."""
 
     @property
     def weights(self) -> Model | None:
@@ -35,12 +37,20 @@ class ModelWorkload:
         return weights_of(self.model)
 
     @property
+    def models(self) -> list[Model]:
+        """The model and then any fallback, but for one that is wrong."""
+        return [self.weights] if self.weights else []
+
+    @property
     def default_instance_type(self) -> str:
-        return (self.weights or Model.QWEN3_5_4B).default_instance_type or DEFAULT_CPU_INSTANCE
+        return usual_instance_type(self.models or [Model.QWEN3_5_4B])
+
+    @property
+    def is_quick(self) -> bool:
+        return bool(self.models) and not any(m.serving.is_language_model for m in self.models)
 
     def check(self, problems: Problems, hardware: Hardware | None) -> None:
-        example = f"Model.{member_called(self.model) or 'from_hugging_face(...)'}"
-        problems.check_type("model", self.model, (Model, ModelArtifact), example)
+        check_is_model(problems, "model", self.model)
         problems.check_flag("archive", self.archive or False)
         problems.check_known("base_image_refresh", self.base_image_refresh, "text such as a date")
         for prop in ("image", "base_image_uri"):
@@ -55,6 +65,12 @@ class ModelWorkload:
                         f"{prop} has no effect when model is a ModelArtifact; "
                         "pass it to the ModelArtifact"
                     )
+            # With a fallback, both are staged again.
+            if self.archive_for and not self.model.is_archive and len(self.models) == 1:
+                problems.add(
+                    f"model ({self.model.node.path}) is staged uncompressed, and "
+                    f"{self.archive_for} takes only an archive; make it with archive=True"
+                )
         if self.image is not None:
             example = f"{self.image_kind.__name__}(...) or a URI"
             problems.check_type("image", self.image, (self.image_kind, str), example)
@@ -78,17 +94,20 @@ class ModelWorkload:
             )
 
     def needed_mib(self, hardware: Hardware) -> int:
-        return needed_mib(self.weights, hardware) if self.weights else 0
+        return needed_mib(self.models, hardware)
 
     def _artifact(self, scope: Construct) -> ModelArtifact:
-        if isinstance(self.model, ModelArtifact):
-            return self.model
+        return self._staged(scope, self.model, archive=self.archive or bool(self.archive_for))
+
+    def _staged(
+        self, scope: Construct, model: Model | ModelArtifact, *, archive: bool = False
+    ) -> ModelArtifact:
+        if isinstance(model, ModelArtifact):
+            return model
+        # A fallback goes to the bucket of the model's own artifact.
+        bucket = self.model.bucket if isinstance(self.model, ModelArtifact) else self.bucket
         return ModelArtifact.shared(
-            scope,
-            model=self.model,
-            bucket=self.bucket,
-            archive=self.archive,
-            log_retention=self.log_retention,
+            scope, model=model, bucket=bucket, archive=archive, log_retention=self.log_retention
         )
 
     def _image(self, scope: Construct, hardware: Hardware) -> BaseImage | RuntimeImage:
@@ -107,6 +126,11 @@ class ModelWorkload:
             image_uri=self.image if isinstance(self.image, str) else self.base_image_uri,
             log_retention=self.log_retention,
         )
+
+
+def check_is_model(problems: Problems, prop: str, value: object) -> None:
+    example = f"Model.{member_called(value) or 'from_hugging_face(...)'}"
+    problems.check_type(prop, value, (Model, ModelArtifact), example)
 
 
 def weights_of(model: object) -> Model | None:

@@ -1,15 +1,24 @@
 """Our runtime in front of llama-server, which serves every GGUF."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from aws_cdk import Annotations
 from constructs import Construct
 
 from decision_cdk._validation import Problems
-from decision_cdk.artifacts import BaseImage, EngineImage, Model, RuntimeImage
+from decision_cdk.artifacts import BaseImage, EngineImage, Model, ModelArtifact, RuntimeImage
+from decision_cdk.artifacts._joined import join
 from decision_cdk.workloads.engine import as_environment
-from decision_cdk.workloads.fit import check_fit, needed_mib, plan_for
-from decision_cdk.workloads.hardware import Hardware
-from decision_cdk.workloads.model_workload import ModelWorkload, in_container
+from decision_cdk.workloads.fit import check_fit, needed_mib, plans_for
+from decision_cdk.workloads.hardware import Hardware, ServerlessWorker
+from decision_cdk.workloads.model_rules import check_models, flags_reviews
+from decision_cdk.workloads.model_workload import (
+    ModelWorkload,
+    check_is_model,
+    in_container,
+    weights_of,
+)
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_cdk.workloads.workload import Container, Host
 from decision_core.names import Env
@@ -17,6 +26,10 @@ from decision_core.names import Env
 _ALL_LAYERS = -1
 # The runtime gives up this long before SageMaker does, so that its reason gets back.
 _REPLY_SECONDS = 3
+# A trained model's requests are brief, so they add only a few to those that a slow model holds.
+_QUICK_REQUESTS_IN_FLIGHT = 4
+_SERVERLESS_BODY_BYTES = 4 * 1024 * 1024
+_SERVERLESS_QUICK_START_BYTES = 10**9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,48 +37,63 @@ class RuntimeWorkload(ModelWorkload):
     image_kind = RuntimeImage
 
     settings: RuntimeSettings
+    fallback: Model | ModelArtifact | None
+
+    @property
+    def models(self) -> list[Model]:
+        first, fallback = super().models, weights_of(self.fallback)
+        return [*first, fallback] if first and fallback else first
 
     def check(self, problems: Problems, hardware: Hardware | None) -> None:
         super().check(problems, hardware)
-        settings = self.settings
+        settings, models = self.settings, self.models
         settings.check(problems)
-        if model := self.weights:
-            settings.check_against(problems, model)
+        self._check_fallback(problems)
+        if models:
+            check_models(problems, settings, models)
             if hardware and isinstance(settings.max_tokens, int):
                 ubatch_size = getattr(settings.engine, "ubatch_size", None)
-                check_fit(problems, model, hardware, settings.max_tokens, ubatch_size)
+                check_fit(problems, models, hardware, settings.max_tokens, ubatch_size)
+        if isinstance(hardware, ServerlessWorker):
+            self._check_serverless(problems)
         if self.image is not None:
             for prop in ("repository", "recent_engine"):
                 if getattr(settings, prop):
                     problems.add(f"{prop} has no effect beside image; remove one")
-        if isinstance(self.image, RuntimeImage) and model and hardware:
-            _check_engine(problems, self.image.base, model, hardware)
+        if isinstance(self.image, RuntimeImage) and hardware:
+            _check_engine(problems, self.image.base, models, hardware)
 
     def needed_mib(self, hardware: Hardware) -> int:
-        model, ubatch_size = self.weights, self.settings.engine.ubatch_size
-        return needed_mib(model, hardware, self.settings.max_tokens, ubatch_size) if model else 0
+        settings = self.settings
+        return needed_mib(self.models, hardware, settings.max_tokens, settings.engine.ubatch_size)
 
     def bind(self, scope: Construct, host: Host) -> Container:
         hardware, endpoint_name, time_limit = host
-        artifact = self._artifact(scope)
-        model, settings, engine = artifact.model, self.settings, self.settings.engine
-        image = self._image(scope, hardware) if self.image else self._built(scope, hardware, model)
-        plan = plan_for(
-            model,
+        artifact, models = self._weights(scope)
+        settings, engine = self.settings, self.settings.engine
+        image = self._image(scope, hardware) if self.image else self._built(scope, hardware)
+        is_serverless = isinstance(hardware, ServerlessWorker)
+        if is_serverless:
+            _warn_if_slow_to_start(scope, models)
+        plans = plans_for(
+            models,
             hardware,
             settings.max_tokens,
-            slots=1 if settings.repeatable else engine.parallel,
+            # A serverless container gets one request at a time.
+            slots=1 if settings.repeatable or is_serverless else engine.parallel,
             ubatch_size=engine.ubatch_size,
         )
+        slow = [p.slots for p, m in zip(plans, models, strict=True) if m.serving.is_language_model]
+        quick = [
+            p.slots for p, m in zip(plans, models, strict=True) if not m.serving.is_language_model
+        ]
+        threads = engine.threads or plans[0].threads
         variables = {
             Env.ENDPOINT_NAME: endpoint_name,
-            Env.GGUF_PATH: in_container(model.gguf_file),
-            Env.MMPROJ_PATH: in_container(model.projector_file),
-            Env.MODEL_SOURCE: model.source,
-            Env.MODEL_REVISION: model.revision,
-            Env.MODEL_SHA256: model.sha256,
+            **_model_variables(models),
             Env.N_GPU_LAYERS: _ALL_LAYERS if hardware.gpus else 0,
-            Env.THREADS: engine.threads or plan.threads,
+            # Only a serverless container itself can count its cores.
+            Env.THREADS: engine.threads if is_serverless else threads,
             Env.DEADLINE_SECONDS: time_limit and f"{time_limit - _REPLY_SECONDS:g}",
             **settings.variables(),
         }
@@ -73,19 +101,38 @@ class RuntimeWorkload(ModelWorkload):
             name.value: str(value) for name, value in variables.items() if value is not None
         }
         # The runtime plans the rest itself. The slots are fixed here because scaling follows them.
-        environment |= as_environment({"parallel": str(plan.slots)} | engine.flags())
-        calibration = settings.read_calibration(Problems())  # `check` has reported any
+        parallel = {"parallel": str(min(slow))} if slow else {}
+        environment |= as_environment(parallel | engine.flags())
+        calibrations = settings.read_calibrations(Problems())  # `check` has reported any
+        slow_slots = len(slow) * min(slow, default=0)
         return Container(
             image=image,
             artifact=artifact,
-            environment=environment | settings.long_variables(calibration),
-            slots=plan.slots,
-            flags_reviews=calibration is not None and calibration.has_threshold,
+            models=self.models,
+            environment=environment | settings.long_variables(calibrations),
+            slots=slow_slots + sum(quick),
+            full_load=slow_slots + _QUICK_REQUESTS_IN_FLIGHT * len(quick) if slow else max(quick),
+            busy_cores=0 if slow or hardware.gpus else min(threads, hardware.cores),
+            flags_reviews=any(map(flags_reviews, models, calibrations)),
         )
 
-    def _built(self, scope: Construct, hardware: Hardware, model: Model) -> RuntimeImage:
+    def _weights(self, scope: Construct) -> tuple[ModelArtifact, list[Model]]:
+        """What the container mounts, and the models with their paths in it."""
+        if self.fallback is None:
+            return self._artifact(scope), self.models
+        is_packed = isinstance(self.model, ModelArtifact) and self.model.is_archive
+        return join(
+            scope,
+            self._staged(scope, self.model),
+            self._staged(scope, self.fallback),
+            archive=self.archive or is_packed or bool(self.archive_for),
+            log_retention=self.log_retention,
+        )
+
+    def _built(self, scope: Construct, hardware: Hardware) -> RuntimeImage:
         base, repository = self._base_image(scope, hardware), self.settings.repository
-        if not (model.serving.needs_recent_engine or self.settings.recent_engine):
+        needs_recent = any(model.serving.needs_recent_engine for model in self.models)
+        if not (needs_recent or self.settings.recent_engine):
             return RuntimeImage.shared(scope, base=base, repository=repository)
         engine = EngineImage.shared(
             scope,
@@ -95,14 +142,65 @@ class RuntimeWorkload(ModelWorkload):
         )
         return RuntimeImage.shared(scope, base=engine, repository=repository)
 
+    def _check_fallback(self, problems: Problems) -> None:
+        if self.fallback is None:
+            for prop in self.settings.changed():
+                if prop.startswith("fallback_"):
+                    value = getattr(self.settings, prop)
+                    problems.add(f"{prop} ({value!r}) has no effect without fallback; remove it")
+            return
+        check_is_model(problems, "fallback", self.fallback)
+        if (model := weights_of(self.fallback)) and model.serving.container is not self.container:
+            problems.add(
+                f"fallback is {model.serving.title}, which needs a container of its own; use a GGUF"
+            )
+
+    def _check_serverless(self, problems: Problems) -> None:
+        body_bytes = self.settings.max_body_bytes
+        if isinstance(body_bytes, int) and body_bytes > _SERVERLESS_BODY_BYTES:
+            problems.add(
+                f"max_body_bytes ({body_bytes}) is more than a serverless endpoint takes; "
+                f"use {_SERVERLESS_BODY_BYTES} or less"
+            )
+        if getattr(self.settings.engine, "parallel", None) not in (None, 1):
+            problems.add(
+                "engine.parallel has no effect on a serverless endpoint, whose containers get one "
+                "request at a time; set Serverless(max_concurrency=...)"
+            )
+
+
+def _model_variables(models: Sequence[Model]) -> dict[Env, str | None]:
+    return {
+        Env[prefix + name.name]: value
+        for prefix, model in zip(("", "FALLBACK_"), models, strict=False)
+        for name, value in {
+            Env.GGUF_PATH: in_container(model.gguf_file),
+            Env.MMPROJ_PATH: in_container(model.projector_file),
+            Env.MODEL_SOURCE: model.source,
+            Env.MODEL_REVISION: model.revision,
+            Env.MODEL_SHA256: model.sha256,
+        }.items()
+    }
+
+
+def _warn_if_slow_to_start(scope: Construct, models: Sequence[Model]) -> None:
+    if (size := sum(model.size_bytes or 0 for model in models)) > _SERVERLESS_QUICK_START_BYTES:
+        Annotations.of(scope).add_warning_v2(
+            "decision-endpoints:serverless-size",
+            f"Each cold start loads {size / 1e9:.1f} GB of weights, on a few vCPUs. A serverless "
+            "container has 3 minutes to start and 60 seconds to answer, and may miss both. Use a "
+            "trained model, or an instance with min_instances=0.",
+        )
+
 
 def _check_engine(
-    problems: Problems, base: BaseImage | EngineImage, model: Model, hardware: Hardware
+    problems: Problems, base: BaseImage | EngineImage, models: Sequence[Model], hardware: Hardware
 ) -> None:
     if isinstance(base, BaseImage):
-        if model.serving.needs_recent_engine and base.is_published:
+        too_new = [model for model in models if model.serving.needs_recent_engine]
+        if too_new and base.is_published:
             problems.add(
-                f"image has AWS's llama.cpp, which is too old for model ({model.source}); "
+                f"image has AWS's llama.cpp, which is too old for model ({too_new[0].source}); "
                 "build it with RuntimeImage(base=EngineImage(...))"
             )
         return

@@ -9,7 +9,7 @@ from decision_cdk._validation import Problems
 from decision_cdk.artifacts import BaseImage
 from decision_cdk.artifacts.serving import STRANDS
 from decision_cdk.workloads.fit import check_fit
-from decision_cdk.workloads.hardware import Hardware
+from decision_cdk.workloads.hardware import Hardware, ServerlessWorker
 from decision_cdk.workloads.model_workload import ModelWorkload
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_cdk.workloads.workload import Container, Host
@@ -25,22 +25,27 @@ class StrandsWorkload(ModelWorkload):
     container = STRANDS.container
 
     settings: RuntimeSettings
+    fallback: object
 
     def check(self, problems: Problems, hardware: Hardware | None) -> None:
         super().check(problems, hardware)
-        for prop in self.settings.changed():
+        for prop in (*self.settings.changed(), *([] if self.fallback is None else ["fallback"])):
             if prop != "accept_licence":
                 problems.add(
                     f"{prop} has no effect on {STRANDS.title}, which AWS's own container "
                     "serves; remove it"
                 )
-        if hardware and not hardware.gpus:
+        if isinstance(hardware, ServerlessWorker):
+            problems.add(
+                "serverless has no GPU, which Strands Decider's container needs; remove it"
+            )
+        elif hardware and not hardware.gpus:
             problems.add(
                 f"instance_type ({hardware.instance_type!r}) has no GPU, which Strands Decider's "
                 f"container needs; use {self.default_instance_type}"
             )
         elif hardware and self.weights:
-            check_fit(problems, self.weights, hardware)
+            check_fit(problems, self.models, hardware)
             if fault := self._lacks_kernels(hardware.members[0]):
                 problems.add(fault)
 
@@ -52,12 +57,14 @@ class StrandsWorkload(ModelWorkload):
         return Container(
             image=self._image(scope, hardware),
             artifact=self._artifact(scope),
+            models=self.models,
             environment={
                 "DECIDER_MAX_CONCURRENCY": str(_SLOTS),
                 # Otherwise a state that is too long is silently cut.
                 "DECIDER_ARGS": "--strict-window",
             },
             slots=_SLOTS,
+            full_load=_SLOTS,
         )
 
     def _lacks_kernels(self, hardware: Hardware) -> str | None:

@@ -1,6 +1,6 @@
 """The seam between an endpoint and the container that it runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -8,7 +8,7 @@ from aws_cdk.aws_sagemaker import CfnModel
 from constructs import Construct
 
 from decision_cdk._validation import Problems, is_known
-from decision_cdk.artifacts import BaseImage, ModelArtifact, RuntimeImage
+from decision_cdk.artifacts import BaseImage, Model, ModelArtifact, RuntimeImage
 from decision_cdk.workloads.execution_role import ExecutionRole
 from decision_cdk.workloads.hardware import Hardware
 from decision_cdk.workloads.network import Placement
@@ -25,13 +25,24 @@ _MAX_TOTAL_BYTES = 32 * 1024
 class Container:
     image: BaseImage | RuntimeImage
     artifact: ModelArtifact
+    models: Sequence[Model]
+    """The model, and then any fallback."""
     environment: Mapping[str, str]
     slots: int
     """Requests that one instance works on at once."""
+    full_load: int
+    """The requests in flight that are normal for a busy instance."""
+    busy_cores: int = 0
+    """The cores that a full load keeps busy, for a model whose load shows best there."""
     flags_reviews: bool = False
 
     def add_model(
-        self, scope: Construct, execution: ExecutionRole, placement: Placement | None
+        self,
+        scope: Construct,
+        execution: ExecutionRole,
+        placement: Placement | None,
+        *,
+        isolated: bool = True,
     ) -> CfnModel:
         artifact = self.artifact
         artifact.grant_read(execution.policy)
@@ -46,7 +57,7 @@ class Container:
             scope,
             "Model",
             execution_role_arn=execution.role.role_arn,
-            enable_network_isolation=True,
+            enable_network_isolation=isolated or None,
             primary_container=CfnModel.ContainerDefinitionProperty(
                 image=self.image.image_uri,
                 environment=dict(self.environment),
@@ -76,6 +87,10 @@ class Workload(Protocol):
     @property
     def default_instance_type(self) -> str:
         """The one that suits the model."""
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether every decision takes milliseconds."""
 
     def check(self, problems: Problems, hardware: Hardware | None) -> None:
         """Report wrong props. `hardware` is None when the instance type is one of them."""
@@ -113,6 +128,7 @@ def _what_to_shrink(environment: Mapping[str, str]) -> str:
         ENGINE_PREFIX: "remove some extra_flags",
         Env.CHECKS: "use fewer or shorter checks",
         Env.CALIBRATION: "calibrate fewer questions, or with a method other than isotonic",
+        Env.FALLBACK_CALIBRATION: "calibrate fewer questions for the fallback",
     }
 
     def size(prefix: str) -> int:

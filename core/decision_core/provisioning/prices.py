@@ -15,7 +15,7 @@ class Price:
     """When it was quoted, as YYYY-MM."""
     region: str = "us-east-1"
     estimated: bool = False
-    """Scaled from another size of the same family."""
+    """Not quoted, but scaled from another size of the same family, or from earlier prices."""
 
 
 _QUOTED = {
@@ -65,3 +65,9 @@ def hourly_price(instance_type: str) -> Price | None:
         return None
     size = int(cpu[2] or 1) if cpu[3] else 0.5
     return Price(usd=round(known.usd * size / 2, 4), date=known.date, estimated=True)
+
+
+def serverless_price(memory_mib: int, *, idle: bool = False) -> Price:
+    """For one container that is busy for an hour, or that is kept warm and `idle` for one."""
+    usd_per_gib_second = 0.000005 if idle else 0.00002
+    return Price(usd=usd_per_gib_second * 3600 * memory_mib / 1024, date="2026-12", estimated=True)

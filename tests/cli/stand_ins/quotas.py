@@ -9,7 +9,7 @@ class QuotasAndEndpoints:
 
     def reset(self):
         self.applied, self.defaults, self.requests, self.denied = {}, {}, [], set()
-        self.endpoints = {}
+        self.endpoints, self.concurrency = {}, {}
 
     @staticmethod
     def code(name):
@@ -18,6 +18,10 @@ class QuotasAndEndpoints:
     def run(self, name, counts, status="InService"):
         """Several types make a pool."""
         self.endpoints[name] = counts, status
+
+    def run_serverless(self, name, concurrency):
+        self.run(name, {})
+        self.concurrency[name] = concurrency
 
     def list_service_quotas(self, **request):
         return self._page(self.applied, **request)
@@ -54,6 +58,9 @@ class QuotasAndEndpoints:
         if status == "Deleting":
             raise AwsError("ValidationException", "Could not find endpoint")
         variant = {"VariantName": "v", "CurrentInstanceCount": sum(counts.values())}
+        if most := self.concurrency.get(EndpointName):
+            sizes = {"MemorySizeInMB": 2048, "MaxConcurrency": most}
+            variant = {"VariantName": "v", "CurrentServerlessConfig": sizes}
         if len(counts) > 1:
             variant["InstancePools"] = [
                 {"InstanceType": k, "CurrentInstanceCount": n} for k, n in counts.items()

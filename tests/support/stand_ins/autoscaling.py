@@ -68,6 +68,8 @@ class Targets:
         endpoints = self.cloud.endpoints
         if endpoints.variant_of(endpoint)["VariantName"] != variant:
             raise Refused(f"Could not find variant {variant}")
+        if "ServerlessConfig" in endpoints.variant_of(endpoint):
+            raise Refused("A serverless variant has no instance count to scale")
         if low == 0 and "AsyncInferenceConfig" not in endpoints.config_of(endpoint):
             raise Refused("Only an asynchronous endpoint's variant can scale to 0")
         endpoints.instances[endpoint] = min(max(endpoints.instances[endpoint], low), high)

@@ -1,6 +1,8 @@
 """The emulator and its stand-ins as one account that the CDK CLI can deploy to."""
 
+import io
 import json
+import tarfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -59,6 +61,16 @@ class Cloud:
             key.removeprefix(prefix): s3.get_object(Bucket=bucket, Key=key)["Body"].read()
             for key in (item["Key"] for item in listing)
         }
+
+    def mounted_files(self, container: dict[str, Any]) -> dict[str, bytes]:
+        """What the container finds in /opt/ml/model."""
+        if "ModelDataUrl" not in container:
+            return self.files_at(container["ModelDataSource"]["S3DataSource"]["S3Uri"])
+        [packed] = self.files_at(container["ModelDataUrl"]).values()
+        with tarfile.open(fileobj=io.BytesIO(packed), mode="r:gz") as archive:
+            return {
+                each.name: archive.extractfile(each).read() for each in archive if each.isfile()
+            }
 
     def publish_base_image(self, tag: str, content: str) -> str:
         """Point a tag of AWS's llama.cpp repository at a new image, and return its digest."""

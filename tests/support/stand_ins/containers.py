@@ -68,8 +68,8 @@ class Containers:
     def _run(self, endpoint: str, container: Props, output: list[Props]) -> None:
         with ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="model-"))
-            uri = container["ModelDataSource"]["S3DataSource"]["S3Uri"]
-            for name, content in self._cloud.files_at(uri).items():
+            for name, content in self._cloud.mounted_files(container).items():
+                Path(folder, name).parent.mkdir(exist_ok=True)
                 Path(folder, name).write_bytes(content)
             environment = {
                 name: value.replace("/opt/ml/model", folder)

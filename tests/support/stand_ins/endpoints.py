@@ -1,5 +1,6 @@
 """Stand-ins for SageMaker's Endpoints and inference components, with its rules for updates."""
 
+from tests.support.stand_ins import serverless
 from tests.support.stand_ins.alarms import ALARM_ARN
 from tests.support.stand_ins.api_model import Refused, check_request
 from tests.support.stand_ins.copies import check_copy
@@ -50,7 +51,12 @@ class Endpoints(Resources):
         config = self.cloud.configs.find(props["EndpointConfigName"])
         [variant] = config["ProductionVariants"]
         model = self.cloud.models.find(variant["ModelName"]) if "ModelName" in variant else None
-        instances = variant["InitialInstanceCount"]
+        is_serverless = "ServerlessConfig" in variant
+        if is_serverless:
+            old = self.variant_of(name) if name in self.items else None
+            others = [self.variant_of(other) for other in self.items if other != name]
+            serverless.check_endpoint(props, variant, old, others)
+        instances = 0 if is_serverless else variant["InitialInstanceCount"]
         if name in self.items:
             self._check_update(name, props, variant)
             excluded = props.get("ExcludeRetainedVariantProperties", [])
@@ -60,7 +66,7 @@ class Endpoints(Resources):
                 instances = self.instances[name]
             if deployment := props.get("DeploymentConfig"):
                 self._check_deployment(deployment, (model or config)["ExecutionRoleArn"], instances)
-        if model and instances:
+        if model and (instances or is_serverless):
             self.cloud.containers.start(name, model, f"/aws/sagemaker/Endpoints/{name}")
         self.instances[name] = instances
 
@@ -99,18 +105,15 @@ class Endpoints(Resources):
     def describe_endpoint(self, request: Props) -> Props:
         name = request["EndpointName"]
         variant, instances = self.variant_of(name), self.instances[name]
+        size = {"CurrentInstanceCount": instances, "DesiredInstanceCount": instances}
+        if "ServerlessConfig" in variant:
+            size = {"CurrentServerlessConfig": variant["ServerlessConfig"]}
         return {
             "EndpointName": name,
             "EndpointArn": f"{ARN}:endpoint/{name}",
             "EndpointConfigName": self.items[name]["EndpointConfigName"],
             "EndpointStatus": "InService",
-            "ProductionVariants": [
-                {
-                    "VariantName": variant["VariantName"],
-                    "CurrentInstanceCount": instances,
-                    "DesiredInstanceCount": instances,
-                }
-            ],
+            "ProductionVariants": [{"VariantName": variant["VariantName"], **size}],
             "CreationTime": 0,
             "LastModifiedTime": 0,
         }

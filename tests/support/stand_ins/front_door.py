@@ -9,6 +9,7 @@ from typing import Any
 from botocore import xform_name
 
 from tests.support.stand_ins.api_model import Refused, check_request, check_response
+from tests.support.stand_ins.serverless import MAX_PAYLOAD_BYTES
 
 _SERVICES = {"SageMaker": "sagemaker", "AnyScaleFrontendService": "application-autoscaling"}
 
@@ -52,6 +53,9 @@ class FrontDoor(BaseHTTPRequestHandler):
         name = self.path.split("/")[2]
         if not (url := self.cloud.containers.urls.get(name)):
             raise Refused(f"Endpoint {name} of account 000000000000 not found.", "ValidationError")
+        is_serverless = "ServerlessConfig" in self.cloud.endpoints.variant_of(name)
+        if is_serverless and len(body) > MAX_PAYLOAD_BYTES:
+            raise Refused("Request has oversize body.", "ValidationError")
         with closing(http.client.HTTPConnection(url.removeprefix("http://"))) as gateway:
             gateway.request("POST", self.path, body, dict(self.headers))
             reply = gateway.getresponse()

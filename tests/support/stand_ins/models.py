@@ -2,6 +2,7 @@
 
 import re
 
+from tests.support.stand_ins import serverless
 from tests.support.stand_ins.api_model import Refused, check_request
 from tests.support.stand_ins.permissions import require
 from tests.support.stand_ins.resources import Created, Props, Resources
@@ -69,6 +70,13 @@ class Configs(Resources):
     def put(self, name: str, props: Props) -> Created:
         check_request("sagemaker", "CreateEndpointConfig", props | {"EndpointConfigName": name})
         [variant] = props["ProductionVariants"]
+        if "ServerlessConfig" in variant:
+            serverless.check_config(props, self.cloud.models.find(variant["ModelName"]))
+        else:
+            self._check_instances(props, variant)
+        return f"{ARN}:endpoint-config/{name}", {"EndpointConfigName": name}
+
+    def _check_instances(self, props: Props, variant: Props) -> None:
         if ("InstanceType" in variant) == ("InstancePools" in variant):
             raise Refused("Give either InstanceType or InstancePools")
         if any(kind.startswith("ml.g") for kind in instance_types(variant)) and (
@@ -83,7 +91,6 @@ class Configs(Resources):
                 raise Refused("Network settings are accepted only with inference components")
         elif "ExecutionRoleArn" not in props:
             raise Refused("A config for inference components needs an ExecutionRoleArn")
-        return f"{ARN}:endpoint-config/{name}", {"EndpointConfigName": name}
 
     def remove(self, name: str) -> None:
         live = self.cloud.endpoints.items.values()

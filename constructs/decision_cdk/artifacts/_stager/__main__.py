@@ -12,6 +12,7 @@ from .contents import verify
 from .hub import Hub
 from .job import Job, StagingError
 from .source_bucket import SourceBucket
+from .staged import Staged
 from .staging import Source, Staging
 
 
@@ -21,8 +22,13 @@ def stage(job: Job, folder: Path) -> None:
         job = replace(job, files=checkpoint.list_files(folder))
         Staging(job, checkpoint, folder, checkpoint.prepare).run()
     else:
-        source: Source = Hub(**job.origin) if "url" in job.origin else SourceBucket(**job.origin)
-        Staging(job, source, folder, partial(verify, job=job)).run()
+        Staging(job, _source(job.origin), folder, partial(verify, job=job)).run()
+
+
+def _source(origin: dict[str, str]) -> Source:
+    if "url" in origin:
+        return Hub(**origin)
+    return SourceBucket(**origin) if "bucket" in origin else Staged()
 
 
 def explain(error: Exception) -> str:

@@ -15,6 +15,7 @@ class File:
     path: str
     sha256: str | None = None
     version_id: str | None = None
+    member: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ staged exactly when all its objects exist, and a build that was cut short is sim
 """
 
 import hashlib
+import posixpath
 import tarfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -87,6 +88,11 @@ class Staging:
         path = self._folder / ARCHIVE_NAME
         # Quantized weights hardly compress, and the build has 45 minutes.
         with tarfile.open(path, "w:gz", compresslevel=0) as archive:
+            # A serverless container is not root, so it must be able to enter each folder.
+            for name in sorted({posixpath.dirname(file.name) for file in files} - {""}):
+                folder = tarfile.TarInfo(name)
+                folder.type, folder.mode = tarfile.DIRTYPE, 0o755
+                archive.addfile(folder)
             for file in files:
                 fetched = self._fetch(file)
                 member = tarfile.TarInfo(file.name)

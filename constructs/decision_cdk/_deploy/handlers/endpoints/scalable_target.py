@@ -150,10 +150,15 @@ class ScalableTarget:
             cloudwatch.delete_alarms(AlarmNames=[f"{self._name}-wake"])
 
     def _metric(self, name: str, statistic: str) -> dict[str, Any]:
+        namespace, dimensions = "AWS/SageMaker", [self._metric_dimension]
+        if name == "CPUUtilization":
+            namespace = "/aws/sagemaker/Endpoints"
+            variant = self._key["ResourceId"].rpartition("/")[2]
+            dimensions.append({"Name": "VariantName", "Value": variant})
         return {
-            "Namespace": "AWS/SageMaker",
+            "Namespace": namespace,
             "MetricName": name,
-            "Dimensions": [self._metric_dimension],
+            "Dimensions": dimensions,
             "Statistic": statistic,
         }
 

@@ -1,0 +1,146 @@
+"""Holds a decision endpoint's settings against its model and any fallback."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+
+from decision_cdk._validation import Problems
+from decision_cdk.artifacts import Model
+from decision_cdk.workloads.calibration_file import check_applies
+from decision_cdk.workloads.engine import EngineSettings
+from decision_cdk.workloads.runtime_settings import RuntimeSettings
+from decision_core.calibration import Calibration, Scoring
+from decision_core.names import Layout
+from decision_core.provisioning.catalogue import plain_name
+
+TRAINED_PROMPT_VERSION = "trained-v1"
+_OF_PROMPTS = ("instruction", "layout", "cache_mib")
+_ENGINE_SETTINGS_OF_AN_ENCODER = ("threads", "flash_attn", "extra_flags")
+
+
+def check_models(problems: Problems, settings: RuntimeSettings, models: Sequence[Model]) -> None:
+    calibrations = settings.read_calibrations(problems)
+    _check_unused(problems, settings, models)
+    for prop, model, fitted in zip(("model", "fallback"), models, calibrations, strict=False):
+        _check_model(problems, settings, prop, model)
+        if fitted:
+            name = "calibration" if prop == "model" else "fallback_calibration"
+            _check_calibration(problems, settings, name, fitted, model)
+    # A calibration that cannot be read is reported by itself.
+    if len(models) > 1 and (calibrations[0] or settings.calibration is None):
+        _check_reached(problems, settings, models, calibrations[0])
+
+
+def flags_reviews(model: Model, calibration: Calibration | None) -> bool:
+    """A trained model flags a state that is unlike its training data."""
+    return model.is_trained or (calibration is not None and calibration.has_threshold)
+
+
+def _check_unused(problems: Problems, settings: RuntimeSettings, models: Sequence[Model]) -> None:
+    """A setting applies to each model that has a use for it, so one must."""
+    first, changed = models[0], settings.changed()
+    where = f"model ({first.source}), {first.serving.title}"
+    either = "".join(f", or on fallback ({each.source})" for each in models[1:])
+    if not any(model.serving.is_language_model for model in models):
+        unused = [prop for prop in changed if prop in (*_OF_PROMPTS, "orders")]
+        for prop in (*unused, *_unused_by_an_encoder(settings.engine)):
+            problems.add(f"{prop} has no effect on {where}, which has no prompt{either}; remove it")
+        return
+    if not any(model.serving.builds_prompts for model in models):
+        why = " whose prompts the engine builds" if first.serving.is_language_model else ""
+        for prop in (prop for prop in changed if prop in _OF_PROMPTS):
+            problems.add(f"{prop} has no effect on {where}{why}{either}; remove it")
+    asked = [model.facts for model in models if model.serving.is_language_model]
+    sorting = [facts.title for facts in asked if facts and facts.decision_type == "clef"]
+    if settings.orders != 1 and len(sorting) == len(asked):
+        problems.add(
+            f"orders ({settings.orders!r}) has no effect on {sorting[0]}, which sorts the "
+            "options itself; remove it"
+        )
+
+
+def _unused_by_an_encoder(engine: object) -> list[str]:
+    if not isinstance(engine, EngineSettings):
+        return []
+    names = (each.name for each in fields(engine))
+    return [
+        f"engine.{name}"
+        for name in names
+        if name not in _ENGINE_SETTINGS_OF_AN_ENCODER and getattr(engine, name) is not None
+    ]
+
+
+def _check_model(problems: Problems, settings: RuntimeSettings, prop: str, model: Model) -> None:
+    if model.projector_file and not model.serving.reads_images:
+        problems.add(
+            f"{prop} ({model.source}) has a projector, but only a native decision model decides "
+            "on images; remove projector, or set native=True if it is one"
+        )
+    facts, max_tokens = model.facts, settings.max_tokens
+    title, longest = (facts.title, facts.context_tokens) if facts else (model.source, None)
+    if longest and isinstance(max_tokens, int) and max_tokens > longest:
+        problems.add(
+            f"max_tokens ({max_tokens}) is more than the context of {title}; use {longest} or less"
+        )
+    accepted = map(plain_name, str(settings.accept_licence).split(","))
+    if model.forbids_commercial_use and plain_name(str(model.licence)) not in accepted:
+        problems.add(
+            f"{prop} ({title}) is licensed under {model.licence}, which forbids "
+            f"commercial use; if yours is allowed, set accept_licence to {model.licence!r}"
+        )
+
+
+def _check_calibration(
+    problems: Problems, settings: RuntimeSettings, prop: str, fitted: Calibration, model: Model
+) -> None:
+    version = fitted.scoring.prompt_version
+    if model.is_trained or (model.may_be_trained and version == TRAINED_PROMPT_VERSION):
+        served = Scoring(
+            model_sha256=model.sha256 or "",
+            prompt_version=TRAINED_PROMPT_VERSION,
+            instruction_sha256=None,
+            orders=1,
+        )
+    elif settings.layout in list(Layout) and isinstance(settings.instruction, str | None):
+        layout = Layout(settings.layout)
+        served = Scoring.of(
+            model_sha256=model.sha256 or "",
+            native=not model.serving.builds_prompts,
+            layout=layout,
+            instruction=settings.instruction,
+            orders=settings.orders,
+            # Only the container sees the chat template. It compares before it takes traffic.
+            adjusted=version == layout.adjusted_prompt_version,
+        )
+    else:
+        return  # The wrong layout or instruction is reported by itself.
+    check_applies(problems, prop, fitted, served)
+
+
+def _check_reached(
+    problems: Problems,
+    settings: RuntimeSettings,
+    models: Sequence[Model],
+    calibration: Calibration | None,
+) -> None:
+    first, fallback = models
+    if first.sha256 and first.sha256 == fallback.sha256:
+        problems.add(
+            f"fallback ({fallback.source}) is the model itself; name another, or remove it"
+        )
+    elif first.may_be_trained:
+        return
+    elif settings.fallback_when_unsure:
+        if not flags_reviews(first, calibration):
+            problems.add(
+                f"fallback_when_unsure would never apply, because model ({first.source}) flags no "
+                "answer; give it a calibration with a threshold"
+            )
+    elif not (
+        (fallback.serving.chats and not first.serving.chats)
+        or (fallback.projector_file and not first.projector_file)
+    ):
+        problems.add(
+            f"fallback ({fallback.source}) would never be asked, because model ({first.source}) "
+            "answers every question; set fallback_when_unsure and give the model a calibration "
+            "with a threshold, or remove fallback"
+        )
