@@ -22,6 +22,8 @@ class Answer:
     """Whether the endpoint's calibration covers this question."""
     needs_review: bool = False
     """Whether it fell below the calibration's threshold, or asks what no threshold covers."""
+    answered_by: str = "model"
+    """It is "model", or "fallback" if the endpoint's second model gave it."""
 
     @property
     def top(self) -> str:
@@ -108,6 +110,7 @@ def _read(raw: Mapping[str, Any]) -> Answer:
         "raw": raw,
         "calibrated": bool(raw.get("calibrated")),
         "needs_review": bool(raw.get("needs_review")),
+        "answered_by": raw.get("answered_by") or "model",
     }
     given, uncalibrated = probabilities_of(raw)
     uncalibrated = uncalibrated or dict(given)

@@ -106,6 +106,7 @@ class Models:
         with about_engine(Role.MODEL), usage.part() as part:
             part.release_turn = usage.release_turn
             given = await self._ask_first(replace(job, questions=questions), part)
+            warnings, part.warnings = part.warnings, []
         usage.release_turn()
         answers = dict(zip((each.key for each in questions), given, strict=True))
         second = self.by_role[Role.FALLBACK]
@@ -114,7 +115,12 @@ class Models:
             seconds = self._settings.deadline_seconds * _SHARE_OF_DEADLINE_WHEN_UNSURE
             with suppress(RequestError):  # the first model's answers stand, and stay flagged
                 usage.step_aside()
-                answers |= await self._ask_fallback(fallback, job, unsure, usage, seconds)
+                better = await self._ask_fallback(fallback, job, unsure, usage, seconds)
+                # A warning about the first model's calibration would mislead beside these answers.
+                replaced = [answers[key].verdict.question_hash for key in better]
+                warnings = [note for note in warnings if not any(key in note for key in replaced)]
+                answers |= better
+        usage.warn(warnings)
         return answers
 
     async def _ask_fallback(

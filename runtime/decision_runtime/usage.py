@@ -29,6 +29,9 @@ class Usage:
     """Called when the request has only the engine left to wait for."""
     on_step_aside: list[Callable[[], object]] = field(default_factory=list)
 
+    def warn(self, warnings: list[str]) -> None:
+        self.warnings += [each for each in warnings if each not in self.warnings]
+
     def step_aside(self) -> None:
         """Before waiting for the fallback: gives up what the first model's requests compete for.
 
@@ -43,7 +46,7 @@ class Usage:
         yield (part := Usage(self.started))
         self.input_tokens += part.input_tokens
         self.evaluated_tokens += part.evaluated_tokens
-        self.warnings += [each for each in part.warnings if each not in self.warnings]
+        self.warn(part.warnings)
         if part.queue_seconds is not None:
             self.queue_seconds = max(self.queue_seconds or 0, part.queue_seconds)
         for phase, seconds in part.engine_seconds.items():

@@ -20,7 +20,7 @@ from tests.support.servers import ENGINES, Caller, decision, model
 
 
 @contextmanager
-def serving(*flags):
+def serving(*flags, engines=1):
     command = [sys.executable, "-m", "decision_client", "local", "--port", "0", "--model"]
     path = f"{ENGINES['packaged']().parent}{os.pathsep}{os.environ['PATH']}"
     with subprocess.Popen(
@@ -35,7 +35,8 @@ def serving(*flags):
             children = psutil.Process(process.pid).children(recursive=True)
             process.terminate()
             assert process.wait(60) == 0
-            assert (len(children), [child for child in children if child.is_running()]) == (2, [])
+            assert len(children) == 1 + engines
+            assert not [child for child in children if child.is_running()]
 
 
 @pytest.fixture(scope="module")

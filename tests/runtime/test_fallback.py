@@ -113,6 +113,7 @@ def test_system_one_never_gives_one_models_scoring_for_the_others_answer(pair, a
         assert reply["answers"][asked["id"]]["answered_by"] == role
         assert (reply["model"], reply["scoring"]) == (names[role], scoring[role])
     mixed = pair.ok(typed(UNSURE, SURE))
+    assert "warnings" not in mixed
     assert (mixed["model"], mixed["scoring"]) == (names["model"], None)
     assert [(a["answered_by"], a["model"], a["scoring"]) for a in mixed["answers"].values()] == [
         (role, names[role], scoring[role]) for role in ("fallback", "model")
@@ -228,7 +229,9 @@ def test_a_fallback_that_keeps_crashing_is_rested_and_the_instance_stays(cascade
             os.kill(engine_pid(running, "fallback"), signal.SIGKILL)
             assert (running.ping(), running.decide(SURE)["answered_by"]) == (200, "model")
         [paused] = eventually(lambda: running.events("fallback_paused"))
-        result = running.decide(UNSURE)
+        reply = running.ok({"decision": UNSURE})
+        result = reply["result"]
+        assert "is not calibrated" in reply["warnings"][0]
         assert (running.ping(), result["answered_by"], result["needs_review"]) == (200, "model", 1)
         assert len(running.send("GET", "/v1/models").json["data"]) == 2
     assert "failed 4 times" in paused["cause"]

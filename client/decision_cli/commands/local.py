@@ -28,6 +28,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--calibration", type=Path, metavar="FILE", help="serve a file from `decisions calibrate`"
     )
+    parser.add_argument(
+        "--fallback", metavar="MODEL", help="a second model, for what the first cannot answer"
+    )
+    parser.add_argument(
+        "--fallback-when-unsure",
+        action="store_true",
+        help="ask the fallback too where an answer would need review",
+    )
+    parser.add_argument(
+        "--fallback-calibration", type=Path, metavar="FILE", help="the fallback's own calibration"
+    )
     parser.add_argument("--port", type=int, default=8080, help="0 picks a free one (default: 8080)")
     parser.add_argument("--verbose", action="store_true", help="print the runtime's whole log")
     parser.epilog = "SEMIF_* and SM_LLAMA_CPP_* variables apply as they do on SageMaker."
@@ -42,23 +53,39 @@ def run(arguments: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with local_endpoint(
         arguments.model,
+        fallback=arguments.fallback,
         port=arguments.port,
-        settings=_calibration_settings(arguments.calibration),
+        settings=_settings(arguments),
         accept_licence=arguments.accept_licence,
         on_record=show,
     ) as endpoint:
         usage = "Use it as `decisions invoke --url`, or as boto3's endpoint_url. Ctrl-C stops."
-        print(f"Serving {arguments.model} at {endpoint.url}\n{usage}", flush=True)
+        beside = f" with the fallback {arguments.fallback}" if arguments.fallback else ""
+        print(f"Serving {arguments.model}{beside} at {endpoint.url}\n{usage}", flush=True)
         if endpoint.runtime.process.wait():
             endpoint.runtime.stop()
             raise LocalError(f"the runtime stopped: {endpoint.runtime.error}")
     return 0
 
 
-def _calibration_settings(file: Path | None) -> dict[str, str]:
+def _settings(arguments: argparse.Namespace) -> dict[str, str]:
+    if not arguments.fallback and (
+        arguments.fallback_when_unsure or arguments.fallback_calibration
+    ):
+        raise BadInputError("--fallback-when-unsure and --fallback-calibration need a --fallback")
+    return {
+        **_calibration("--calibration", Env.CALIBRATION, arguments.calibration),
+        **_calibration(
+            "--fallback-calibration", Env.FALLBACK_CALIBRATION, arguments.fallback_calibration
+        ),
+        **({Env.FALLBACK_WHEN_UNSURE: "true"} if arguments.fallback_when_unsure else {}),
+    }
+
+
+def _calibration(flag: str, variable: Env, file: Path | None) -> dict[str, str]:
     if file is None:
         return {}
     try:
-        return pack(Env.CALIBRATION, Calibration.read(file).to_json())
+        return pack(variable, Calibration.read(file).to_json())
     except ValueError as error:
-        raise BadInputError(f"--calibration {file} {error}") from error
+        raise BadInputError(f"{flag} {file} {error}") from error

@@ -7,6 +7,7 @@ from typing import Any
 from decision_cli.common.terminal import printable, printable_lines, probability_bars
 from decision_client import Answer, Answers, ScoreAnswer
 from decision_client.replies import probabilities_of
+from decision_core.names import Role
 
 
 def describe_response(response: Mapping[str, Any]) -> str:
@@ -40,5 +41,9 @@ def _describe_result(result: Mapping[str, Any]) -> str:
 
 
 def _standing(answer: Mapping[str, Any]) -> list[str]:
-    calibrated = "calibrated" if answer.get("calibrated") else "not calibrated"
-    return [calibrated, "needs review"] if answer.get("needs_review") else [calibrated]
+    notes = ["calibrated" if answer.get("calibrated") else "not calibrated"]
+    if answer.get("needs_review"):
+        notes.append("needs review")
+    if answer.get("answered_by") == Role.FALLBACK:
+        notes.append("answered by the fallback")
+    return notes
