@@ -73,3 +73,8 @@ def test_without_the_detector_only_western_text_is_read(tmp_path, monkeypatch):
     with pytest.raises(BadInputError, match="--encoding"):
         read_text(file)
     assert read_text(file, "gbk") == "包裹还没有到"
+
+
+def test_too_little_text_to_tell_its_encoding_is_refused(tmp_path):
+    with pytest.raises(BadInputError, match=r"could be .* or .*; name its encoding with --enc"):
+        read_text(save(tmp_path / "file", "Grüße aus Köln".encode("mac-roman")))

@@ -5,6 +5,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import IO
@@ -20,6 +21,10 @@ _CANDIDATES = (
 )
 #: One reading must score this many times as high as any other.
 _CLEAR_LEAD = 1.5
+#: Below this score, the detector has seen too little to rule out Western text.
+_SOME_EVIDENCE = 0.1
+#: What other code pages look like in Windows-1252: runs of accents, and signs inside words.
+_ODD_IN_WESTERN = re.compile("[À-ÿ]{3}|[\ufffdŸƒ†‡]|[a-z][£¥§¨¯³¹¼¾¿Ž][a-z]|[¡-ÿ]{4}")
 _CHUNK, _SAMPLE_BYTES = 1 << 20, 100_000
 _GARBLED = re.compile("\ufffd|Ã[\xa0-\xbf]|â€")
 _FIX = "name its encoding with --encoding, or save it as UTF-8"
@@ -62,8 +67,9 @@ def _first_bad_line(data: IO[bytes], name: str, encoding: str) -> int | None:
     try:
         while chunk := data.read(_CHUNK):
             text = decoder.decode(chunk)
-            if "\0" in text:
-                raise BadInputError(f"{name} is not a text file")
+            if (at := text.find("\0")) >= 0:
+                line += text.count("\n", 0, at)
+                raise BadInputError(f"{name} is not a text file: line {line} has a NUL character")
             if not garbled and not text.isascii() and (found := _GARBLED.search(text)):
                 garbled = line + text.count("\n", 0, found.start()), found[0]
             line += text.count("\n")
@@ -115,23 +121,26 @@ def _lines_beyond_ascii(data: IO[bytes]) -> Iterator[bytes]:
 
 def _likely_readings(sample: bytes) -> dict[str, str]:
     """Each text that the sample may well spell, with its encoding."""
-    if find_spec("chardet"):
-        import chardet
-
-        found = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_CANDIDATES)
-        scores = {guess["encoding"]: guess["confidence"] for guess in found if guess["encoding"]}
-    else:  # the client alone: Western text has its accents one or two at a time
-        scores = {} if re.search(rb"[\x80-\xff]{3}", sample) else {_WESTERN: 1.0}
+    scores = _scores(sample)
     best = max(scores.values(), default=0)
-    likely = [name for name, score in scores.items() if score * _CLEAR_LEAD >= best]
     readings: dict[str, str] = {}
-    # A few accents or curly quotes fit many code pages equally, and this is by far the commonest.
-    for encoding in [_WESTERN] if _WESTERN in likely else likely:
-        try:
+    for encoding in (name for name, score in scores.items() if score * _CLEAR_LEAD >= best):
+        with suppress(UnicodeDecodeError):
             readings.setdefault(sample.decode(encoding), encoding)
-        except UnicodeDecodeError:
-            continue
+    # A few accents or curly quotes fit many code pages equally, and this is by far the commonest.
+    western = sample.decode(_WESTERN, errors="replace")
+    if (best < _SOME_EVIDENCE or western in readings) and not _ODD_IN_WESTERN.search(western):
+        return {western: _WESTERN}
     return readings
+
+
+def _scores(sample: bytes) -> dict[str, float]:
+    if not find_spec("chardet"):  # the client alone
+        return {}
+    import chardet
+
+    found = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_CANDIDATES)
+    return {guess["encoding"]: guess["confidence"] for guess in found if guess["encoding"]}
 
 
 def _excerpt(text: str) -> str:
