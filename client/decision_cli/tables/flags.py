@@ -37,6 +37,23 @@ class Once(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
+class Several(argparse.Action):
+    """Like "append", for a flag whose default is one text. `given` lists its values."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        setattr(namespace, self.dest, [*given(getattr(namespace, self.dest)), values])
+
+
+def given(value: str | list[str]) -> list[str]:
+    return [] if isinstance(value, str) else value
+
+
 def add_question_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("questions")
     add = group.add_mutually_exclusive_group().add_argument
@@ -51,7 +68,13 @@ def add_question_flags(parser: argparse.ArgumentParser) -> None:
 def add_table_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("tables")
     add = group.add_mutually_exclusive_group().add_argument
-    add("--text-column", action="append", metavar="NAME", help="default: text; may be repeated")
+    add(
+        "--text-column",
+        action=Several,
+        default="text",
+        metavar="NAME",
+        help="default: text; may be repeated",
+    )
     add("--other-columns", action="store_true", help="send all columns but the labels as an object")
     add = group.add_argument
     add("--ignore-column", action="append", metavar="NAME", help="leave it out; may be repeated")
@@ -60,7 +83,9 @@ def add_table_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def state_columns(arguments: argparse.Namespace) -> StateColumns:
-    text = [] if arguments.other_columns else arguments.text_column or ["text"]
+    text = (
+        [] if arguments.other_columns else given(arguments.text_column) or [arguments.text_column]
+    )
     if len({column_key(name) for name in text}) < len(text):
         raise ConfigurationError(f"--text-column names a column twice: {listed(text)}")
     return StateColumns(text=text, ignored=arguments.ignore_column or ())

@@ -7,9 +7,16 @@ from decision_cli.errors import BadInputError
 from decision_cli.evaluation.cases import Case, LabelledCases, digest
 from decision_cli.evaluation.inputs.json_cases import json_cases
 from decision_cli.evaluation.inputs.table_cases import TableCases
-from decision_cli.tables.flags import Once, add_question_flags, add_table_flags, asks_questions
+from decision_cli.tables.flags import (
+    Once,
+    Several,
+    add_question_flags,
+    add_table_flags,
+    asks_questions,
+)
 from decision_cli.tables.header import Wanted
 from decision_cli.tables.opening import open_table
+from decision_cli.tables.states import LABEL
 
 #: All cases are held in memory.
 _MOST_MB, _MOST_CASES = 500, 1_000_000
@@ -25,7 +32,8 @@ def add_case_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("labels").add_argument
     add(
         "--label-column",
-        action="append",
+        action=Several,
+        default=LABEL,
         metavar="[QUESTION=]NAME",
         help="one for each question (default: the question's name, or label)",
     )

@@ -13,7 +13,7 @@ from decision_cli.evaluation.inputs.label_columns import LabelColumns
 from decision_cli.evaluation.inputs.labels import label_in, labels_found, several_in
 from decision_cli.evaluation.inputs.mapping import LabelMap, Options
 from decision_cli.tables.cells import cell_text
-from decision_cli.tables.flags import Questions, has_options, questions_from, state_columns
+from decision_cli.tables.flags import Questions, given, has_options, questions_from, state_columns
 from decision_cli.tables.header import Wanted
 from decision_cli.tables.names import column_key, listed, tidy
 from decision_cli.tables.states import FAMILY, GROUP, StateReader
@@ -45,7 +45,7 @@ class TableCases:
         self._questions = questions_from(arguments) if named else {}
         self._names = list(self._questions) if arguments.questions else []
         self._states = state_columns(arguments)
-        self._columns = LabelColumns(arguments.label_column or (), self._names)
+        self._columns = LabelColumns(given(arguments.label_column), self._names)
         self._map = LabelMap(arguments.map_label or ())
         self._entries: list[_Entry] = []
         self._without_state: list[str] = []
