@@ -38,7 +38,7 @@ class Once(argparse.Action):
 
 
 class Several(argparse.Action):
-    """Like "append", for a flag whose default is one text. `given` lists its values."""
+    """Like "append", for a flag whose default may be one text. `given` lists its values."""
 
     def __call__(
         self,
@@ -50,8 +50,8 @@ class Several(argparse.Action):
         setattr(namespace, self.dest, [*given(getattr(namespace, self.dest)), values])
 
 
-def given(value: str | list[str]) -> list[str]:
-    return [] if isinstance(value, str) else value
+def given(value: str | list[str] | None) -> list[str]:
+    return value if isinstance(value, list) else []
 
 
 def add_question_flags(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +71,6 @@ def add_table_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--text-column",
         action=Several,
-        default="text",
         metavar="NAME",
         help="default: text; may be repeated",
     )
@@ -83,9 +82,7 @@ def add_table_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def state_columns(arguments: argparse.Namespace) -> StateColumns:
-    text = (
-        [] if arguments.other_columns else given(arguments.text_column) or [arguments.text_column]
-    )
+    text = [] if arguments.other_columns else given(arguments.text_column) or ["text"]
     if len({column_key(name) for name in text}) < len(text):
         raise ConfigurationError(f"--text-column names a column twice: {listed(text)}")
     return StateColumns(text=text, ignored=arguments.ignore_column or ())

@@ -29,6 +29,7 @@ def add_case_flags(parser: argparse.ArgumentParser) -> None:
     )
     add_question_flags(parser)
     add_table_flags(parser)
+    parser.set_defaults(text_column="text")
     add = parser.add_argument_group("labels").add_argument
     add(
         "--label-column",
