@@ -38,7 +38,7 @@ def test_it_shows_traffic_fleet_and_decisions_of_this_endpoint(default):
 
     assert list(shown) == SAGEMAKERS + RUNTIMES
     assert names(shown["Token reuse"]) == {"TokensReused", "TokensEvaluated"}
-    assert names(shown["Confidence"]) == {"TopProbability", "Decisions", "Reviews"}
+    assert names(shown["Confidence"]) == {"TopProbability", "Decisions", "Reviews", "Fallbacks"}
     assert names(shown["Processors"]) == {"CPUUtilization"}
     lines = [line for graph in shown.values() for line in graph if len(line) > 1]
     assert {tuple(line[2:4]) for line in lines} == {("EndpointName", name)}

@@ -180,6 +180,7 @@ def test_the_openai_route_has_a_url_and_a_grant():
 def test_each_metric_has_its_namespace_and_statistic():
     endpoint = Endpoint.from_endpoint_name(new_stack(), "Theirs", "router")
     of_other_modes = {"metric_backlog", "metric_queue_age", "metric_no_capacity"}
+    of_other_modes |= {"metric_concurrency_used", "metric_model_setup_time"}
     methods = {name for name in dir(Endpoint) if name.startswith("metric_")} - of_other_modes
     metrics = [getattr(endpoint, name)() for name in methods]
     assert {(metric.namespace, metric.metric_name, metric.statistic) for metric in metrics} == {

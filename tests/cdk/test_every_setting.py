@@ -9,6 +9,7 @@ from decision_cdk import DecisionBatch, DecisionEndpoint, InvalidProps
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_core.names import Env
 from tests.cdk.synth import ROOT, new_stack
+from tests.cdk.trained_header import on_hub
 
 PROPS = [field.name for field in fields(RuntimeSettings)]
 #: The constructs work these out from the model, the instance and the endpoint.
@@ -60,8 +61,9 @@ def test_the_constructors_take_it_with_the_same_default(kind, prop):
 
 @pytest.mark.parametrize("prop", sorted(set(PROPS) - {"accept_licence", "repository"}))
 def test_a_wrong_value_is_refused_by_name(prop):
+    models = {"model": on_hub(trained=True), "fallback": on_hub("b")} if "fallback" in prop else {}
     try:
-        DecisionEndpoint(new_stack(), "Router", **{prop: object()})
+        DecisionEndpoint(new_stack(), "Router", **models, **{prop: object()})
         outcome = ""
     except (InvalidProps, TypeError) as error:
         outcome = str(error)

@@ -196,8 +196,9 @@ class Exercise:
         stage()
         with pytest.raises(Exception, match="Failed to upload"):
             stage(UploadPart="InternalError", PutObject="InternalError")
+        staged = "model.tar.gz" if job["pack"] else job["files"][0]["name"]
         with pytest.raises(StagingError, match="differs from its source"):
-            stage(ListObjectsV2={"Contents": [{"Key": job["prefix"] + job["files"][0]["name"]}]})
+            stage(ListObjectsV2={"Contents": [{"Key": job["prefix"] + staged}]})
 
     def endpoint(self, event):
         properties = event["ResourceProperties"]
