@@ -13,7 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from decision_core.calibration_methods import METHODS, Bias, Identity, Method, is_number, require
-from decision_core.names import DEFAULT_INSTRUCTION, NATIVE_PROMPT_VERSION, Layout
+from decision_core.names import (
+    DEFAULT_INSTRUCTION,
+    NATIVE_PROMPT_VERSION,
+    TRAINED_PROMPT_VERSION,
+    Layout,
+)
 
 FORMAT, VERSIONS = "decision-calibration", (1, 2)
 #: A threshold that no probability reaches.
@@ -50,6 +55,13 @@ class Scoring:
             prompt_version=NATIVE_PROMPT_VERSION if native else version,
             instruction_sha256=None if native else hashlib.sha256(text).hexdigest(),
             orders=orders,
+        )
+
+    @classmethod
+    def of_trained(cls, model_sha256: str) -> Self:
+        version = TRAINED_PROMPT_VERSION
+        return cls(
+            model_sha256=model_sha256, prompt_version=version, instruction_sha256=None, orders=1
         )
 
     def differences(self, endpoint: "Scoring") -> list[str]:

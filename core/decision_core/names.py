@@ -8,7 +8,7 @@ DEFAULT_INSTRUCTION = (
     "You read a situation and answer a multiple-choice question about it. "
     "Reply with the letter of the best option only."
 )
-NATIVE_PROMPT_VERSION = "native-v1"
+NATIVE_PROMPT_VERSION, TRAINED_PROMPT_VERSION = "native-v1", "trained-v1"
 
 
 class Env(StrEnum):

@@ -16,6 +16,10 @@ class InvalidRequest(RequestError):
     code = "invalid_request"
 
 
+class UnknownQuestion(InvalidRequest):
+    code = "unknown_question"
+
+
 class TooLong(InvalidRequest):
     code = "max_tokens_exceeded"
 

@@ -95,6 +95,11 @@ class Outcome:
     """Of the order given. Like `reading`, it is not known for a native decision model."""
     reading: Reading | None = None
     snapshot_bytes: int = 0
+    calibrated: list[float] | None = None
+    """By a calibration that the model carries itself, which also says whether it is `unsure`."""
+    unsure: bool = False
+    unfamiliar: bool = False
+    """Whether the state is unlike those that the model was trained on."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,8 @@ class Verdict:
     needs_review: bool = False
 
     def flags(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("question_hash", "calibrated", "needs_review")}
+        flags = {key: getattr(self, key) for key in ("question_hash", "calibrated", "needs_review")}
+        return flags | {"unfamiliar": True} if self.outcome.unfamiliar else flags
 
 
 class Decider(Protocol):
@@ -118,12 +124,17 @@ class Decider(Protocol):
     readout: str
     chats: bool = False
     reads_images: bool = False
+    uses_prompts: bool = True
+    """Without prompts there is no order of options, and the engine's context limits nothing."""
 
     async def warm_up(self, limits: Mapping[str, int]) -> None:
         """`limits` are on a prompt's tokens, by the setting's name."""
 
     def scoring(self, model_sha256: str, orders: int) -> Scoring:
         """What a calibration must have been fitted with."""
+
+    def knows(self, question: Question) -> bool:
+        return True
 
     def identity(self, question: Question, *, as_sent: bool) -> list[Any]:
         """What the model is shown, whatever the id or the format. `as_sent` leaves out indents."""

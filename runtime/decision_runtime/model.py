@@ -30,6 +30,11 @@ _OTHER_QUESTION = (
 
 async def load_decider(engine: Engine) -> Decider:
     """The one place that tells the kinds of model apart."""
+    if classifier := engine.setup.file.classifier:
+        # Only here, so that other models do without NumPy's memory and threads.
+        from decision_runtime.trained.decider import TrainedDecider
+
+        return await TrainedDecider.load(engine, classifier)
     if engine.setup.file.decision_type:
         return NativeDecider(engine)
     return await InstructDecider.load(engine)
@@ -48,7 +53,9 @@ class LoadedModel:
         self.readout = decider.readout
         self.default_orders = settings.orders
         self.context_tokens = engine.context_tokens
-        self.max_tokens = min(settings.max_tokens, engine.context_tokens - 1)
+        self.max_tokens = settings.max_tokens
+        if decider.uses_prompts:
+            self.max_tokens = min(settings.max_tokens, engine.context_tokens - 1)
 
     async def warm_up(self, max_request_tokens: int) -> None:
         await self._decider.warm_up(
@@ -95,7 +102,7 @@ class LoadedModel:
 
     def knows(self, question: Question) -> bool:
         """False for a question that a trained model was not trained on."""
-        return True
+        return len(question.options) == 1 or self._decider.knows(question)
 
     def chat(self) -> Chat:
         if not self._decider.chats:
@@ -108,10 +115,12 @@ class LoadedModel:
         asked = replace(job, questions=[each for each in job.questions if len(each.options) > 1])
         seconds = self._engine.backlog.deadline - usage.elapsed
         decided = iter(await self._decider.decide(asked, usage, seconds) if asked.questions else ())
-        verdicts = []
+        verdicts, orders = [], job.orders if self._decider.uses_prompts else 1
         for question in job.questions:
             outcome = next(decided) if len(question.options) > 1 else Outcome([1.0])
-            verdict = self._calibrate(question, outcome, job.orders, usage)
+            verdict = self._calibrate(question, outcome, orders, usage)
+            if outcome.unfamiliar:
+                verdict = replace(verdict, needs_review=True)
             usage.top_probabilities.append(max(verdict.probabilities))
             usage.reviews += verdict.needs_review
             verdicts.append(verdict)
@@ -141,6 +150,8 @@ class LoadedModel:
 
     def _calibrate(self, asked: Question, outcome: Outcome, orders: int, usage: Usage) -> Verdict:
         key, calibration = self._question_hash(asked), self._calibration
+        if calibration is None and outcome.calibrated:
+            return Verdict(outcome, key, outcome.calibrated, True, outcome.unsure)
         if calibration is None:
             return Verdict(outcome, key, outcome.probabilities)
         rule = calibration.rule_for.get(key)
@@ -162,7 +173,8 @@ class LoadedModel:
         if warning not in usage.warnings:
             usage.warnings.append(warning)
         # Where thresholds guard some answers, a reworded question must not slip past them.
-        return Verdict(outcome, key, outcome.probabilities, needs_review=calibration.has_threshold)
+        unsure = calibration.has_threshold or outcome.unsure
+        return Verdict(outcome, key, outcome.probabilities, needs_review=unsure)
 
     def _question_hash(self, question: Question, *, as_sent: bool = False) -> str:
         identity = self._decider.identity(question, as_sent=as_sent)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 from decision_cli.calibrating.choosing import Choice, choose
 from decision_cli.calibrating.misses import Miss, missed_classes
@@ -66,6 +66,14 @@ class Result:
     model: str | None
     failed: int
     copies: int
+
+    @classmethod
+    def of_fits(cls, fits: Sequence[Fit], target: Target | None) -> Self:
+        """For describing the rules that a trained model carries."""
+        calibration = Calibration(scoring=Scoring.of_trained(""), rules=[fit.rule for fit in fits])
+        return cls(
+            calibration=calibration, fits=fits, target=target, model=None, failed=0, copies=0
+        )
 
     @property
     def falls_short(self) -> bool:

@@ -2,9 +2,8 @@
 
 import argparse
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from decision_cli.commands.target import add_target, client_for
+from decision_cli.commands.target import add_target, client_for, target_name
 from decision_cli.common.terminal import say
 from decision_cli.evaluation.flags import count, hosting_for
 from decision_cli.evaluation.hosting import deployed_instances
@@ -32,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_limits(arguments, (label for case in cases for label in case.labels))
         runner = Runner(
             client=client,
-            target=arguments.endpoint or _without_secrets(arguments.url),
+            target=target_name(arguments),
             folder=arguments.out,
             concurrency=arguments.concurrency,
             orders=arguments.orders,
@@ -52,8 +51,3 @@ def run(arguments: argparse.Namespace) -> int:
         **({"notes": found.notes} if found.notes else {}),
     }
     return conclude(arguments, predictions, facts)
-
-
-def _without_secrets(url: str) -> str:
-    parts = urlsplit(url.strip())
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")

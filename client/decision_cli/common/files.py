@@ -51,15 +51,24 @@ def writing(path: Path) -> Iterator[None]:
         raise ConfigurationError(f"cannot write {path}: {error.strerror}") from error
 
 
-def write_whole(path: Path, parts: Iterable[str]) -> None:
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the file's place only if the block ends well."""
     draft = path.parent / f".{path.name}.part"
     with writing(path):
         try:
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
-                stream.writelines(parts)
+            yield draft
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, parts: Iterable[str]) -> None:
+    with (
+        whole_file(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
+    ):
+        stream.writelines(parts)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -4,18 +4,19 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from decision_cli.common.files import write_whole
 from decision_cli.errors import BadInputError
 from decision_cli.evaluation import stored
-from decision_cli.evaluation.cases import YES_NO, as_text
+from decision_cli.evaluation.cases import YES_NO, Case, Label, as_text, digest
 
 VERSION = 1
 #: The files in a run's folder.
 PREDICTIONS, METRICS, REPORT = "predictions.jsonl", "metrics.json", "report.html"
 #: Answers to cases that the latest run left out. They were paid for, and may be wanted again.
 UNUSED = "unused.jsonl"
+_STATE_CHARACTERS = 400
 _LONGEST_LINE = 32 << 20
 
 
@@ -49,6 +50,28 @@ class Prediction:
     """How long its request took, or 0 if it was not timed."""
     run_seconds: float = 0
     """Its share of the run's duration, so that these add up across interruptions."""
+
+    @classmethod
+    def unanswered(
+        cls, case: Case, label: Label, request_hash: str, copy: int = 1, **more: Any
+    ) -> Self:
+        """`copy` counts the cases that have made this very request so far."""
+        state_hash = digest(case.state)
+        return cls(
+            id=case.id,
+            key=label.key,
+            file=Path(case.file).name,
+            row=case.row,
+            group=case.group or f"{state_hash}-{copy}",
+            family=case.family,
+            state=as_text(case.state)[:_STATE_CHARACTERS],
+            state_hash=state_hash,
+            request_hash=request_hash,
+            question=label.question,
+            options=label.options,
+            expected=label.expected,
+            **more,
+        )
 
     @property
     def failed(self) -> bool:

@@ -15,7 +15,7 @@ from decision_cli.common.lock import sole_writer
 from decision_cli.common.progress import Progress
 from decision_cli.common.replies import ANSWER_FIELDS, read_answer
 from decision_cli.common.terminal import say
-from decision_cli.evaluation.cases import Case, Label, as_text, digest
+from decision_cli.evaluation.cases import Case, Label, digest
 from decision_cli.evaluation.predictions import (
     METRICS,
     PREDICTIONS,
@@ -27,7 +27,6 @@ from decision_cli.evaluation.predictions import (
 )
 from decision_client import ConfigurationError, DecisionClient, EndpointError
 
-_STATE_CHARACTERS = 400
 _FIELDS_KEPT_ON_RESUME = (
     *ANSWER_FIELDS,
     *("probabilities", "raw_probabilities", "scoring", "model", "seconds", "run_seconds"),
@@ -79,25 +78,13 @@ class Runner:
     def _unanswered(self, cases: Sequence[Case]) -> Iterator[list[Prediction]]:
         repeats: Counter[str] = Counter()
         for case in cases:
-            state_hash, request = digest(case.state), self._request(case)
+            request = self._request(case)
             if "decision" in request:  # its id has no part in the answer
                 request["decision"] = request["decision"] | {"id": ""}
             repeats[request_hash := digest(request)] += 1
             yield [
-                Prediction(
-                    id=case.id,
-                    key=label.key,
-                    file=Path(case.file).name,
-                    row=case.row,
-                    group=case.group or f"{state_hash}-{repeats[request_hash]}",
-                    family=case.family,
-                    state=as_text(case.state)[:_STATE_CHARACTERS],
-                    state_hash=state_hash,
-                    request_hash=request_hash,
-                    question=label.question,
-                    options=label.options,
-                    expected=label.expected,
-                    target=self.target,
+                Prediction.unanswered(
+                    case, label, request_hash, repeats[request_hash], target=self.target
                 )
                 for label in case.labels
             ]

@@ -19,7 +19,7 @@ def convert_smollm2(
     checkpoint: Path, target: Path, *, quantize: bool, metadata: Mapping[str, str] | None = None
 ) -> None:
     """Write Q8_0 weights if `quantize`, else F32. `metadata` holds further keys."""
-    config = _read_json(checkpoint / "config.json")
+    config = read_json(checkpoint / "config.json")
     writer = gguf.GGUFWriter(target, "llama")
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0 if quantize else gguf.LlamaFileType.ALL_F32)
     writer.add_context_length(config["max_position_embeddings"])
@@ -33,7 +33,7 @@ def convert_smollm2(
     for key, value in (metadata or {}).items():
         writer.add_string(key, value)
     add_smollm2_vocabulary(writer, checkpoint)
-    writer.add_chat_template(_read_json(checkpoint / "tokenizer_config.json")["chat_template"])
+    writer.add_chat_template(read_json(checkpoint / "tokenizer_config.json")["chat_template"])
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
@@ -53,8 +53,8 @@ def add_smollm2_vocabulary(
     writer: gguf.GGUFWriter, checkpoint: Path, user_defined: Sequence[str] = (), size: int = 0
 ) -> int:
     """Add the tokenizer, any further whole tokens and padding up to `size`. Returns the size."""
-    tokenizer = _read_json(checkpoint / "tokenizer.json")
-    config = _read_json(checkpoint / "config.json")
+    tokenizer = read_json(checkpoint / "tokenizer.json")
+    config = read_json(checkpoint / "config.json")
     ids = tokenizer["model"]["vocab"]
     control = {token["content"] for token in tokenizer["added_tokens"]}
     tokens = sorted(ids, key=ids.get)
@@ -90,7 +90,7 @@ def finish(writer: gguf.GGUFWriter) -> None:
 
 
 def read_safetensors(path: Path) -> Iterator[tuple[str, Weights]]:
-    """Each bfloat16 tensor as float32. The safetensors package cannot give numpy that type."""
+    """Each tensor of weights as float32. The safetensors package cannot give numpy bfloat16."""
     with path.open("rb") as file:
         header_size = int.from_bytes(file.read(8), "little")
         header = json.loads(file.read(header_size))
@@ -98,8 +98,12 @@ def read_safetensors(path: Path) -> Iterator[tuple[str, Weights]]:
         for name, entry in header.items():
             start, end = entry["data_offsets"]
             file.seek(8 + header_size + start)
-            upper_halves = np.frombuffer(file.read(end - start), dtype="<u2").astype(np.uint32)
-            yield name, (upper_halves << 16).view(np.float32).reshape(entry["shape"])
+            data, shape = file.read(end - start), entry["shape"]
+            if entry["dtype"] == "BF16":
+                upper_halves = np.frombuffer(data, dtype="<u2").astype(np.uint32)
+                yield name, (upper_halves << 16).view(np.float32).reshape(shape)
+            elif entry["dtype"] == "F32":
+                yield name, np.frombuffer(data, dtype="<f4").reshape(shape)
 
 
 def _interleave_rotary_halves(weights: Weights, heads: int) -> Weights:
@@ -108,5 +112,5 @@ def _interleave_rotary_halves(weights: Weights, heads: int) -> Weights:
     return weights.reshape(heads, 2, -1, columns).transpose(0, 2, 1, 3).reshape(rows, columns)
 
 
-def _read_json(path: Path) -> Any:
+def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))

@@ -11,7 +11,7 @@ from pathlib import Path
 from decision_core.errors import StartupError
 from decision_core.model_file import ModelFile
 from decision_core.names import Env
-from decision_core.sizing import IMAGE_TOKENS, EnginePlan, context_for, plan_engine
+from decision_core.sizing import IMAGE_TOKENS, EnginePlan, context_for, plan_encoder, plan_engine
 from decision_runtime.engine.hardware import usable_cores, usable_memory_mib
 from decision_runtime.settings import ModelSettings
 
@@ -42,6 +42,8 @@ def plan_for(
     settings: ModelSettings, model: ModelFile, gpus: Mapping[str, int], taken_mib: int = 0
 ) -> EnginePlan:
     """`taken_mib` is another model's part of the memory that holds the weights."""
+    if model.classifier:
+        return plan_encoder(settings.threads or usable_cores())
     context_tokens = context_for(settings.max_tokens)
     ubatch = settings.engine_flags.get("ubatch-size", "")
     plan = plan_engine(
@@ -77,6 +79,10 @@ def engine_arguments(
         # Warnings and errors. Each further line would wake the runtime in the middle of a pass.
         "log-verbosity": "2",
     }
+    if model.classifier:
+        # The user's flags are for a language model, such as its fallback.
+        kept = {name: flags[name] for name in ("n-gpu-layers", "fit", "log-verbosity")}
+        return as_arguments(kept | encoder_flags(model, plan))
     if settings.mmproj_path:
         flags |= {"mmproj": str(settings.mmproj_path), "image-max-tokens": str(IMAGE_TOKENS)}
     if settings.repeatable:
@@ -85,7 +91,15 @@ def engine_arguments(
         # Half-precision attention would throw away what F32 weights are chosen for.
         flags |= {"cache-type-k": "f32", "cache-type-v": "f32", "flash-attn": "off"}
     flags |= settings.engine_flags
-    flags["parallel"] = str(plan.slots)
+    return as_arguments(flags | {"parallel": str(plan.slots)})
+
+
+def encoder_flags(model: ModelFile, plan: EnginePlan) -> dict[str, str]:
+    """The same in training and in serving."""
+    return plan.flags() | {"model": str(model.path), "embeddings": "true"}
+
+
+def as_arguments(flags: Mapping[str, str]) -> list[str]:
     arguments = []
     for name, value in flags.items():
         if value.lower() != "false":

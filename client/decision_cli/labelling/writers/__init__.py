@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
-from decision_cli.common.files import writing
+from decision_cli.common.files import whole_file, writing
 from decision_cli.common.installed import require
 from decision_cli.labelling.labelled import LabelledTable, Rows
 from decision_cli.labelling.writers.delimited import write_delimited
@@ -61,15 +61,10 @@ def check_fits(out: str, labelled: LabelledTable) -> None:
 
 def write_table(path: Path, labelled: LabelledTable, rows: Rows) -> None:
     """The file appears whole or not at all."""
-    extension, draft = extension_of(path.name), path.with_name(f".{path.name}.part")
-    with writing(path):
-        try:
-            with ExitStack() as stack:
-                stream: IO[bytes] = stack.enter_context(draft.open("wb"))
-                if extension.endswith(".gz"):
-                    packed = gzip.GzipFile(path.name, "wb", compresslevel=6, fileobj=stream)
-                    stream = cast(IO[bytes], stack.enter_context(packed))
-                _WRITERS[extension](labelled, rows, stream)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+    extension = extension_of(path.name)
+    with whole_file(path) as draft, ExitStack() as stack:
+        stream: IO[bytes] = stack.enter_context(draft.open("wb"))
+        if extension.endswith(".gz"):
+            packed = gzip.GzipFile(path.name, "wb", compresslevel=6, fileobj=stream)
+            stream = cast(IO[bytes], stack.enter_context(packed))
+        _WRITERS[extension](labelled, rows, stream)

@@ -1,0 +1,50 @@
+"""What the person who trains a model should know before trusting its figures."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from decision_cli.calibrating.targets import option_names
+from decision_cli.tables.names import listed
+from decision_cli.training.experts import Examples
+from decision_cli.training.lessons import Lesson
+from decision_core.classifier import Field
+from decision_runtime.trained.heads import Array
+
+ENOUGH_EXAMPLES = 10
+_GIVES_AWAY = 0.98
+
+
+def scarce_options(lesson: Lesson, examples: Examples) -> Iterator[str]:
+    counts = np.bincount(examples.labels, minlength=len(lesson.options))
+    named = list(zip(option_names(lesson.labels[0]), counts, strict=True))
+    if unseen := [name for name, count in named if not count]:
+        yield f"{lesson.title} has no example of {listed(unseen)}, so that is never the answer."
+    if few := [name for name, count in named if 0 < count < ENOUGH_EXAMPLES]:
+        yield (
+            f"{lesson.title} has too few examples of {listed(few)}: with under "
+            f"{ENOUGH_EXAMPLES}, a class is often missed. Label more of them."
+        )
+
+
+def giveaways(
+    lesson: Lesson, examples: Examples, fields: Sequence[Field], folds: Array
+) -> Iterator[str]:
+    """Such a field is usually filled in after the decision, and missing when it is needed."""
+    labels, testing, start = examples.labels, folds % 2 == 0, 0
+    counts = np.bincount(labels[testing])
+    for field in (each for each in fields if each.kind != "text"):
+        width = len(field.values) or 1
+        columns = examples.features.columns[:, start : (start := start + width)].clip(-1e30, 1e30)
+        tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(lesson.options), random_state=0)
+        if np.isnan(columns[~testing]).all() or np.count_nonzero(counts) < 2:
+            continue
+        learning = Examples(examples.features, examples.targets[~testing].round())
+        answers = learning.fitted(tree, columns[~testing]).predict(columns[testing])
+        right = np.bincount(labels[testing], answers == labels[testing])
+        if (right[counts > 0] / counts[counts > 0]).mean() >= _GIVES_AWAY:
+            yield (
+                f"{field.name!r} alone gives away the answer to {lesson.title}. If it is not known "
+                "at the time of the decision, leave it out with --ignore-column."
+            )

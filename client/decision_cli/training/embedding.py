@@ -1,0 +1,45 @@
+"""Embeds the training texts with the engine and the code that will serve the model."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import closing
+
+import numpy as np
+
+from decision_cli.common.progress import Progress
+from decision_cli.errors import LocalError
+from decision_cli.local.engine import engine_for
+from decision_core.errors import StartupError
+from decision_core.model_file import ModelFile
+from decision_core.sizing import plan_encoder
+from decision_runtime.engine.command import as_arguments, encoder_flags
+from decision_runtime.engine.hardware import usable_cores
+from decision_runtime.engine.process import running_engine
+from decision_runtime.errors import RequestError
+from decision_runtime.trained.embedder import Embedder
+from decision_runtime.trained.heads import Array
+
+_TEXTS_AT_ONCE = 256
+
+
+def embed_all(file: ModelFile, part_tokens: int, texts: Sequence[str]) -> Array:
+    """A row for each text. One that is repeated is embedded once."""
+    places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
+    flags = encoder_flags(file, plan_encoder(usable_cores())) | {"log-verbosity": "1"}
+    command = [str(engine_for(file.path)), *as_arguments(flags)]
+    try:
+        vectors = asyncio.run(_embed(command, file, part_tokens, list(places)))
+    except (StartupError, RequestError) as error:
+        raise LocalError(f"could not run the encoder {file.path.name}: {error}") from error
+    return vectors[[places[text] for text in texts]]
+
+
+async def _embed(command: list[str], file: ModelFile, part_tokens: int, texts: list[str]) -> Array:
+    async with running_engine(command) as engine:
+        embedder = await Embedder.start(engine.client, file, part_tokens)
+        blocks = []
+        with closing(Progress("Embedding", len(texts), "texts")) as progress:
+            for start in range(0, len(texts), _TEXTS_AT_ONCE):
+                blocks.append(await embedder.embed_texts(texts[start : start + _TEXTS_AT_ONCE]))
+                progress.advance(len(blocks[-1]))
+        return np.concatenate(blocks)

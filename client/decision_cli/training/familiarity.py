@@ -1,0 +1,46 @@
+"""Sums up where the training texts lie, so that one unlike them can be flagged."""
+
+import warnings
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from decision_runtime.trained.heads import Array, Familiar, unit
+
+#: About this share of ordinary cases is flagged as unfamiliar.
+FLAGGED_SHARE = 0.02
+_MOST_CLUSTERS, _MOST_TEXTS = 256, 20_000
+# The centre of fewer texts would be too like one of them.
+_FEWEST_MEMBERS = 4
+
+
+def find_familiar(vectors: Array) -> tuple[Familiar, Array]:
+    """`vectors` is by case and text field. Also returns which cases would be flagged if new."""
+    centres, limits = [], []
+    flagged = np.zeros(len(vectors), bool)
+    for field in vectors.transpose(1, 0, 2):
+        rows = np.flatnonzero(field.any(axis=1))
+        distinct, places = np.unique(field[rows], axis=0, return_inverse=True)
+        found, similarity = _clusters(distinct)
+        limit = np.quantile(similarity, FLAGGED_SHARE / vectors.shape[1], method="lower")
+        flagged[rows] |= similarity[places] < limit
+        centres.append(found)
+        limits.append(limit)
+    return Familiar(centres, np.array(limits)), flagged
+
+
+def _clusters(vectors: Array) -> tuple[Array, Array]:
+    """The centres, and how like the nearest each text is when it is taken out of its own."""
+    count = min(_MOST_CLUSTERS, len(vectors) // 10)
+    if not count:
+        return np.zeros((1, vectors.shape[1]), np.float32), np.full(len(vectors), -1.0)
+    means = KMeans(count, init="random", n_init=1, max_iter=10, random_state=0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        own = means.fit(vectors[:: len(vectors) // _MOST_TEXTS + 1]).predict(vectors)
+    sums = np.zeros((count, vectors.shape[1]), np.float32)
+    np.add.at(sums, own, vectors)
+    kept = np.bincount(own, minlength=count) >= _FEWEST_MEMBERS
+    similarity = vectors @ unit(sums).T
+    similarity[np.arange(len(own)), own] = (unit(sums[own] - vectors) * vectors).sum(axis=1)
+    return unit(sums[kept]), similarity[:, kept].max(axis=1)

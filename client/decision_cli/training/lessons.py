@@ -1,0 +1,115 @@
+"""Gathers, for each question, the cases that it is learned from and their answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from decision_cli.errors import BadInputError
+from decision_cli.evaluation.cases import Case, Label, as_text
+from decision_cli.labelling.labeller import Labeller
+from decision_cli.labelling.verdicts import Failure
+from decision_cli.training.learning import FOLDS
+
+_MOST_QUESTIONS = 64
+FEWEST_CASES = 2 * FOLDS
+
+
+@dataclass(kw_only=True)
+class Lesson:
+    name: str
+    question: Mapping[str, Any]
+    """In System One's form."""
+    options: Sequence[str]
+    rows: list[int] = field(default_factory=list)
+    """The places of its cases among all."""
+    labels: list[Label] = field(default_factory=list)
+    targets: list[Mapping[str, float]] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return f"“{as_text(self.question['instructions'])[:60]}”"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaughtLabel(Label):
+    probabilities: Mapping[str, float]
+
+
+def find_lessons(cases: Sequence[Case]) -> list[Lesson]:
+    lessons: dict[object, Lesson] = {}
+    for row, case in enumerate(cases):
+        if case.request.get("decision", case.request).get("images"):
+            raise BadInputError(f"{_place(case)}: it has images, and a classifier reads only text")
+        for label in case.labels:
+            question = _as_system_one(label)
+            if not question.get("instructions"):
+                raise BadInputError(
+                    f"{_place(case)}: {label.key!r} needs instructions, to be known by"
+                )
+            if (lesson := lessons.get(key := _identity(question))) is None:
+                lesson = lessons[key] = Lesson(
+                    name=label.key, question=question, options=label.options
+                )
+            if lesson.rows[-1:] == [row]:
+                raise BadInputError(
+                    f"{lesson.name!r} and {label.key!r} have the same wording and options, so the "
+                    "model could not tell them apart; reword one"
+                )
+            lesson.rows.append(row)
+            lesson.labels.append(label)
+            taught = isinstance(label, TaughtLabel) and label.probabilities
+            lesson.targets.append(taught or {label.expected: 1})
+    if len(lessons) > _MOST_QUESTIONS:
+        raise BadInputError(
+            f"the cases ask {len(lessons):,} different questions, and the limit is "
+            f"{_MOST_QUESTIONS}. A classifier learns a fixed question from many cases; move "
+            "whatever varies into the state"
+        )
+    for lesson in lessons.values():
+        if (
+            len({option for target in lesson.targets for option, p in target.items() if p >= 0.05})
+            < 2
+        ):
+            raise BadInputError(f"every case of {lesson.title} has the same label; add others")
+    return list(lessons.values())
+
+
+def taught(cases: Sequence[Case], teacher: Labeller) -> tuple[list[Case], list[Failure]]:
+    """The cases with the teacher's answers in place of any labels, and those that failed."""
+    asked, labelled, failures = teacher.asked, [], []
+    with teacher.label(case.state for case in cases) as result_of:
+        for case in cases:
+            if isinstance(result := result_of(case.state), Failure):
+                failures.append(result)
+                continue
+            labels = [
+                TaughtLabel(
+                    key=name,
+                    question=asked.questions[name],
+                    options=asked.options(name),
+                    expected=max(verdict.probabilities, key=verdict.probabilities.__getitem__),
+                    probabilities=verdict.probabilities,
+                )
+                for name, verdict in result.items()
+            ]
+            labelled.append(replace(case, labels=labels))
+    return labelled, failures
+
+
+def _as_system_one(label: Label) -> Mapping[str, Any]:
+    if "type" in label.question:
+        return label.question
+    criteria = {option["id"]: option.get("description") for option in label.question["options"]}
+    return {"type": "choice", "instructions": label.question["question"], "criteria": criteria}
+
+
+def _identity(question: Mapping[str, Any]) -> object:
+    """As the runtime recognises a question."""
+    criteria, kind = question.get("criteria") or (), question["type"]
+    names = {"choice": frozenset, "score": lambda levels: tuple(map(as_text, levels))}
+    wording = " ".join(as_text(question["instructions"]).casefold().split())
+    return wording, names[kind](criteria) if kind in names else None  # type: ignore[operator]
+
+
+def _place(case: Case) -> str:
+    return f"{case.file}, {case.counted_as} {case.row}"

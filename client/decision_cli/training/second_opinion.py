@@ -1,0 +1,40 @@
+"""Measures whether a fallback would answer the unsure cases better than the classifier does."""
+
+from collections.abc import Sequence
+
+from scipy.stats import binomtest
+
+from decision_cli.evaluation.cases import Case, digest
+from decision_cli.evaluation.predictions import Prediction
+from decision_cli.evaluation.wording import percent
+from decision_cli.labelling.labeller import Labeller
+from decision_cli.labelling.verdicts import Failure
+
+_MOST_ANSWERS = 300
+
+
+def second_opinion(
+    predictions: Sequence[Prediction], cases: Sequence[Case], fallback: Labeller
+) -> str:
+    unsure = {(each.group, each.key): each for each in predictions if each.needs_review}
+    sample = [unsure[key] for key in sorted(unsure, key=digest)[:_MOST_ANSWERS]]
+    if not sample:
+        return "No case was unsure, so the fallback was not tried."
+    states = {case.id: case.state for case in cases}
+    pairs = []
+    with fallback.label(states[each.id] for each in sample) as result_of:
+        for each in sample:
+            result = result_of(states[each.id])
+            given = {} if isinstance(result, Failure) else result[each.key].probabilities
+            theirs = max(given, key=given.__getitem__, default=None)
+            pairs.append((each.correct, theirs == each.expected))
+    ours, its = (percent(sum(column) / len(pairs)) for column in zip(*pairs, strict=True))
+    gained, lost = pairs.count((False, True)), pairs.count((True, False))
+    is_better = gained > lost and binomtest(gained, gained + lost).pvalue < 0.05
+    advice = (
+        "The fallback is better, so consider fallback_when_unsure; no promise covers its answers."
+        if is_better
+        else "The fallback is not clearly better, so send such cases to review."
+    )
+    found = f"Of {len(pairs):,} unsure answers, {ours} were right, and {its} of the fallback's."
+    return f"{found} {advice}"

@@ -1,0 +1,107 @@
+"""Answers the questions that a model was trained on, with one pass of its encoder for them all."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, Self
+
+from decision_core.calibration import Rule, Scoring
+from decision_core.classifier import Classifier
+from decision_core.errors import StartupError
+from decision_runtime.engine.running import Engine
+from decision_runtime.errors import TooLong, UnknownQuestion
+from decision_runtime.job import Decider, Job, Outcome, Question
+from decision_runtime.trained.embedder import PROBE, Embedder
+from decision_runtime.trained.heads import Array, Features, Heads
+from decision_runtime.trained.matching import KnownQuestions
+from decision_runtime.trained.states import State, read_state
+from decision_runtime.usage import Usage
+
+# Engines and processors agree to about 0.9999.
+_LEAST_PROBE_SIMILARITY = 0.999
+
+
+class TrainedDecider(Decider):
+    kind = "Trained classifier"
+    readout = "trained heads on the encoder's vector"
+    uses_prompts = False
+
+    def __init__(self, engine: Engine, classifier: Classifier, embedder: Embedder) -> None:
+        self._engine = engine
+        self._fields = classifier.fields
+        self._embedder = embedder
+        self._known = KnownQuestions(classifier.questions)
+        self._heads = Heads.unpack(classifier.arrays, len(classifier.questions))
+        self._rules = [Rule.from_json(each.rule) for each in classifier.questions]
+
+    @classmethod
+    async def load(cls, engine: Engine, classifier: Classifier) -> Self:
+        part_tokens = classifier.encoder.part_tokens
+        return cls(
+            engine, classifier, await Embedder.start(engine.client, engine.setup.file, part_tokens)
+        )
+
+    async def warm_up(self, limits: Mapping[str, int]) -> None:
+        [vector] = await self._embedder.embed_texts([PROBE])
+        if not vector @ self._heads.probe >= _LEAST_PROBE_SIMILARITY:
+            raise StartupError(
+                f"{self._engine.setup.file.path.name} is damaged: its encoder does not give the "
+                "vectors that it gave in training; copy the file again"
+            )
+
+    def scoring(self, model_sha256: str, orders: int) -> Scoring:
+        return Scoring.of_trained(model_sha256)
+
+    def knows(self, question: Question) -> bool:
+        return self._known.find(question) is not None
+
+    def identity(self, question: Question, *, as_sent: bool) -> list[Any]:
+        # With the order, since a calibration file names options by their position.
+        return ["trained", self._known.find(question)]
+
+    async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Outcome]:
+        matches = [self._match(question) for question in job.questions]
+        state = read_state(self._fields, job.state)
+        vectors = await self._vectors(state, job, usage, seconds)
+        features = Features.of([state], vectors)
+        unfamiliar = state.surprising or self._heads.familiar.lacks(vectors)
+        outcomes = []
+        for at, order in matches:
+            raw = self._heads.heads[at].probabilities(features)[0].tolist()
+            calibrated, unsure = self._rules[at].apply(raw)
+            outcomes.append(
+                Outcome(
+                    [raw[place] for place in order],
+                    calibrated=[calibrated[place] for place in order],
+                    unsure=unsure,
+                    unfamiliar=unfamiliar,
+                )
+            )
+        return outcomes
+
+    def _match(self, question: Question) -> tuple[int, list[int]]:
+        if (match := self._known.find(question)) is None:
+            raise UnknownQuestion(self._known.explain(question))
+        return match
+
+    async def _vectors(self, state: State, job: Job, usage: Usage, seconds: float) -> Array:
+        with usage.timed("encode"):
+            texts = [await self._embedder.split(text) for text in state.texts]
+        parts = [part for text in texts for part in text]
+        if (tokens := sum(part.tokens for part in parts)) > job.max_tokens:
+            raise TooLong(
+                f"state has {tokens} tokens, and the limit is {job.max_tokens}; shorten it"
+            )
+        backlog = self._engine.backlog
+        async with backlog.admit(tokens, seconds, "state", self._trial) as ticket:
+            usage.release_turn()
+            with backlog.working(), usage.timed("prefill"):
+                vectors = await self._embedder.embed(texts)
+                backlog.progress(ticket, tokens)
+        usage.queue_seconds = max((part.queue_seconds for part in parts), default=0.0)
+        usage.input_tokens = usage.evaluated_tokens = sum(part.tokens for part in parts)
+        return vectors
+
+    async def _trial(self, tokens: int) -> tuple[int, float]:
+        started = time.monotonic()
+        await self._embedder.embed_texts(["a " * tokens])
+        return tokens, time.monotonic() - started
