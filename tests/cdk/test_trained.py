@@ -25,12 +25,6 @@ from tests.cdk.trained_header import calibration_for, on_hub, trained, write_tra
 ELSEWHERE = on_hub(trained=True)
 
 
-def scoring_of(sha256):
-    return Scoring(
-        model_sha256=sha256, prompt_version="trained-v1", instruction_sha256=None, orders=1
-    )
-
-
 def test_a_local_file_gets_a_small_instance_and_no_compile(tmp_path):
     template = synth(model=trained(tmp_path))
 
@@ -109,6 +103,8 @@ def test_its_alarms_expect_quick_answers_and_may_count_reviews(latency, seconds)
         ({"orders": 2}, "orders"),
         ({"cache_mib": 64}, "cache_mib"),
         ({"engine": EngineSettings(parallel=2)}, "engine.parallel"),
+        ({"engine": EngineSettings(extra_flags={"top-k": 2})}, "engine.extra_flags"),
+        ({"repeatable": True}, "repeatable"),
         ({"routing": PrefixAwareRouting()}, "routing"),
     ],
 )
@@ -126,10 +122,10 @@ def test_it_cannot_chat_or_be_native_too():
 
 @pytest.mark.parametrize("model", [ELSEWHERE, on_hub()], ids=["declared", "undeclared"])
 def test_it_takes_only_a_calibration_that_was_fitted_on_it(tmp_path, model):
-    own = calibration_for(tmp_path, scoring_of(model.sha256))
+    own = calibration_for(tmp_path, Scoring.of_trained(model.sha256))
     assert "trained-v1" in synth(model=model, calibration=own).environment["SEMIF_CALIBRATION"]
     with refused("calibration does not apply here…model_sha256"):
-        synth(model=model, calibration=calibration_for(tmp_path, scoring_of("f" * 64)))
+        synth(model=model, calibration=calibration_for(tmp_path, Scoring.of_trained("f" * 64)))
 
 
 def test_reviewers_see_the_encoder_its_licence_and_the_questions(tmp_path):

@@ -45,15 +45,16 @@ def main(request, *command):
     try:
         wait_for_ping(container)
         family = psutil.Process(container.pid).children(recursive=True)
-        [entry_point] = [each.parent() for each in family if each.name() == "llama-server"]
+        [entry_point] = {each.parent() for each in family if each.name() == "llama-server"}
         status, body = call("POST", "/invocations", request)
         with open(f"/proc/{entry_point.pid}/mounts") as mounts:  # noqa: PTH123
-            [model_mount] = [line.split()[3] for line in mounts if " /opt/ml/model " in line]
+            options = {line.split()[1]: line.split()[3].split(",") for line in mounts}
         seen = {
             "status": status,
             "body": body,
             "addresses": [name for name, s in psutil.net_if_stats().items() if s.isup],
-            "model_mount": model_mount.split(","),
+            "mounts": options,
+            "user": entry_point.uids().effective,
             "listens_on": [
                 c.laddr.ip for c in entry_point.net_connections() if c.laddr.port == 8080
             ],

@@ -18,13 +18,15 @@ from urllib.parse import quote
 
 import pytest
 from aws_cdk import aws_secretsmanager as secretsmanager
+from tests.support.trained_models import trained_model
 
 import decision_runtime
-from decision_cdk import BuildSettings, DecisionEndpoint, EngineSettings, Model
+from decision_cdk import BuildSettings, DecisionEndpoint, EngineSettings, Model, Serverless
 from decision_cli.local.cache import cache_entry
 from tests.cdk.artifacts.loopback import serving
 from tests.cdk.artifacts.synthesis import ENV, new_stack
-from tests.cdk.synth import Synthesized
+from tests.cdk.synth import Synthesized, synth
+from tests.deploy.questions import known_and_new_question, who_answered
 from tests.image import stand_in_base
 from tests.support.servers import decision, model
 
@@ -123,6 +125,10 @@ class Built:
     def inspected(self):
         return json.loads(self.buildah("inspect", "--type=image", IMAGE))
 
+    def call(self, request, start):
+        caller = [sys.executable, Path(__file__).with_name("as_sagemaker.py"), json.dumps(request)]
+        return json.loads(run(*self.buildah.as_root, "unshare", "--net", *caller, *start))
+
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
@@ -179,18 +185,44 @@ def test_started_as_sagemaker_does_it_decides_and_stops(built, tmp_path):
         *built.inspected["Docker"]["config"]["Entrypoint"],
         "serve",
     ]
-    caller = [sys.executable, Path(__file__).with_name("as_sagemaker.py")]
-    request = json.dumps({"decision": decision(options=3)})
 
-    seen = json.loads(run(*buildah.as_root, "unshare", "--net", *caller, request, *start))
+    seen = built.call({"decision": decision(options=3)}, start)
 
     assert seen["status"] == 200, seen["body"]
     probabilities = json.loads(seen["body"])["result"]["probabilities"]
     assert len(probabilities) == 3
     assert sum(probabilities) == pytest.approx(1)
     assert seen["addresses"] == ["lo"]
-    assert "ro" in seen["model_mount"]
+    assert "ro" in seen["mounts"]["/opt/ml/model"]
     assert "0.0.0.0" in seen["listens_on"]
+    assert (seen["exit_code"], seen["survivors"]) == (0, [])
+
+
+def test_started_as_a_serverless_endpoint_does_both_of_its_models_decide(built, tmp_path):
+    buildah, weights = built.buildah, tmp_path / "model"
+    (weights / "fallback").mkdir(parents=True)
+    first = shutil.copyfile(trained_model(), weights / "team.gguf")
+    second = shutil.copyfile(model("hybrid").path, weights / "fallback/hybrid.gguf")
+    models = {"model": Model.from_file(first), "fallback": Model.from_file(second)}
+    config = built.inspected["Docker"]["config"]
+    variables = synth(**models, serverless=Serverless()).environment
+    root = run(*buildah.as_root, *buildah.command, "mount", buildah("from", "--pull-never", IMAGE))
+    start = [
+        *("unshare", "--mount", "sh", Path(__file__).with_name("as_serverless.sh")),
+        *(root.strip(), weights, "env", "-i", *config["Env"]),
+        *(f"{name}={value}" for name, value in variables.items()),
+        *(shutil.which("chroot", path="/usr/sbin:/usr/bin"), "--userspec=993:990", root.strip()),
+        *config["Entrypoint"],
+        "serve",
+    ]
+
+    seen = built.call(known_and_new_question(), start)
+
+    assert seen["status"] == 200, seen["body"]
+    assert who_answered(json.loads(seen["body"])) == {"known": "model", "new": "fallback"}
+    assert seen["user"] == 993
+    assert "ro" in seen["mounts"]["/"]
+    assert "/dev/shm" not in seen["mounts"]
     assert (seen["exit_code"], seen["survivors"]) == (0, [])
 
 

@@ -1,7 +1,6 @@
 """Holds a decision endpoint's settings against its model and any fallback."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import Model
@@ -9,12 +8,10 @@ from decision_cdk.workloads.calibration_file import check_applies
 from decision_cdk.workloads.engine import EngineSettings
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_core.calibration import Calibration, Scoring
-from decision_core.names import Layout
+from decision_core.names import TRAINED_PROMPT_VERSION, Layout
 from decision_core.provisioning.catalogue import plain_name
 
-TRAINED_PROMPT_VERSION = "trained-v1"
 _OF_PROMPTS = ("instruction", "layout", "cache_mib")
-_ENGINE_SETTINGS_OF_AN_ENCODER = ("threads", "flash_attn", "extra_flags")
 
 
 def check_models(problems: Problems, settings: RuntimeSettings, models: Sequence[Model]) -> None:
@@ -41,7 +38,7 @@ def _check_unused(problems: Problems, settings: RuntimeSettings, models: Sequenc
     where = f"model ({first.source}), {first.serving.title}"
     either = "".join(f", or on fallback ({each.source})" for each in models[1:])
     if not any(model.serving.is_language_model for model in models):
-        unused = [prop for prop in changed if prop in (*_OF_PROMPTS, "orders")]
+        unused = [prop for prop in changed if prop in (*_OF_PROMPTS, "orders", "repeatable")]
         for prop in (*unused, *_unused_by_an_encoder(settings.engine)):
             problems.add(f"{prop} has no effect on {where}, which has no prompt{either}; remove it")
         return
@@ -61,12 +58,8 @@ def _check_unused(problems: Problems, settings: RuntimeSettings, models: Sequenc
 def _unused_by_an_encoder(engine: object) -> list[str]:
     if not isinstance(engine, EngineSettings):
         return []
-    names = (each.name for each in fields(engine))
-    return [
-        f"engine.{name}"
-        for name in names
-        if name not in _ENGINE_SETTINGS_OF_AN_ENCODER and getattr(engine, name) is not None
-    ]
+    unset = vars(EngineSettings(threads=engine.threads))
+    return [f"engine.{name}" for name, value in vars(engine).items() if value != unset[name]]
 
 
 def _check_model(problems: Problems, settings: RuntimeSettings, prop: str, model: Model) -> None:
@@ -94,12 +87,7 @@ def _check_calibration(
 ) -> None:
     version = fitted.scoring.prompt_version
     if model.is_trained or (model.may_be_trained and version == TRAINED_PROMPT_VERSION):
-        served = Scoring(
-            model_sha256=model.sha256 or "",
-            prompt_version=TRAINED_PROMPT_VERSION,
-            instruction_sha256=None,
-            orders=1,
-        )
+        served = Scoring.of_trained(model.sha256 or "")
     elif settings.layout in list(Layout) and isinstance(settings.instruction, str | None):
         layout = Layout(settings.layout)
         served = Scoring.of(
