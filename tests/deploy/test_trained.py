@@ -4,10 +4,10 @@ import json
 
 import pytest
 from botocore.exceptions import ClientError
-from tests.support.trained_models import trained_model
 
 from tests.deploy.account import inventory, outputs
 from tests.deploy.questions import KNOWN, known_and_new_question, who_answered
+from tests.support.trained_models import trained_model
 
 STACK = "DecisionCpu"
 

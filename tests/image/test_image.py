@@ -18,7 +18,6 @@ from urllib.parse import quote
 
 import pytest
 from aws_cdk import aws_secretsmanager as secretsmanager
-from tests.support.trained_models import trained_model
 
 import decision_runtime
 from decision_cdk import BuildSettings, DecisionEndpoint, EngineSettings, Model, Serverless
@@ -29,6 +28,7 @@ from tests.cdk.synth import Synthesized, synth
 from tests.deploy.questions import known_and_new_question, who_answered
 from tests.image import stand_in_base
 from tests.support.servers import decision, model
+from tests.support.trained_models import trained_model
 
 BASE, IMAGE = "localhost/base:1", "localhost/runtime:1"
 USER, PASSWORD = "builder@example.com", "s3cr3t/with:odd%signs#é"
