@@ -1,6 +1,7 @@
 """Embeds the training texts with the engine and the code that will serve the model."""
 
 import asyncio
+import os
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -11,6 +12,7 @@ from decision_cli.errors import LocalError
 from decision_cli.local.engine import engine_for
 from decision_core.errors import StartupError
 from decision_core.model_file import ModelFile
+from decision_core.names import Env
 from decision_core.sizing import plan_encoder
 from decision_runtime.engine.command import as_arguments, encoder_flags
 from decision_runtime.engine.hardware import usable_cores
@@ -25,7 +27,9 @@ _TEXTS_AT_ONCE = 256
 def embed_all(file: ModelFile, part_tokens: int, texts: Sequence[str]) -> Array:
     """A row for each text. One that is repeated is embedded once."""
     places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
-    flags = encoder_flags(file, plan_encoder(usable_cores())) | {"log-verbosity": "1"}
+    threads = os.environ.get(Env.THREADS, "")
+    plan = plan_encoder(int(threads) if threads.isdecimal() else usable_cores())
+    flags = encoder_flags(file, plan) | {"log-verbosity": "1"}
     command = [str(engine_for(file.path)), *as_arguments(flags)]
     try:
         vectors = asyncio.run(_embed(command, file, part_tokens, list(places)))

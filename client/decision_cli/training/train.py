@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from decision_cli.calibrating.calibrate import Fit, fit_each
 from decision_cli.calibrating.targets import Target
@@ -39,6 +40,8 @@ class Trained:
     notes: Sequence[str]
 
 
+# The matrices are small, so more threads gain little, and on a busy machine they lose much.
+@threadpool_limits.wrap(limits=1)  # type: ignore[untyped-decorator]
 def train(
     cases: Sequence[Case],
     lessons: Sequence[Lesson],

@@ -97,7 +97,7 @@ class Embedder:
                         if not part.vector.done():
                             part.vector.set_exception(error)
         finally:
-            self._senders.discard(asyncio.current_task())  # type: ignore[arg-type]
+            self._senders.discard(asyncio.current_task())
 
     def _next_batch(self) -> list[Part]:
         batch: list[Part] = []

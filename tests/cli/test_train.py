@@ -1,0 +1,219 @@
+"""`decisions train`, with the real encoder and engine."""
+
+import json
+import random
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from decision_cli.local.models import resolve_model
+from decision_cli.main import main
+from decision_cli.training.encoders import find_encoder
+from decision_cli.training.experts import Examples, fit_meaning
+from decision_cli.training.fields import find_fields
+from decision_cli.training.learning import assign_folds, learn
+from decision_core.model_file import read_model_file
+from decision_runtime.trained.heads import Features, softmax, unit
+from tests.support.servers import server
+from tests.support.trained_models import QUESTIONS, tickets, trained_model, write_table
+
+pytestmark = pytest.mark.slow
+
+TEAM = ["--question=Which team?", "--label-column=team"]
+BUYS = {"buys": {"type": "noul", "instructions": "Will they buy?"}}
+
+
+@pytest.fixture
+def train(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("SEMIF_THREADS", "1")
+
+    def run(rows, *flags, status=0):
+        table = write_table(tmp_path / "cases.csv", rows)
+        outcome = main(["train", str(table), f"--out={tmp_path / 'it.gguf'}", *map(str, flags)])
+        shown = "".join(capsys.readouterr())
+        assert outcome == status, shown
+        return shown
+
+    return run
+
+
+@contextmanager
+def serving(path):
+    with server("packaged", resolve_model(str(path))) as running:
+        yield running
+
+
+def metrics(folder):
+    return json.loads((folder / "it-report/metrics.json").read_text())
+
+
+def test_evaluate_with_the_same_flags_asks_what_was_trained(train, tmp_path):
+    shown = train(tickets(), *TEAM)
+
+    assert "Labels  Accuracy" in shown
+    assert metrics(tmp_path)["accuracy"] > 0.95
+    with serving(tmp_path / "it.gguf") as served:
+        flags = [f"--url={served.url}", f"--out={tmp_path / 'run'}", "--min-accuracy=0.95"]
+        assert main(["evaluate", str(tmp_path / "cases.csv"), *TEAM, *flags]) == 0
+    calibration = tmp_path / "calibration.json"
+    assert main(["calibrate", str(tmp_path / "run"), f"--out={calibration}"]) == 0
+    assert json.loads(calibration.read_text())["scoring"]["prompt_version"] == "trained-v1"
+
+
+def test_labels_that_cannot_be_learned_are_not_flattered_by_copies(train, tmp_path):
+    chance = random.Random(1)
+    rows = [row | {"team": chance.choice("aab")} for row in tickets()[::2]]
+
+    shown = train([*rows * 3, rows[0] | {"text": "Other.", "team": "rare"}], *TEAM)
+
+    assert metrics(tmp_path)["accuracy"] < 0.75
+    assert "no better than" in shown
+    assert "too few examples of 'rare'" in shown
+
+
+def visits(count=600):
+    chance = random.Random(2)
+    for number in range(count):
+        pages, device = chance.randrange(30), chance.choice(["phone", "laptop", "tablet"])
+        keen = chance.random() < 0.5
+        buys = keen and 5 < pages < 25 and device != "tablet"
+        yield {
+            "visit": f"v{number}",
+            "pages": pages if number % 20 else "",
+            "device": device,
+            "note": f"{'I really want this one' if keen else 'Only looking around'} ({number})",
+            "receipt": number if buys else "",
+            "label": "yes" if buys else "no",
+        }
+
+
+def test_each_field_of_an_object_is_used_as_what_it_is(train, tmp_path):
+    flags = ["--question=Will they buy?", "--yes-no", "--other-columns"]
+    assert "'receipt' alone gives away" in train(list(visits(150)), *flags)
+
+    shown = train(list(visits()), *flags, "--ignore-column=receipt")
+
+    assert "Texts: note. Numbers: pages. Categories: device." in shown
+    assert "'visit' is left out" in shown
+    assert "gives away" not in shown
+    usual = {"pages": 15, "device": "phone", "note": "I really want this one (7)"}
+    with serving(tmp_path / "it.gguf") as served:
+
+        def ask(**changes):
+            return served.ok({"state": usual | changes, "questions": BUYS})["answers"]["buys"]
+
+        assert ask()["noul"] == pytest.approx(ask(pages="15", device="PHONE", more=1)["noul"])
+        assert ask()["noul"] > 0.8
+        for change in ({"pages": 28}, {"device": "tablet"}, {"note": "Only looking around (7)"}):
+            assert ask(**change)["noul"] < 0.5
+        assert "unfamiliar" not in ask(pages=None)
+        for change in ({"pages": 9000}, {"pages": "many"}, {"device": "watch"}, {"device": None}):
+            assert ask(**change)["unfamiliar"]
+        refusal = served.post({"state": "Hello", "questions": BUYS})
+        assert (refusal.status, "note" in refusal.json["detail"]["message"]) == (400, True)
+
+
+def test_a_teacher_stands_in_for_labels_and_a_fallback_is_measured(train, tmp_path):
+    (questions := tmp_path / "questions.json").write_text(json.dumps(QUESTIONS))
+    with serving(trained_model()) as teacher:
+        texts = [{"text": row["text"]} for row in tickets()]
+        shown = train(texts, f"--questions={questions}", f"--teacher={teacher.url}")
+        assert "Agreement" in shown
+        assert "Accuracy" not in shown
+        assert metrics(tmp_path)["accuracy"] > 0.95
+
+        few = tickets()[::14]  # too few to prove a target, so every answer is unsure
+        options = [f"--option={name}" for name in QUESTIONS["team"]["criteria"]]
+        flags = [*TEAM, *options, "--target-accuracy=0.99", f"--try-fallback={teacher.url}"]
+        assert "and 100.0% of the fallback's" in train(few, *flags, status=1)
+
+
+def test_an_encoder_of_the_users_own(train, tmp_path):
+    own = find_encoder("english")[1].path
+    train(tickets()[::3], *TEAM, f"--encoder={own}")
+    assert read_model_file(tmp_path / "it.gguf").classifier.encoder.source == own.name
+    assert "trained model already" in train(
+        tickets(), *TEAM, "--encoder", trained_model(), status=2
+    )
+
+
+def test_the_multilingual_encoder_carries_english_labels_over(train, tmp_path):
+    train(tickets(), *TEAM, "--encoder=multilingual")
+    team = {"team": QUESTIONS["team"]}
+    with serving(tmp_path / "it.gguf") as served:
+        for text, right in {
+            "Mein Paket ist nicht angekommen.": "shipping",
+            "我忘记了密码，无法登录。": "account",  # noqa: RUF001
+            "Me han cobrado dos veces la factura.": "billing",
+        }.items():
+            assert (
+                served.ok({"state": text, "questions": team})["answers"]["team"]["choice"] == right
+            )
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "message"),
+    [
+        (tickets()[::30], [], "has 6 distinct cases, and training needs 10"),
+        (tickets()[:30], ["--option=billing", "--option=other"], "has the same label"),
+        (tickets(), ["--target-recall=sales=0.9"], "sales"),
+        (tickets(), ["--encoder=absent"], "give english, multilingual or a GGUF"),
+        (tickets(), ["--out=cases.csv"], "must name a file that ends in .gguf"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused_before_any_embedding(train, rows, flags, message):
+    shown = train(rows, *TEAM, *flags, status=2)
+    assert message in shown
+    assert "Embedding" not in shown
+
+
+def examples(options, soft=False):
+    chance = np.random.default_rng(options)
+    labels = np.arange(300) % options
+    vectors = unit(chance.normal(size=(options, 16))[labels] + 2 * chance.normal(size=(300, 16)))
+    grams = [np.array([label, 100 + row], np.uint32) for row, label in enumerate(labels % 2)]
+    features = Features(vectors.astype(np.float32), grams, chance.normal(size=(300, 2)))
+    targets = np.eye(options + 1)[labels]  # the last option has no example
+    return Examples(features, 0.7 * targets + 0.3 * targets[::-1] if soft else targets)
+
+
+@pytest.mark.parametrize("options", [2, 5])
+def test_the_stored_regression_gives_scikit_learns_probabilities(options):
+    taught = examples(options)
+    meaning = fit_meaning(taught, 30)
+    inputs = unit((taught.features.vectors - meaning.centre) @ meaning.whitening)
+    theirs = LogisticRegression(C=30, tol=1e-6).fit(inputs, taught.labels).predict_proba(inputs)
+    assert softmax(meaning.logits(taught.features))[:, :options] == pytest.approx(theirs, abs=0.02)
+
+
+@pytest.mark.parametrize(("options", "soft"), [(2, False), (5, False), (2, True)])
+def test_a_case_has_no_part_in_its_own_held_out_answer(options, soft):
+    taught = examples(options, soft)
+    folds = assign_folds([str(row) for row in range(300)], taught.labels)
+    learned = learn(taught, folds, lambda: None)
+
+    assert learned.head.probabilities(taught.features)[:, -1].max() < 1e-6
+    own, held_out = (
+        (each * taught.targets).sum(axis=1).mean()
+        for each in (learned.head.probabilities(taught.features), learned.held_out)
+    )
+    assert 1 / options < held_out < own
+
+
+def test_fields_are_told_apart_in_any_script():
+    states = [
+        {
+            "id": f"A{n:05}",
+            "row": n,
+            "city": f"New Town {n % 5}",
+            "说明": f"包裹还没有送到{n}",
+            "cart": {"total": n * 1.5},
+        }
+        for n in range(50)
+    ]
+    fields, notes = find_fields(states)
+    kinds = {field.name: field.kind for field in fields}
+    assert kinds == {"city": "category", "说明": "text", "cart.total": "number"}
+    assert len(notes) == 2
