@@ -113,6 +113,8 @@ class TrialStack:
 
 
 def describe_cost(variant: dict[str, Any]) -> str:
+    if "ServerlessConfig" in variant:
+        return "Cost: one serverless request, and CodeBuild minutes, S3, ECR and CloudWatch."
     lines = []
     for pool in variant.get("InstancePools") or [variant]:
         count, kind = variant["InitialInstanceCount"], pool["InstanceType"]

@@ -64,8 +64,9 @@ class LoadedModel:
         if self._calibration:
             served = await self.scoring(self.default_orders)
             if found := self._calibration.scoring.differences(served):
+                variable = self._engine.setup.settings.variable(Env.CALIBRATION)
                 raise StartupError(
-                    f"the calibration in {Env.CALIBRATION} does not apply here: "
+                    f"the calibration in {variable} does not apply here: "
                     f"{'; '.join(found)}. Serve the model and settings that it was fitted with, "
                     f"or {_FIT_AGAIN}"
                 )

@@ -132,7 +132,7 @@ def test_a_deploy_time_value_reaches_the_template_or_is_refused_by_name(call, pr
         outcome, wanted = str(error), rf"\b{prop}\b"
     else:
         outcome, wanted = json.dumps(template["Resources"]), '"Ref": "Chosen"'
-    assert re.search(wanted, outcome)
+    assert re.search(wanted, outcome), f"use {prop}, or refuse a deploy-time value by its name"
     assert not re.search(NOISE, outcome)
 
 

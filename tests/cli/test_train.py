@@ -16,7 +16,7 @@ from decision_cli.training.fields import find_fields
 from decision_cli.training.learning import assign_folds, learn
 from decision_core.model_file import read_model_file
 from decision_runtime.trained.heads import Features, softmax, unit
-from tests.support.servers import server
+from tests.support.servers import model, server
 from tests.support.trained_models import QUESTIONS, tickets, trained_model, write_table
 
 pytestmark = pytest.mark.slow
@@ -217,3 +217,20 @@ def test_fields_are_told_apart_in_any_script():
     kinds = {field.name: field.kind for field in fields}
     assert kinds == {"city": "category", "说明": "text", "cart.total": "number"}
     assert len(notes) == 2
+
+
+def test_answers_of_two_models_are_told_apart_and_never_calibrated_as_one(tmp_path, capsys):
+    asked = {"team": QUESTIONS["team"], "urgent": {"type": "noul", "instructions": "Is it new?"}}
+    (questions := tmp_path / "questions.json").write_text(json.dumps(asked))
+    table, run = write_table(tmp_path / "cases.csv", tickets()[::30]), tmp_path / "it-report"
+    first = resolve_model(str(trained_model()))
+    with server("recent", first, SEMIF_FALLBACK_GGUF_PATH=model("hybrid").path) as served:
+        flags = [f"--questions={questions}", f"--url={served.url}", f"--out={run}"]
+        assert main(["evaluate", str(table), *flags]) == 0
+
+    assert (metrics(tmp_path)["answered_by_fallback"], metrics(tmp_path)["mixed_models"]) == (
+        6,
+        False,
+    )
+    assert main(["calibrate", str(run), f"--out={tmp_path}"]) == 2
+    assert "serve each model alone" in capsys.readouterr().err

@@ -121,3 +121,7 @@ def test_the_cost_covers_each_pool_and_admits_an_unknown_price():
     cost = describe_cost({"InitialInstanceCount": 2, "InstancePools": pools})
     assert "2 x ml.c6i.2xlarge: about USD 0.82 an hour" in cost
     assert "or 2 x ml.c8g.2xlarge: price unknown" in cost
+
+
+def test_a_serverless_check_has_no_hourly_cost():
+    assert "one serverless request" in describe_cost({"ServerlessConfig": {"MaxConcurrency": 5}})

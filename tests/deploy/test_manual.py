@@ -52,6 +52,11 @@ class Reader:
         settings["context"] |= context
         (folder / "cdk.json").write_text(json.dumps(settings | {"requireApproval": "never"}))
 
+    def forget(self, *keys):
+        settings = json.loads((self.folder / "cdk.json").read_text())
+        settings["context"] = {k: v for k, v in settings["context"].items() if k not in keys}
+        (self.folder / "cdk.json").write_text(json.dumps(settings))
+
     def follow(self, step):
         match step:
             case dict():
@@ -66,6 +71,8 @@ class Reader:
                 return self.start([*step, "--port=0", f"--model={self.model}"])
             case [_, "doctor"]:
                 return self.check_quotas(step)
+            case [_, "train", *_]:
+                return self.run(step, SEMIF_THREADS="1")
             case ["npx", "cdk", "destroy"]:
                 return self.run([*step, "--force"])
         return self.run([word.replace(WALK_URL, self.url) for word in step])
@@ -145,7 +152,11 @@ def test_the_readme(reader, cloud):
     for step in sorted(steps, key=lambda step: "destroy" in step):
         if "evaluate" in step:
             write_tickets(reader, cloud)
+        if "model=team.gguf" in step:
+            reader.forget("model", "model_sha256", "model_hub_url")
         shown = reader.follow(step)
+        if "model=team.gguf" in step:
+            assert reader.follow(call + "print(answer.calibrated)").endswith("True\n")
         if step == call:
             assert shown.startswith("a person")
         if step == predict:

@@ -98,3 +98,15 @@ def test_a_person_decides_what_the_endpoint_flags_for_review(outcomes, name):
         endpoint.play(flag)
         results = outcomes(name, endpoint.url, threshold=0)
     assert [outcome[:8] for outcome in results] == ["a person"] * OUTCOMES[name]
+
+
+def test_the_shop_trains_a_model_and_serves_it():
+    path = f"{ENGINES['recent']().parent}{os.pathsep}{os.environ['PATH']}"
+    output = subprocess.check_output(
+        [sys.executable, "-m", "examples.shop_training"],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PATH": path, "SEMIF_THREADS": "1"},
+        text=True,
+    )
+    actions = re.findall(r"^  -> (.*) \(", output, re.M)
+    assert actions == ["no discount", "offer 10% off", "a person"]

@@ -98,6 +98,9 @@ def models(stack):
         ),
     }.items():
         cdk.DecisionEndpoint(stack, name, model=model, instance_type="ml.g6e.xlarge")
+    small = cdk.Model.from_s3(bucket, "t.gguf", sha256=SHA256, size_bytes=50_000_000, trained=True)
+    cdk.DecisionEndpoint(stack, "Backed", model=small, fallback=cdk.Model.QWEN3_5_4B)
+    cdk.DecisionEndpoint(stack, "Serverless", model=small, serverless=cdk.Serverless())
     cdk.DecisionEndpoint(
         stack,
         "Brought",

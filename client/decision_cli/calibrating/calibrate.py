@@ -222,6 +222,11 @@ def _scoring(answered: Sequence[Prediction]) -> Scoring:
             )
         found[Scoring(**{name: stated[name] for name in names})] = None
     first, *others = found
+    if others and any(prediction.answered_by == "fallback" for prediction in answered):
+        raise BadInputError(
+            "some of these answers are the endpoint's fallback's, and a calibration is for one "
+            "model; serve each model alone to evaluate and calibrate it"
+        )
     if others:
         differing = [name for name in names if getattr(first, name) != getattr(others[0], name)]
         raise BadInputError(

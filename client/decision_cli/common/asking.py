@@ -70,6 +70,8 @@ def answered_by_another(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
         pairs = zip(old[name] or (), new[name] or (), strict=False)
         return max((abs(before - after) for before, after in pairs), default=math.inf)
 
+    if len({each.get("answered_by") or "model" for each in (old, new)}) > 1:
+        return False  # A fallback may be busy one time and not the next.
     recalibrated = moved("raw_probabilities") < 1e-5 and moved("probabilities") > 1e-3
     return recalibrated or any(
         new[name] != old[name] for name in ("model", "scoring", "calibrated")

@@ -9,7 +9,7 @@ from decision_client.replies import probabilities_of
 
 #: As in JevBench's harness: a sum this close to 1 is rescaled, and any other is malformed.
 _SUM_TOLERANCE = 0.02
-ANSWER_FIELDS = ("calibrated", "needs_review", "question_hash")
+ANSWER_FIELDS = ("calibrated", "needs_review", "question_hash", "answered_by")
 
 
 def read_answer(reply: Mapping[str, Any], key: str, options: Sequence[str]) -> dict[str, Any]:
@@ -19,6 +19,7 @@ def read_answer(reply: Mapping[str, Any], key: str, options: Sequence[str]) -> d
             answer = about = reply["result"]
         else:
             answer, about = reply["answers"][key], reply
+        about = answer if "scoring" in answer else about  # as when two models share a reply
         given, raw = probabilities_of(answer)
         return {
             "probabilities": _distribution(given, options),

@@ -81,7 +81,12 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
         "target": first.target,
         "model": first.model,
         "scoring": first.scoring,
-        "mixed_models": any((p.model, p.scoring) != (first.model, first.scoring) for p in answered),
+        "mixed_models": any(
+            (p.model, p.scoring) != (same[0].model, same[0].scoring)
+            for same in grouped(answered, lambda p: p.answered_by == "fallback").values()
+            for p in same
+        ),
+        "answered_by_fallback": sum(p.answered_by == "fallback" for p in answered),
         "files": list(dict.fromkeys(prediction.file for prediction in predictions)),
         "run": dict(run),
         "questions": [

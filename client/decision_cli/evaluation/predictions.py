@@ -45,6 +45,8 @@ class Prediction:
     question_hash: str | None = None
     scoring: Mapping[str, Any] | None = None
     model: str | None = None
+    answered_by: str | None = None
+    """It is "fallback" if the endpoint's second model gave it."""
     target: str = ""
     seconds: float = 0
     """How long its request took, or 0 if it was not timed."""

@@ -84,6 +84,9 @@ def cautions(metrics: Metrics) -> list[str]:
             "unfinished"
         ),
         "The endpoint's model or prompt changed during this run.": metrics["mixed_models"],
+        f"The fallback gave {metrics.get('answered_by_fallback', 0):,} of the answers.": (
+            metrics.get("answered_by_fallback")
+        ),
         f"Left out for having no label: {run.get('unlabelled', 0):,}.": run.get("unlabelled"),
         "The labels are a teacher model's answers, so these figures show agreement with it, "
         "and not whether either model is correct.": run.get("teacher"),
