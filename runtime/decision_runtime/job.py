@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from pydantic import JsonValue
@@ -26,8 +27,10 @@ class Option:
     """How a plain instruct model is shown it."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Question:
+    """Compared by identity, so that what follows from a remembered one can be kept beside it."""
+
     field: str
     """Where the request holds it, for error messages."""
     key: str
@@ -36,7 +39,7 @@ class Question:
     options: Sequence[Option]
     """A score's levels run from the lowest; a noul has "true", then "false"."""
 
-    @property
+    @cached_property
     def characters(self) -> int:
         return len(as_text(self.instructions)) + sum(len(option.text) for option in self.options)
 

@@ -22,6 +22,7 @@ from decision_cli.training.familiarity import find_familiar
 from decision_cli.training.fields import find_fields
 from decision_cli.training.learning import STEPS, Learned, assign_folds, learn
 from decision_cli.training.lessons import FEWEST_CASES, Lesson
+from decision_core.calibration_methods import Identity
 from decision_core.classifier import Classifier, Encoder, Field, TrainedQuestion
 from decision_core.model_file import ModelFile
 from decision_runtime.errors import InvalidRequest
@@ -81,7 +82,10 @@ def train(
                 )
             ]
     # An unfamiliar case goes to review whatever its answer, so the promises are about the others.
-    fits = fit_each([answer for answer, unfamiliar in answers if not unfamiliar], target)
+    usual = [answer for answer, unfamiliar in answers if not unfamiliar]
+    # The experts' shares have calibrated the heads. Only a promise about a class may need more.
+    is_by_class = target is not None and bool(target.recall or target.precision)
+    fits = fit_each(usual, target, None if is_by_class else Identity.name)
     rules = {fit.rule.questions[0]: fit.rule for fit in fits}
     predictions = []
     for answer, unfamiliar in answers:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from aiohttp import web
+from pydantic_core import to_json
 
 from decision_core.sizing import BODIES_MIB
 from decision_runtime.api import chat, formats, lines
@@ -131,7 +132,10 @@ class Routes:
         except Exception as error:
             return self._refuse(wire, log_crash(error))
         engine_ms = 1000 * sum(usage.engine_seconds.values())
-        return web.json_response(reply, headers={"Server-Timing": f"engine;dur={engine_ms:.3f}"})
+        # Many times as fast as the json module on a long list of probabilities.
+        return web.json_response(
+            text=to_json(reply).decode(), headers={"Server-Timing": f"engine;dur={engine_ms:.3f}"}
+        )
 
     async def _answer(self, body: Body, usage: Usage, wire: Format | None = None) -> Reply:
         wire = wire or formats.format_of(body)

@@ -1,10 +1,13 @@
 """TypeSafe's System One format: typed questions about one state."""
 
+import json
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
+from pydantic_core import to_json
 
 from decision_core.limits import MAX_OPTIONS
 from decision_runtime.api.body import Body, Reply
@@ -19,6 +22,7 @@ from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage
 
 MAX_LEVELS = 10
+_REMEMBERED_BYTES = 16_384
 _DEFAULT_INSTRUCTIONS = {
     "choice": "Which option fits best?",
     "score": "Which level fits best?",
@@ -68,7 +72,9 @@ async def answer(body: Body, models: Models, settings: ServerSettings, usage: Us
     job = Job(
         field="questions",
         state=images.take_from_state(request.state),
-        questions=[_question(key, images.numbered(raw)) for key, raw in request.questions.items()],
+        questions=[
+            _remembered(key, images.numbered(raw)) for key, raw in request.questions.items()
+        ],
         images=images.urls,
         orders=request.orders or models.default_orders,
         max_tokens=models.max_tokens,
@@ -124,6 +130,17 @@ def _misspellings(fields: dict[str, Any]) -> Iterable[str]:
     yield from misspellings(fields, [*Request.model_fields, *IMAGE_FIELDS])
     for key, question in fields["questions"].items():
         yield from misspellings(question, Choice.model_fields, ["questions", key])
+
+
+def _remembered(key: str, raw: Any) -> Question:
+    """Callers ask the same questions again and again, and a long menu is slow to check."""
+    text = to_json([key, raw])
+    return _question_in(text) if len(text) <= _REMEMBERED_BYTES else _question(key, raw)
+
+
+@lru_cache(maxsize=64)
+def _question_in(text: bytes) -> Question:
+    return _question(*json.loads(text))
 
 
 def _question(key: str, raw: Any) -> Question:

@@ -12,7 +12,7 @@ from decision_runtime.errors import TooLong, UnknownQuestion
 from decision_runtime.job import Decider, Job, Outcome, Question
 from decision_runtime.trained.embedder import PROBE, Embedder
 from decision_runtime.trained.heads import Array, Features, Heads
-from decision_runtime.trained.matching import KnownQuestions
+from decision_runtime.trained.matching import KnownQuestions, Match
 from decision_runtime.trained.states import State, read_state
 from decision_runtime.usage import Usage
 
@@ -78,7 +78,7 @@ class TrainedDecider(Decider):
             )
         return outcomes
 
-    def _match(self, question: Question) -> tuple[int, list[int]]:
+    def _match(self, question: Question) -> Match:
         if (match := self._known.find(question)) is None:
             raise UnknownQuestion(self._known.explain(question))
         return match

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from decision_core.classifier import TrainedQuestion
 from decision_runtime.job import Option, Question, as_text
@@ -9,17 +10,25 @@ from decision_runtime.job import Option, Question, as_text
 _YES_NO = {"true": 0, "yes": 0, "false": 1, "no": 1}
 _LISTED_CHARACTERS = 1500  # SageMaker passes on 2,048 characters of an error
 
+Match = tuple[int, list[int]]
+
 
 class KnownQuestions:
     def __init__(self, questions: Sequence[TrainedQuestion]) -> None:
         self._questions = questions
         self._places = [_places(each) for each in questions]
+        self._found: WeakKeyDictionary[Question, Match | None] = WeakKeyDictionary()
         self._by_text: dict[str, list[int]] = {}
         for at, each in enumerate(questions):
             self._by_text.setdefault(_plain(each.question["instructions"]), []).append(at)
 
-    def find(self, asked: Question) -> tuple[int, list[int]] | None:
+    def find(self, asked: Question) -> Match | None:
         """Which question it is, and where each asked option is among the trained ones."""
+        if asked not in self._found:
+            self._found[asked] = self._search(asked)
+        return self._found[asked]
+
+    def _search(self, asked: Question) -> Match | None:
         for at in self._by_text.get(_plain(asked.instructions), ()):
             order = [_place(self._places[at], option, asked.kind) for option in asked.options]
             if sorted(order) == list(range(len(self._questions[at].options))):
