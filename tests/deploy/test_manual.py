@@ -3,7 +3,6 @@
 Only the model differs: a small one stands in for each default.
 """
 
-import csv
 import json
 import re
 import shlex
@@ -18,6 +17,7 @@ from tests.cdk.synth import ENDPOINT, ROOT, Synthesized, new_stack
 from tests.cli.stand_ins.json_services import json_services
 from tests.cli.stand_ins.quotas import QuotasAndEndpoints
 from tests.deploy.account import inventory
+from tests.support.trained_models import write_table
 from tools.hybrid_model import hybrid_model
 
 WALK_URL = "http://127.0.0.1:8080"
@@ -126,17 +126,15 @@ def test_the_walk(reader):
 
 
 def write_tickets(reader, cloud):
-    """The small model knows nothing, so its own answers serve as the labels."""
-    texts = [f"Ticket {number} is about order {number * 7919}." for number in range(150)]
+    """The small model knows nothing, so the tickets that it ranks at either end get the labels."""
+    texts = [f"Ticket {number} is about order {number * 7919}." for number in range(300)]
+    team = load_questions(reader.folder / "questions.json")["team"]
     with DecisionClient("my-endpoint", endpoint_url=cloud.stand_ins_url) as client:
-        answers = client.decide_many(
-            texts, load_questions(reader.folder / "questions.json")["team"]
-        )
-        rows = [(text, answer.choice) for text, answer in zip(texts, answers, strict=True)]
-    with (reader.folder / "tickets.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(
-            [("text", "label"), *rows, ("Other.", "billing"), ("Else.", "shipping")]
-        )
+        leanings = [answer.probabilities["billing"] for answer in client.decide_many(texts, team)]
+    ranked = [text for _, text in sorted(zip(leanings, texts, strict=True))]
+    labelled = {"shipping": ranked[:80], "billing": ranked[-80:]}
+    rows = [{"text": text, "label": label} for label, some in labelled.items() for text in some]
+    write_table(reader.folder / "tickets.csv", rows)
 
 
 def test_the_readme(reader, cloud):
