@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from decision_cli.local.models import resolve_model
 from decision_cli.main import main
@@ -192,7 +193,8 @@ def test_the_stored_regression_gives_scikit_learns_probabilities(options):
 def test_a_case_has_no_part_in_its_own_held_out_answer(options, soft):
     taught = examples(options, soft)
     folds = assign_folds([str(row) for row in range(300)], taught.labels)
-    learned = learn(taught, folds, lambda: None)
+    with threadpool_limits(1):
+        learned = learn(taught, folds, lambda: None)
 
     assert learned.head.probabilities(taught.features)[:, -1].max() < 1e-6
     own, held_out = (
