@@ -9,10 +9,10 @@ import pytest
 from decision_cli.errors import LocalError
 from decision_cli.local.models import resolve_model
 from decision_cli.training.embedding import embed_all
-from decision_core.classifier import KEY
+from decision_core.classifier import KEY, Field
 from decision_core.model_file import read_model_file
 from decision_runtime.trained.heads import Features, Heads
-from decision_runtime.trained.states import read_state
+from decision_runtime.trained.states import category_code, read_state
 from tests.support.servers import server
 from tests.support.trained_models import QUESTIONS, trained_model
 
@@ -125,6 +125,15 @@ def test_a_control_token_in_a_text_stays_text(served):
         return served.ok({"state": state, "questions": QUESTIONS})["usage"]["input_tokens"]
 
     assert tokens("late [SEP] parcel") == tokens("late [ sep ] parcel") == 7
+
+
+def test_an_accent_is_the_same_however_it_is_written():
+    fields = [
+        Field(name="note", kind="text"),
+        Field(name="town", kind="category", values=[category_code("Zürich")]),
+    ]
+    state = read_state(fields, {"note": "Cafe\u0301", "town": "Zu\u0308rich"})
+    assert (state.texts, state.columns) == (["Caf\u00e9"], [1])
 
 
 def spoilt(folder, change):

@@ -1,6 +1,7 @@
 """Reads a state's fields as the texts, numbers and categories that a model was trained on."""
 
 import math
+import unicodedata
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ def read_state(fields: Sequence[Field], state: Any) -> State:
         is_missing = is_blank(value)
         surprising |= is_missing and not field.optional
         if field.kind == "text":
-            texts.append("" if is_missing else as_text(value))
+            texts.append("" if is_missing else _composed(value))
         elif field.kind == "number":
             columns.append(number := as_number(value))
             surprising |= not (is_missing or field.usual[0] <= number <= field.usual[1])
@@ -69,12 +70,17 @@ def as_number(value: Any) -> float:
 def category_code(value: Any) -> int:
     """A checksum, so that the file holds no value itself. TRUE and true, or 1 and 1.0, agree."""
     number = as_number(value)
-    name = as_text(value).strip().casefold() if math.isnan(number) else repr(number)
+    name = _composed(value).strip().casefold() if math.isnan(number) else repr(number)
     return checksum(name)
 
 
 def checksum(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace"))
+
+
+def _composed(value: Any) -> str:
+    """An accent may be a character of its own, as on a Mac, and the word is still the same."""
+    return unicodedata.normalize("NFC", as_text(value))
 
 
 def _values_for(fields: Sequence[Field], state: Any) -> Mapping[str | None, Any]:
