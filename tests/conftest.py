@@ -5,7 +5,7 @@ import pytest
 
 from decision_cli.local.cache import cache_dir
 from decision_cli.offline import offline_environment
-from tests.support import fast
+from tests.support import assemblies, fast
 
 # Before any test imports boto3 or starts the CDK: nothing here may reach a real account.
 _offline = offline_environment(os.environ)
@@ -34,3 +34,8 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--fast"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def pytest_sessionfinish():
+    # Not at exit, because xdist kills a worker ten seconds after it has finished.
+    assemblies.delete_all()

@@ -15,6 +15,7 @@ from aws_cdk import App, Stack, Stage
 from aws_cdk.assertions import Template
 
 from decision_cdk import DecisionEndpoint, InvalidProps
+from tests.support import assemblies
 
 ROOT = Path(__file__).parents[2]
 FEATURE_FLAGS = json.loads((ROOT / "cdk.json").read_text())["context"]
@@ -203,7 +204,7 @@ def refused(message):
 
 
 def new_app(**context: Any) -> App:
-    return App(context=FEATURE_FLAGS | context)
+    return App(outdir=assemblies.new_folder(), context=FEATURE_FLAGS | context)
 
 
 def new_stack(**props: Any) -> Stack:
