@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ import pytest
 
 from decision_cli.errors import LocalError
 from decision_cli.local.models import LocalModel
+from decision_core.errors import StartupError
 from decision_runtime.engine.process import running_engine
 from tests.support.servers import bare_engine, decision, eventually, model, server, words
 
@@ -170,3 +172,18 @@ def test_weights_that_were_cut_short_fail_at_start(engine, tmp_path):
         server(engine, LocalModel(path=cut, source="cut")),
     ):
         pass
+
+
+def test_the_cause_of_a_failed_start_outlasts_a_template_that_is_full_of_errors():
+    # A real engine often exits before it has printed all of this, so a script prints it instead.
+    first, last = "error: the supplied chat template is not supported", "Error: not a function"
+    template = [f"{{{{ raise_exception('error {number}') }}}}" for number in range(200)]
+    output = "\n".join([first, *template, last, *["{% endif %}"] * 20])
+
+    async def start():
+        async with running_engine([sys.executable, "-c", f"raise SystemExit({output!r})"]):
+            pass
+
+    with pytest.raises(StartupError, match=f"while loading: {first} .* {last} ") as failure:
+        asyncio.run(start())
+    assert len(str(failure.value)) < 500

@@ -34,7 +34,7 @@ class EngineProcess:
         self._gives_way = gives_way
         self._serving = False
         self._last_lines: deque[str] = deque(maxlen=_KEPT_LINES)
-        self._errors: deque[str] = deque(maxlen=3)
+        self._errors: list[str] = []
         self._reader = asyncio.create_task(self._relay_output())
 
     @property
@@ -151,6 +151,8 @@ class EngineProcess:
                 log("engine_output", line=line)
                 if "error" in line.lower():
                     self._errors.append(line)
+                    # The cause can be first or last, with a template's own "error" lines between.
+                    del self._errors[3:-3]
 
 
 @asynccontextmanager
