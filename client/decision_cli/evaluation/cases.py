@@ -9,6 +9,8 @@ from typing import Any
 from decision_client.questions import Question
 
 YES_NO = ("true", "false")
+#: The label of a case that no option fits. Its answer is right only if it is flagged for review.
+OFF_TOPIC = "(off topic)"
 #: Why a case of live traffic was picked for review. Only the first is a fair sample.
 RANDOM, FLAGGED, DISPUTED = "random", "flagged", "disputed"
 

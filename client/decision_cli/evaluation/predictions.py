@@ -44,6 +44,8 @@ class Prediction:
     raw_probabilities: Sequence[float] | None = None
     calibrated: bool | None = None
     needs_review: bool | None = None
+    unfamiliar: bool | None = None
+    """Whether a trained model flagged the state itself, which no threshold can undo."""
     question_hash: str | None = None
     calibration_hash: str | None = None
     scoring: Mapping[str, Any] | None = None
@@ -104,7 +106,7 @@ class Prediction:
     def to_line(self) -> str:
         own = {name: getattr(self, name) for name in _FIELDS}
         for_readers = {"predicted": self.predicted, "correct": self.correct}
-        for name in ("picked", "calibration_hash", "instance_types"):
+        for name in ("picked", "unfamiliar", "calibration_hash", "instance_types"):
             if not own[name]:
                 del own[name]
         return json.dumps({"version": VERSION if self.picked else 1, **own, **for_readers}) + "\n"
@@ -116,7 +118,7 @@ _KINDS = dict.fromkeys(_FIELDS, stored.TEXT) | {
     "row": stored.COUNT,
     "options": stored.list_of("a list of texts", stored.TEXT),
     **dict.fromkeys(("question", "scoring"), stored.OBJECT),
-    **dict.fromkeys(("calibrated", "needs_review"), stored.FLAG),
+    **dict.fromkeys(("calibrated", "needs_review", "unfamiliar"), stored.FLAG),
     **dict.fromkeys(("seconds", "run_seconds"), stored.AMOUNT),
     **dict.fromkeys(
         ("probabilities", "raw_probabilities"),
