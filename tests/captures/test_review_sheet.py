@@ -12,6 +12,7 @@ from decision_cli.calibrating.calibrate import fit_each
 from decision_cli.calibrating.targets import Target
 from decision_cli.errors import BadInputError
 from decision_cli.evaluation.inputs import add_case_flags, read_cases
+from decision_cli.evaluation.inputs.sheet_cases import captured_answers
 from tests.captures.support import TEAM, TEAMS, fill, reply, request, rows_of, save_csv
 from tests.evaluation.support import overconfident, stored
 
@@ -99,13 +100,24 @@ def test_text_stays_text_and_comes_back_unchanged(captured, export, name):
         with zipfile.ZipFile(path) as book:
             assert not any(b"<f>" in book.read(part) for part in book.namelist())
         [menu] = (book := load_workbook(path))["review"].data_validations.dataValidation
-        assert (menu.formula1, str(menu.sqref)) == ("options!$A$1:$B$1", f"D2:D{len(AWKWARD) + 1}")
-        assert list(book["options"].values) == [("=B1", "ok")]
+        assert (menu.formula1, str(menu.sqref)) == ("options!$A$1:$C$1", f"D2:D{len(AWKWARD) + 1}")
+        assert list(book["options"].values) == [("=B1", "ok", "(off topic)")]
     found = cases_in(fill(path, lambda row: row["production"]))
     assert {case.labels[0].expected for case in found.cases} == {"=B1"}
     sent = [json.dumps(request(state, question)) for state in AWKWARD]
     assert sorted(json.dumps(case.request) for case in found.cases) == sorted(sent)
     assert found.notes == []
+
+
+def test_a_row_can_be_labelled_as_off_topic_and_keeps_its_flags(captured, export):
+    odd = {"answers": {"team": UNSURE["answers"]["team"] | {"unfamiliar": True}}}
+    captured.add(request("what a day"), UNSURE | odd)
+
+    path = fill(export(), lambda _: "(Off topic)")
+
+    assert cases_in(path).cases[0].labels[0].off_topic
+    [answer] = captured_answers(str(path))
+    assert (answer.off_topic, answer.unfamiliar) == (True, True)
 
 
 def test_what_a_sheet_cannot_show_is_counted(captured, decisions, export, tmp_path):

@@ -185,9 +185,9 @@ def test_version_1_is_read_and_a_later_one_is_refused(tmp_path, capsys):
     (tmp_path / "predictions.jsonl").write_text(line)
     assert main(["report", str(tmp_path)]) == 0
     assert stored(tmp_path)[1]["accuracy"] == 1
-    (tmp_path / "predictions.jsonl").write_text(line.replace(": 1,", ": 3,", 1))
+    (tmp_path / "predictions.jsonl").write_text(line.replace(": 1,", ": 4,", 1))
     assert main(["report", str(tmp_path)]) == 2
-    assert "format version 3, and this release reads 2" in capsys.readouterr().err
+    assert "format version 4, and this release reads 3" in capsys.readouterr().err
 
 
 def test_cases_that_always_bring_the_engine_down_are_no_outage(evaluate, endpoint, tmp_path):

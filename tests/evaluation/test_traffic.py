@@ -9,8 +9,9 @@ import pytest
 
 from decision_cli.calibrating.calibrate import calibrate, fit_each
 from decision_cli.calibrating.targets import ClassTarget, Target
-from decision_cli.evaluation.cases import digest
+from decision_cli.evaluation.cases import OFF_TOPIC, digest
 from decision_cli.evaluation.metrics import measure
+from decision_cli.evaluation.predictions import on_topic
 from tests.evaluation.calibrating import run_calibrate
 from tests.evaluation.support import answered, copied, prediction
 
@@ -62,6 +63,31 @@ def test_a_promise_holds_on_fresh_rows_at_its_confidence(kind, dominant):
         shares.append(automated)
     print(f"{kind}, {dominant}: broken {broken}, automated {np.median(shares):.3f}")
     assert broken <= 5
+    assert np.median(shares) > 0.1, "a threshold that automates nothing holds trivially"
+
+
+def test_a_promise_holds_with_off_topic_traffic_only_if_that_is_labelled():
+    """A tenth of the rows are off topic, and their answers get from 0.5 to 0.9."""
+    target, broken, shares = Target(accuracy=0.87), Counter(), []
+    for seed in range(100):
+        chance = np.random.default_rng([seed, 1])
+        labelled = [
+            replace(row, expected=OFF_TOPIC, probabilities=[top, 1 - top]) if draw < 0.1 else row
+            for row, draw, top in zip(
+                rows("event", traffic(seed, 0)),
+                chance.random(800),
+                chance.uniform(0.5, 0.9, 800).tolist(),
+                strict=True,
+            )
+        ]
+        for name, cases in (("left out", on_topic(labelled)), ("labelled", labelled)):
+            [rule] = calibrate(cases, target, "none").calibration.rules
+            automated, right = (0.9 * share for share in on_fresh_rows(rule.threshold, 0))
+            automated += 0.1 * np.clip((0.9 - rule.threshold) / 0.4, 0, 1)
+            broken[name] += int(right < 0.87 * automated)
+        shares.append(automated)
+    print(f"broken {dict(broken)}, automated when labelled {np.median(shares):.3f}")
+    assert broken["labelled"] <= 5 < broken["left out"]
     assert np.median(shares) > 0.1, "a threshold that automates nothing holds trivially"
 
 

@@ -30,6 +30,13 @@ def numbered(folder, count, **more):
     )
 
 
+def test_off_topic_cases_are_neither_learned_nor_held_out(tmp_path):
+    cases = numbered(tmp_path, 200, expected=lambda n: "(off topic)" if n < 50 else f"o{n % 4}")
+    learned, held_out = hold_out(cases)
+    assert sorted(case.row for case in learned + held_out) == list(range(51, 201))
+    assert len(exercises_of(cases)) == 150
+
+
 @pytest.mark.parametrize(
     ("count", "held"), [(10, 2), (200, 40), (400, 50), (1000, 100), (6000, 500)]
 )

@@ -59,6 +59,8 @@ class Fit:
     """As they were sent, by hash."""
     choice: Choice
     answers: int
+    off_topic_share: float
+    """Of all rows, held out or not."""
     before: Sequence[Prediction]
     after: Sequence[Prediction]
     """Both are the held-out answers."""
@@ -71,7 +73,7 @@ class Fit:
     def automated_share(self) -> float | None:
         if not self.rule.has_threshold:
             return None
-        return fmean(not self.rule.apply(row.raw).needs_review for row in self.rows)
+        return fmean(not row.needs_review(self.rule) for row in self.rows)
 
     @property
     def catches_nothing(self) -> bool:
@@ -82,7 +84,7 @@ class Fit:
     def review_share(self, proof: Proof) -> float:
         """What this promise would send to review by itself."""
         rule = alone(self.rule, proof)
-        return fmean(rule.apply(row.raw).needs_review for row in self.rows)
+        return fmean(row.needs_review(rule) for row in self.rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +124,8 @@ def calibrate(
         raise BadInputError(f"every case is flagged or disputed, and {_NEEDS_RANDOM}")
     answered = [prediction for prediction in fair if not prediction.failed]
     scoring = _scoring(answered)
+    if all(prediction.off_topic for prediction in answered):
+        raise BadInputError("every case is off topic; add cases whose label is one of the options")
     distinct, copies = part_copies(answered)
     plans = _plan(list(distinct.values()), target, method)
     bare = [Rule(questions=list(_questions(part))) for part, _ in plans]
@@ -150,7 +154,8 @@ def fit_each(
 
     The predictions need no `scoring`, and must be of cases that the model did not learn from.
     `served` is what the model itself gives the states that recur. All rows of such a state fall on
-    one side of a threshold, so the promises must hold with those answers too.
+    one side of a threshold, so the promises must hold with those answers too. A prediction that is
+    `unfamiliar` counts as flagged at any threshold.
     """
     questions = {p.question_hash for p in predictions if not p.failed and not p.picked}
     # Every question needs a rule, so one with only picked cases keeps them, and gets no promise.
@@ -171,10 +176,15 @@ def held_out_figures(fits: Sequence[Fit]) -> dict[str, Any]:
     scores = ("ece", "brier", "log_loss")
     return {
         "count": after["count"],
-        "accuracy": round(after["accuracy"], 4),
-        "before": {name: round(before[name], 4) for name in scores},
-        "after": {name: round(after[name], 4) for name in scores},
+        "accuracy": _rounded(after["accuracy"]),
+        "before": {name: _rounded(before[name]) for name in scores},
+        "after": {name: _rounded(after[name]) for name in scores},
     }
+
+
+def _rounded(figure: float | None) -> float | None:
+    """There is no figure if every held-out case is off topic."""
+    return figure and round(figure, 4)
 
 
 def _plan(
@@ -237,6 +247,7 @@ def _fit(
         questions=questions,
         choice=choice,
         answers=len(samples),
+        off_topic_share=fmean(row.prediction.off_topic for row in (*rows.fitting, *rows.testing)),
         before=[_rescored(sample, _NO_RULE) for _, part in held_out for sample in part],
         after=[_rescored(sample, its_rule) for its_rule, part in held_out for sample in part],
         rows=rows.testing or rows.fitting,
@@ -251,7 +262,7 @@ def _rescored(sample: Sample, rule: Rule) -> Prediction:
         sample.prediction,
         probabilities=probabilities,
         raw_probabilities=sample.raw,
-        needs_review=needs_review,
+        needs_review=needs_review or bool(sample.prediction.unfamiliar),
     )
 
 

@@ -22,7 +22,8 @@ class Choice:
 
 
 def choose(samples: Sequence[Sample], wanted: str | None = None) -> Choice:
-    """The simplest method that no other clearly beats, fitted on all of `samples`."""
+    """The simplest method that no other clearly beats, fitted on all on-topic `samples`."""
+    samples = [sample for sample in samples if not sample.prediction.off_topic]
     groups = {sample.prediction.group: 0.0 for sample in samples}
     if len(groups) < FEWEST_CASES:
         return Choice(Identity(), {})

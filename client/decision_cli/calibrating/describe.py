@@ -12,14 +12,11 @@ from decision_cli.calibrating.promises import Proof
 from decision_cli.calibrating.targets import Target
 from decision_cli.common.terminal import aligned
 from decision_cli.evaluation.predictions import option_names
-from decision_cli.evaluation.wording import percent, score, shortened
+from decision_cli.evaluation.scores import summary
+from decision_cli.evaluation.wording import percent, promise_scope, score, shortened
 from decision_core.calibration_methods import Bias, Identity, Isotonic
 
 _MOST_NAMED = 5
-_COVERS = (
-    "A promise covers traffic like these cases, counting each state as often as it occurs in them, "
-    "and not off-topic or other requests of a kind that they lack."
-)
 
 
 def document(result: Result) -> dict[str, Any]:
@@ -29,6 +26,7 @@ def document(result: Result) -> dict[str, Any]:
     for rule, fit in zip(rules, result.fits, strict=True):
         rule |= {
             "answers": fit.answers,
+            "off_topic_share": float(f"{fit.off_topic_share:.4g}"),
             "held_out": held_out_figures([fit]),
             "automated_share": fit.automated_share and round(fit.automated_share, 4),
             "promises": [_promise(fit, proof) for proof in fit.proofs],
@@ -47,8 +45,8 @@ def describe(result: Result) -> str:
     blocks = ["\n  ".join(_lines(fit, result.target)) for fit in result.fits]
     if len(result.fits) > 1:
         blocks.append("\n  ".join(["All questions", *_figures(held_out_figures(result.fits))]))
-    if any(proof.threshold is not None for fit in result.fits for proof in fit.proofs):
-        blocks.append(_COVERS)
+    if proved := [f for f in result.fits if any(p.threshold is not None for p in f.proofs)]:
+        blocks.append(promise_scope([fit.off_topic_share > 0 for fit in proved]))
     return "\n\n".join(blocks)
 
 
@@ -77,7 +75,7 @@ def warnings(result: Result) -> Iterator[str]:
                 "answers), so the figures hold for this mix of them, and not for each one"
             )
         figures = held_out_figures([fit])
-        fitted = not isinstance(fit.rule.method, Identity)
+        fitted = figures["count"] and not isinstance(fit.rule.method, Identity)
         if fitted and figures["after"]["brier"] > figures["before"]["brier"]:
             yield f"{name}: {fit.rule.method.name} made the held-out Brier score worse"
         for proof in fit.proofs:
@@ -98,7 +96,7 @@ def _lines(fit: Fit, target: Target | None) -> Iterator[str]:
     elif isinstance(method, Bias):
         pairs = zip(fit.before, fit.after, strict=True)
         changed = fmean(before.predicted != after.predicted for before, after in pairs)
-        right = fmean(before.correct for before in fit.before)
+        right = summary(fit.before)["accuracy"]
         yield (
             f"Method: bias (temperature = {method.temperature:g}). It changes {percent(changed)} "
             f"of the answers; without it, {percent(right)} are right."
@@ -112,6 +110,12 @@ def _lines(fit: Fit, target: Target | None) -> Iterator[str]:
         yield from (_proved(fit, proof, target) for proof in proved if fit.automated_share)
         if fit.proofs and (len(fit.proofs) > 1 or not fit.automated_share):
             yield f"In all, {percent(1 - (fit.automated_share or 0))} of cases need review."
+    if off_topic := [row for row in fit.rows if row.prediction.off_topic]:
+        passed = sum(not row.needs_review(fit.rule) for row in off_topic)
+        yield (
+            f"Off topic: {percent(fit.off_topic_share)} of cases. Of {len(off_topic):,} held out, "
+            f"{percent(passed / len(off_topic))} pass unflagged."
+        )
     if fit.misses:
         yield f"But {_misses(fit)}."
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from decision_cli.common.grouping import grouped
-from decision_cli.evaluation.predictions import Prediction, option_names
+from decision_cli.evaluation.predictions import Prediction, on_topic, option_names
 
 #: A class is missed if this share of its cases gets a wrong answer and no review.
 _MOST = 0.5
@@ -22,7 +22,7 @@ class Miss:
 def missed_classes(answers: Sequence[Prediction], promised: Collection[int | None]) -> list[Miss]:
     """The largest first. Options with a `promised` recall are as the user wants them."""
     misses = []
-    classes = grouped(answers, lambda p: option_names(p)[p.options.index(p.expected)])
+    classes = grouped(on_topic(answers), lambda p: option_names(p)[p.options.index(p.expected)])
     for option, labelled in classes.items():
         automated = [answer for answer in labelled if not answer.needs_review]
         wrong = sum(not answer.correct for answer in automated)

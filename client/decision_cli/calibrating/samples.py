@@ -7,7 +7,9 @@ from itertools import pairwise
 from typing import Self
 
 from decision_cli.common.grouping import grouped
+from decision_cli.evaluation.cases import OFF_TOPIC
 from decision_cli.evaluation.predictions import Prediction
+from decision_core.calibration import Rule
 from decision_core.calibration_methods import top_logit
 
 FOLDS = 5
@@ -19,6 +21,7 @@ class Sample:
     raw: Sequence[float]
     """Before any calibration that the endpoint had."""
     expected: int
+    """The label's position among the options. Off topic comes after the last."""
     correct: bool
     """Before calibration, which can change it only through biases."""
     top_logit: float
@@ -27,7 +30,7 @@ class Sample:
     def of(cls, prediction: Prediction) -> Self:
         raw = prediction.raw_probabilities or prediction.probabilities
         assert raw is not None
-        expected = prediction.options.index(prediction.expected)
+        expected = [*prediction.options, OFF_TOPIC].index(prediction.expected)
         return cls(
             prediction=prediction,
             raw=raw,
@@ -35,6 +38,9 @@ class Sample:
             correct=raw.index(max(raw)) == expected,
             top_logit=top_logit(raw),
         )
+
+    def needs_review(self, rule: Rule) -> bool:
+        return bool(self.prediction.unfamiliar) or rule.apply(self.raw).needs_review
 
 
 def _shuffled_cases(samples: Sequence[Sample]) -> list[list[Sample]]:

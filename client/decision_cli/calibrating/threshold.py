@@ -8,6 +8,8 @@ many costs no confidence.
 For recall, the threshold is on the option's raw probability. No fitted number goes into that, so
 the cases that fitted the method are evidence too, which matters for a rare class.
 
+An answer to an off-topic case is wrong, and one to an unfamiliar case is never automated.
+
 The same cases may come in several views, such as with and without their copies. A threshold must
 pass in each, which costs no confidence either: it holds if any one view is a fair sample.
 """
@@ -48,7 +50,8 @@ def recall_threshold(views: Views, promise: Promise, risk: float) -> Found:
 def _recall_threshold(samples: Sequence[Sample], promise: Promise, risk: float) -> Found:
     """The highest that leaves so few of the class below it that the exact test passes."""
     members = independent([sample for sample in samples if sample.expected == promise.option])
-    rising = sorted(sample.raw[sample.expected] for sample in members)
+    # An unfamiliar case is flagged at any threshold, as one with a probability of 1 would be.
+    rising = sorted(1.0 if s.prediction.unfamiliar else s.raw[s.expected] for s in members)
     misses = np.arange(len(rising))
     passing = np.count_nonzero(binom.cdf(misses, len(rising), 1 - promise.share) <= risk)
     if not passing or rising[passing - 1] == 0:
@@ -100,6 +103,8 @@ def _answers(rule: Rule, samples: Sequence[Sample], promise: Promise) -> list[_A
         height = math.inf if settled else probabilities[top]
         if flagged:
             height = probabilities[top] if probabilities[top] < EVEN_ODDS else -math.inf
+        if sample.prediction.unfamiliar:
+            height = -math.inf
         answers.append(_Answer(height, top == sample.expected))
     return answers
 

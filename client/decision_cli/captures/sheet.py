@@ -8,6 +8,7 @@ from typing import Any
 
 from decision_cli.captures.decisions import Asked
 from decision_cli.common.grouping import grouped
+from decision_cli.evaluation.cases import OFF_TOPIC
 from decision_cli.evaluation.inputs.sheet_cases import DETAILS, PICKED, TEXT
 from decision_cli.evaluation.inputs.sheet_text import to_cell
 from decision_cli.evaluation.wording import shortened
@@ -79,7 +80,7 @@ def _write_workbook(
     # With this, Excel sorts the hidden column together with the others.
     sheet.auto_filter.ref = f"A1:{letters(len(widths))}{1 + sum(map(len, questions))}"
     for number, rows in enumerate(questions, 1):
-        names = rows[0].asked.names.values()
+        names = dict.fromkeys([*rows[0].asked.names.values(), OFF_TOPIC])
         menus.append([workbook_cell(menus, name) for name in names])
         # It only offers them, since a sorted row may stand beside another question's menu.
         menu = DataValidation(

@@ -27,7 +27,7 @@ def read_answer(reply: Mapping[str, Any], key: str, options: Sequence[str]) -> d
             "scoring": about.get("scoring"),
             "model": _model_name(about.get("model")),
             **{name: answer.get(name) for name in ANSWER_FIELDS},
-            **{name: answer[name] for name in ["calibration_hash"] if name in answer},
+            **{name: answer[name] for name in ("calibration_hash", "unfamiliar") if name in answer},
         }
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

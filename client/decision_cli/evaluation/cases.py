@@ -25,6 +25,10 @@ class Label:
     options: Sequence[str]
     expected: str
 
+    @property
+    def off_topic(self) -> bool:
+        return is_off_topic(self.expected, self.options)
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Case:
@@ -55,6 +59,11 @@ class LabelledCases:
     """How many were left out for having no label."""
     notes: Sequence[str] = ()
     """What the report should say about the reading. They quote no case."""
+
+
+def is_off_topic(expected: str, options: Sequence[str]) -> bool:
+    """A question may have an option of that very name, which is then a class like any other."""
+    return expected == OFF_TOPIC and expected not in options
 
 
 def as_system_one(question: Mapping[str, Any]) -> Mapping[str, Any]:

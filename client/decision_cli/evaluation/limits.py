@@ -10,7 +10,7 @@ from decision_cli.evaluation.class_wording import question_name
 from decision_cli.evaluation.classes import by_question, identity
 from decision_cli.evaluation.flags import share
 from decision_cli.evaluation.metrics import Metrics
-from decision_cli.evaluation.predictions import Prediction
+from decision_cli.evaluation.predictions import Prediction, on_topic
 from decision_cli.evaluation.wording import shortened, terms_of
 from decision_client import ConfigurationError
 
@@ -51,7 +51,12 @@ def check_limits(arguments: argparse.Namespace, labels: Iterable[Label | Predict
     if not (named := [limit.name for limit in arguments.min_recall if limit.name is not None]):
         return
     kinds = {(label.key, tuple(label.options), label.expected) for label in labels}
-    labelled = {name for kind in kinds for name in _names(*kind)}
+    labelled = {
+        name
+        for key, options, label in kinds
+        if label in options
+        for name in _names(key, options, label)
+    }
     offered = {(key, options, option) for key, options, _ in kinds for option in options}
     for name in named:
         if name in labelled:
@@ -67,8 +72,11 @@ def check_limits(arguments: argparse.Namespace, labels: Iterable[Label | Predict
 
 
 def missed_limits(metrics: Metrics, min_accuracy: float | None, max_ece: float | None) -> list[str]:
-    if metrics["failed"] == metrics["count"]:
+    scored = metrics if metrics["count"] else metrics["off_topic"]
+    if scored["failed"] == scored["count"]:
         return ["every request failed"]
+    if not metrics["count"]:
+        return []
     missed = []
     if min_accuracy is not None and metrics["accuracy"] < min_accuracy:
         figure = f"{terms_of(metrics).accuracy} {metrics['accuracy']:.4f}"
@@ -91,7 +99,7 @@ def missed_recalls(
         names = [*_names(prediction.key, prediction.options, prediction.expected), None]
         return prediction.expected, next((strictest[n] for n in names if n in strictest), 0)
 
-    questions = by_question(predictions)
+    questions = by_question(on_topic(predictions))
     for asked in questions:
         where = f" in “{question_name(**identity(asked), length=60)}”" if questions[1:] else ""
         for (option, least), labelled in grouped(asked, limit_for).items():

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from decision_cli.common.files import read_json_object
@@ -12,8 +13,14 @@ from decision_cli.errors import BadInputError
 from decision_cli.evaluation import stored
 from decision_cli.evaluation.classes import class_figures, confusion, recurring_questions
 from decision_cli.evaluation.evidence import clustered, representative
-from decision_cli.evaluation.predictions import METRICS, Prediction
-from decision_cli.evaluation.scores import coverage, percentile, reliability, summary
+from decision_cli.evaluation.predictions import METRICS, Prediction, on_topic
+from decision_cli.evaluation.scores import (
+    coverage,
+    percentile,
+    reliability,
+    share_interval,
+    summary,
+)
 
 FORMAT, VERSION = "decision-metrics", 1
 Metrics = dict[str, Any]
@@ -76,7 +83,8 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
     """
     picked = grouped((p for p in predictions if p.picked), lambda p: str(p.picked))
     predictions = clustered(representative(predictions))
-    questions = recurring_questions(predictions)
+    scored = on_topic(predictions)
+    questions = recurring_questions(scored)
     answered = [prediction for prediction in predictions if not prediction.failed]
     requests = {(p.file, p.row, p.id): p.seconds for p in answered if p.seconds}
     seconds = sorted(requests.values())
@@ -87,9 +95,10 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
     return {
         "format": FORMAT,
         "version": VERSION,
-        **summary(predictions),
+        **summary(scored),
+        "distinct_cases": len({prediction.group for prediction in predictions}),
         "cases": len({(p.file, p.row, p.id) for p in predictions}),
-        "majority_accuracy": _majority_accuracy(predictions),
+        "majority_accuracy": _majority_accuracy(scored),
         "latency_seconds": {
             name: percentile(seconds, share) if seconds else None
             for name, share in (("p50", 0.5), ("p95", 0.95))
@@ -98,6 +107,7 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
         "usd_per_1000": 1000 * hourly / 3600 / rate if rate and hourly else None,
         "calibrated": sum(bool(prediction.calibrated) for prediction in answered),
         "review": _review(predictions),
+        "off_topic": _off_topic([p for p in predictions if p.off_topic]),
         "errors": dict(Counter(p.error_code for p in predictions if p.failed)),
         "target": first.target,
         "model": first.model,
@@ -114,10 +124,10 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
             {"number": number, **class_figures(asked), **confusion(asked)}
             for number, asked in enumerate(questions, 1)
         ],
-        "by_file": _slices(predictions, lambda prediction: prediction.file),
-        "by_family": _slices(predictions, lambda p: p.family or "(none)", questions),
-        "by_question": _slices(predictions, lambda prediction: prediction.question_text),
-        "reliability": reliability(predictions),
+        "by_file": _slices(scored, lambda prediction: prediction.file),
+        "by_family": _slices(scored, lambda p: p.family or "(none)", questions),
+        "by_question": _slices(scored, lambda prediction: prediction.question_text),
+        "reliability": reliability(scored),
         "coverage": coverage(predictions),
         **({"picked": _picked(picked), "only_picked": bool(first.picked)} if picked else {}),
     }
@@ -146,7 +156,7 @@ def stored_run(place: Path) -> dict[str, Any]:
 
 def _picked(by_reason: Mapping[str, Sequence[Prediction]]) -> Metrics:
     return {
-        reason: {"count": len(members), "accuracy": sum(p.correct for p in members) / len(members)}
+        reason: {"count": len(members), "accuracy": fmean(not p.is_mistake for p in members)}
         for reason, members in sorted(by_reason.items())
     }
 
@@ -154,14 +164,29 @@ def _picked(by_reason: Mapping[str, Sequence[Prediction]]) -> Metrics:
 def _majority_accuracy(predictions: Sequence[Prediction]) -> float | None:
     """Of always giving a question's commonest label. It says nothing if questions never recur."""
     questions = grouped(predictions, lambda prediction: prediction.question_text).values()
-    if len(predictions) < 10 * len(questions):
+    if not questions or len(predictions) < 10 * len(questions):
         return None
     commonest = (max(Counter(p.expected for p in asked).values()) for asked in questions)
     return sum(commonest) / len(predictions)
 
 
+def _off_topic(predictions: Sequence[Prediction]) -> dict[str, Any] | None:
+    """The share is of the answers, or an endpoint could lower it by failing."""
+    if not predictions:
+        return None
+    answered = [prediction for prediction in predictions if not prediction.failed]
+    passed = [prediction for prediction in answered if not prediction.needs_review]
+    return {
+        "count": len(predictions),
+        "failed": len(predictions) - len(answered),
+        "unflagged_share": len(passed) / len(answered) if answered else None,
+        "unflagged_interval": share_interval(passed, answered) if answered else None,
+    }
+
+
 def _review(predictions: Sequence[Prediction]) -> dict[str, Any] | None:
-    if not any(prediction.needs_review for prediction in predictions):
+    """None where it would only repeat the accuracy."""
+    if not any(p.needs_review or (p.off_topic and not p.failed) for p in predictions):
         return None
     automated = [p for p in predictions if not p.failed and not p.needs_review]
     accuracy = sum(p.correct for p in automated) / len(automated) if automated else None

@@ -9,10 +9,19 @@ from typing import Any, Self
 from decision_cli.common.files import write_whole
 from decision_cli.errors import BadInputError
 from decision_cli.evaluation import stored
-from decision_cli.evaluation.cases import YES_NO, Case, Label, as_text, digest, wording_of
+from decision_cli.evaluation.cases import (
+    YES_NO,
+    Case,
+    Label,
+    as_text,
+    digest,
+    is_off_topic,
+    wording_of,
+)
 
-#: Only a picked case's line needs it, since an older release would count that as evidence.
-VERSION = 2
+#: A line has the lowest version that tells its meaning, so that older releases read what they can.
+#: A picked case needs 2, or they would count it as evidence. An off-topic case needs 3.
+VERSION = 3
 #: The files in a run's folder.
 PREDICTIONS, METRICS, REPORT = "predictions.jsonl", "metrics.json", "report.html"
 #: Answers to cases that the latest run left out. They were paid for, and may be wanted again.
@@ -100,6 +109,15 @@ class Prediction:
         return self.predicted == self.expected
 
     @property
+    def off_topic(self) -> bool:
+        return is_off_topic(self.expected, self.options)
+
+    @property
+    def is_mistake(self) -> bool:
+        """No answer to an off-topic case is `correct`, so a flag is the best that it can get."""
+        return not (self.needs_review if self.off_topic else self.correct)
+
+    @property
     def question_text(self) -> str:
         return wording_of(self.question, self.key)
 
@@ -109,7 +127,8 @@ class Prediction:
         for name in ("picked", "unfamiliar", "calibration_hash", "instance_types"):
             if not own[name]:
                 del own[name]
-        return json.dumps({"version": VERSION if self.picked else 1, **own, **for_readers}) + "\n"
+        version = VERSION if self.off_topic else 2 if self.picked else 1
+        return json.dumps({"version": version, **own, **for_readers}) + "\n"
 
 
 _FIELDS = [field.name for field in fields(Prediction)]
@@ -127,6 +146,10 @@ _KINDS = dict.fromkeys(_FIELDS, stored.TEXT) | {
 }
 #: One copy of each is kept in memory.
 _ALIKE_ON_MOST_LINES = {"question", "options", "scoring"}
+
+
+def on_topic(predictions: Iterable[Prediction]) -> list[Prediction]:
+    return [prediction for prediction in predictions if not prediction.off_topic]
 
 
 def top_option(options: Sequence[str], probabilities: Sequence[float]) -> str:
@@ -188,7 +211,7 @@ def parse_prediction(line: object, shared: dict[str, Any], path: Path) -> Predic
             stored.check_writable(name, given[name])
         given[name] = shared.setdefault(text, given[name])
     prediction = Prediction(**given)
-    if prediction.expected not in prediction.options:
+    if prediction.expected not in prediction.options and not prediction.off_topic:
         raise ValueError("the expected answer is none of the options")
     for values in (prediction.probabilities, prediction.raw_probabilities):
         if values is not None and not (

@@ -50,6 +50,8 @@ def conclude(
     is_limited = arguments.min_recall or {arguments.min_accuracy, arguments.max_ece} != {None}
     if is_limited and metrics.get("only_picked"):
         missed.append("no case was drawn at random, so no limit can be met")
+    if is_limited and not metrics["count"]:
+        missed.append("every case is off topic, so no limit can be met")
     if arguments.min_recall:
         missed += missed_recalls(arguments.min_recall, predictions)
     for limit in missed:

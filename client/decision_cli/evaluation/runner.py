@@ -30,7 +30,7 @@ from decision_client import ConfigurationError, DecisionClient, EndpointError
 _FIELDS_KEPT_ON_RESUME = (
     *ANSWER_FIELDS,
     *("probabilities", "raw_probabilities", "scoring", "model", "seconds", "run_seconds"),
-    "calibration_hash",
+    *("calibration_hash", "unfamiliar"),
 )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from decision_cli.common.grouping import grouped
-from decision_cli.evaluation.predictions import Prediction
+from decision_cli.evaluation.predictions import Prediction, on_topic
 
 BINS = 10
 _Z95 = 1.959963984540054
@@ -15,7 +15,11 @@ _LEAST_PROBABILITY = 1e-15
 
 
 def summary(predictions: Sequence[Prediction]) -> dict[str, Any]:
-    """A failure is a wrong answer. It has no probabilities, so the other scores leave it out."""
+    """Of the on-topic cases.
+
+    A failure is a wrong answer. It has no probabilities, so the other scores leave it out.
+    """
+    predictions = on_topic(predictions)
     answered = [prediction for prediction in predictions if not prediction.failed]
     correct = sum(prediction.correct for prediction in answered)
     bins = reliability(answered)
@@ -30,8 +34,8 @@ def summary(predictions: Sequence[Prediction]) -> dict[str, Any]:
         "distinct_cases": len({prediction.group for prediction in predictions}),
         "failed": len(predictions) - len(answered),
         "correct": correct,
-        "accuracy": correct / len(predictions),
-        "accuracy_interval": accuracy_interval(predictions),
+        "accuracy": correct / len(predictions) if predictions else None,
+        "accuracy_interval": accuracy_interval(predictions) if predictions else None,
         **{name: total / len(answered) if answered else None for name, total in totals.items()},
     }
 
@@ -67,8 +71,12 @@ def reliability(predictions: Iterable[Prediction]) -> list[dict[str, Any]]:
 
 
 def coverage(predictions: Sequence[Prediction], points: int = 100) -> list[dict[str, float]]:
-    """For a falling threshold: the share of all cases at or above it, and their accuracy."""
-    ranked = sorted(((p.confidence, p.correct) for p in predictions if not p.failed), reverse=True)
+    """For a falling threshold: the share of all cases at or above it, and their accuracy.
+
+    An answer to an off-topic case is wrong, and no threshold takes one to an unfamiliar case.
+    """
+    takeable = (p for p in predictions if not (p.failed or p.unfamiliar))
+    ranked = sorted(((p.confidence, p.correct) for p in takeable), reverse=True)
     curve, right, step = [], 0, 0
     for taken, (threshold, correct) in enumerate(ranked, 1):
         right += correct

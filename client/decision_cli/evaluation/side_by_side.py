@@ -42,7 +42,8 @@ def publish_comparison(
     """Returns a sentence for each way in which the second run is worse, by more than noise."""
     names, (first, second) = list(answers), map(representative, answers.values())
     pairs = paired(first, second)
-    found, changes = differences(pairs), class_changes(pairs)
+    scored = [pair for pair in pairs if not (pair[0].off_topic or pair[1].off_topic)]
+    found, changes = differences(scored) if scored else [], class_changes(scored)
     runs = {
         name: measure([pair[side] for pair in pairs], facts[side])
         for side, name in enumerate(names)
@@ -53,10 +54,12 @@ def publish_comparison(
         if len(run) > len(pairs):
             scope += f" Left out, being only in {name}: {len(run) - len(pairs):,}."
     scope += f" Distinct cases: {distinct:,}."
+    if len(scored) < len(pairs):
+        scope += f" Left out of the tests, being off topic: {len(pairs) - len(scored):,}."
     if first[0].picked or second[0].picked:
         scope += " They were picked for being hard, and do not describe your traffic."
     print(printable(scope))
-    rows = wording.difference_rows(found, names, terms) + wording.cost_rows(list(runs.values()))
+    rows = wording.difference_rows(found, names, terms) + wording.untested_rows(list(runs.values()))
     print(aligned(rows))
     if clear := [change for change in changes if change.better]:
         print(f"\n{aligned(class_wording.change_rows(clear, runs))}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from decision_cli.evaluation.cases import OFF_TOPIC
 from decision_cli.evaluation.comparison import Difference
 from decision_cli.evaluation.metrics import Metrics
 
@@ -68,6 +69,10 @@ def _figures(metrics: Metrics, terms: Terms) -> Iterator[Figure]:
     yield "Distinct cases", f"{metrics['distinct_cases']:,}", distinct
     counted = f"of {metrics['count']:,}; each counts as a {terms.mistake}"
     yield "Failed", f"{metrics['failed']:,}", counted
+    if off_topic := metrics["off_topic"]:
+        passed = f"{percent(off_topic['unflagged_share'])} of them passed unflagged"
+        failed = f"; {off_topic['failed']:,} failed" if off_topic["failed"] else ""
+        yield "Off topic", f"{off_topic['count']:,}", passed + failed
     if review := metrics["review"]:
         right = f"{percent(review['automated_accuracy'])} of them {terms.right}"
         share = review["automated_share"]
@@ -84,6 +89,8 @@ def cautions(metrics: Metrics) -> list[str]:
         "This run was interrupted, so these figures cover only a part of its cases.": run.get(
             "unfinished"
         ),
+        "Off-topic cases count as wrong among the automated answers, and are no part of the "
+        f"{terms_of(metrics).accuracy}, the scores or the classes' figures.": metrics["off_topic"],
         "The endpoint's model or prompt changed during this run.": metrics["mixed_models"],
         f"The fallback gave {metrics.get('answered_by_fallback', 0):,} of the answers.": (
             metrics.get("answered_by_fallback")
@@ -105,6 +112,21 @@ def _picked(metrics: Metrics) -> Iterator[str]:
         )
         but = ", except the learning curve," if metrics["run"].get("learning_curve") else ""
         yield f"Left out of the figures{but} for not being a random sample: {parts}."
+
+
+def promise_scope(count_off_topic: Sequence[bool]) -> str:
+    """From whether each promise was proved on cases of which some are labelled as off topic."""
+    like = (
+        "A promise covers traffic like the cases that it was proved on, counting each state as "
+        "often as it occurs in them."
+    )
+    counts = "counts off-topic requests at the share that they have in those cases"
+    if all(count_off_topic):
+        return f"{like} It {counts}."
+    fix = f"To count them, label those in your sample as “{OFF_TOPIC}”."
+    if any(count_off_topic):
+        return f"{like} It {counts}, and does not cover them for a question with none. {fix}"
+    return f"{like} It does not cover off-topic requests. {fix}"
 
 
 def learning_rows(metrics: Metrics) -> list[list[str]]:
@@ -140,15 +162,19 @@ def difference_rows(
     return rows
 
 
-def cost_rows(runs: Sequence[Metrics]) -> list[list[str]]:
+def untested_rows(runs: Sequence[Metrics]) -> list[list[str]]:
+    """The figures that a comparison shows with no verdict."""
     latencies = [
         [f"Latency {name}", *(duration(run["latency_seconds"][name]) for run in runs)]
         for name in ("p50", "p95")
     ]
+    passed = [run["off_topic"] and run["off_topic"]["unflagged_share"] for run in runs]
+    off_topic = [["Off topic, unflagged", *map(percent, passed)]]
     return [
+        *(off_topic if any(run["off_topic"] for run in runs) else ()),
         *latencies,
         ["Cost per 1,000", *(_cost(run)[0] for run in runs)],
-        ["Failed", *(f"{run['failed']:,}" for run in runs)],
+        ["Failed", *(f"{sum(run['errors'].values()):,}" for run in runs)],
     ]
 
 

@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 
 from decision_cli.evaluation.cases import Case, digest
 from decision_cli.evaluation.evidence import clustered
-from decision_cli.evaluation.predictions import Prediction
+from decision_cli.evaluation.predictions import Prediction, on_topic
 from decision_cli.evaluation.wording import percent
 from decision_cli.labelling.labeller import Labeller
 from decision_cli.labelling.verdicts import Failure
@@ -18,9 +18,10 @@ def second_opinion(
     predictions: Sequence[Prediction], cases: Sequence[Case], fallback: Labeller
 ) -> str:
     unsure = {(each.group, each.key): each for each in clustered(predictions) if each.needs_review}
-    sample = [unsure[key] for key in sorted(unsure, key=digest)[:_MOST_ANSWERS]]
+    sample = on_topic(unsure[key] for key in sorted(unsure, key=digest))[:_MOST_ANSWERS]
     if not sample:
-        return "No case was unsure, so the fallback was not tried."
+        which = "Only off-topic cases were" if unsure else "No case was"
+        return f"{which} unsure, so the fallback was not tried."
     states = {case.id: case.state for case in cases}
     pairs = []
     with fallback.label(states[each.id] for each in sample) as result_of:
@@ -38,4 +39,9 @@ def second_opinion(
         else "The fallback is not clearly better, so send such cases to review."
     )
     found = f"Of {len(pairs):,} unsure answers, {ours} were right, and {its} of the fallback's."
+    if off_topic := sum(each.off_topic for each in unsure.values()):
+        found += (
+            f" That leaves out {off_topic:,} flagged off-topic cases, which the fallback would "
+            "have to answer too."
+        )
     return f"{found} {advice}"

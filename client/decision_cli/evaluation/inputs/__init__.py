@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from decision_cli.errors import BadInputError
-from decision_cli.evaluation.cases import Case, LabelledCases, digest
+from decision_cli.evaluation.cases import OFF_TOPIC, Case, LabelledCases, digest
 from decision_cli.evaluation.inputs.json_cases import json_cases
 from decision_cli.evaluation.inputs.mapping import LabelMap
 from decision_cli.evaluation.inputs.sheet_cases import SHEET_COLUMNS, Sheets, is_sheet
@@ -47,7 +47,8 @@ def add_case_flags(parser: argparse.ArgumentParser) -> None:
         "--map-label",
         action="append",
         metavar="LABEL=OPTION",
-        help="the option that a label stands for, such as hateful=yes; repeat it",
+        help=f"the option that a label stands for, such as hateful=yes or 'other={OFF_TOPIC}'; "
+        "repeat it",
     )
     add("--skip-unlabelled", action="store_true", help="leave out cases that have no label")
     add("--slice-column", action=Once, metavar="NAME", help="figures by value (default: family)")

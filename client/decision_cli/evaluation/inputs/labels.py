@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from decision_cli.evaluation.cases import YES_NO, as_text
+from decision_cli.evaluation.cases import OFF_TOPIC, YES_NO, as_text
 from decision_cli.tables.cells import cell_text
 from decision_cli.tables.names import folded, listed, tidy
 
@@ -44,12 +44,16 @@ def meaning(label: str) -> str:
 
 
 def labels_found(labels: Iterable[str]) -> list[str]:
-    """Each in its commonest spelling, and sorted, so that the rows' order changes nothing."""
+    """Those that name an option, each in its commonest spelling.
+
+    They are sorted, so that the rows' order changes nothing.
+    """
     counts = Counter(labels)
     rarest_first = sorted(
         counts, key=lambda spelling: (counts[spelling], spelling == folded(spelling), spelling)
     )
     spellings = {folded(spelling): spelling for spelling in rarest_first}
+    spellings.pop(OFF_TOPIC, None)
     # 1.0 is the 1 that stands beside it, but 250.0 and 250.00 alone are two diagnoses.
     own = [key for key in spellings if (plain := meaning(key)) == key or plain not in spellings]
     return [spellings[key] for key in sorted(own)]
@@ -69,7 +73,7 @@ def several_in(labels: Sequence[str]) -> str | None:
 
 
 def option_for(label: object, options: Sequence[str]) -> str:
-    """Raises ValueError with the cause."""
+    """One of the options, or `OFF_TOPIC`. Raises ValueError with the cause."""
     text = as_text(int(label) if isinstance(label, float) and label.is_integer() else label)
     if text in options:
         return text
@@ -83,6 +87,8 @@ def option_for(label: object, options: Sequence[str]) -> str:
         matches = [sides[_YES_NO_WORDS[wanted]]] if set(sides) == set(YES_NO) else []
     if len(matches) > 1:
         raise ValueError(f"the label {text!r} could mean any of {listed(matches)}")
+    if not matches and wanted == OFF_TOPIC:
+        return OFF_TOPIC
     if not matches:
         raise ValueError(f"the label {text[:80]!r} is none of the options: {listed(options)}")
     return matches[0]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from decision_cli.common.terminal import say
-from decision_cli.evaluation.cases import YES_NO, as_text
+from decision_cli.evaluation.cases import YES_NO, as_text, is_off_topic
 from decision_cli.evaluation.inputs.labels import meaning, number_in, option_for, several_in
 from decision_cli.tables.names import listed, tidy
 from decision_client import ConfigurationError
@@ -50,7 +50,7 @@ class Options:
 
     def named(self, name: str) -> str | None:
         with suppress(ValueError):
-            return self.keys[self.names.index(option_for(name, self.names))]
+            return self._key_of(name)
         return None
 
     def key_for(self, label: str) -> str:
@@ -60,10 +60,14 @@ class Options:
         if self._lowest is not None and (number := number_in(label)) is not None:
             return str(int(number) - self._lowest)
         try:
-            return self.keys[self.names.index(option_for(label, self.names))]
+            return self._key_of(label)
         except ValueError as error:
             hint = ". It looks like several labels" * (several_in([label, *self.names]) == label)
             raise ValueError(f"{error}{hint}; say which it is with --map-label") from error
+
+    def _key_of(self, label: str) -> str:
+        name = option_for(label, self.names)
+        return name if is_off_topic(name, self.names) else self.keys[self.names.index(name)]
 
     def _mapped(self, label: str) -> str | None:
         return _only(label, {key for name in self._map.targets(label) if (key := self.named(name))})

@@ -134,7 +134,7 @@ class TableCases:
                 f"{first.place}: {joined[:80]!r} looks like several labels; give each a column and "
                 "a yes-or-no question, pick one with --map-label, or name the options with --option"
             )
-        questions = questions_from(self._arguments, found or None)
+        questions = questions_from(self._arguments, found if texts else None)
         say(f"Options, in this order: {listed(found)}")
         return questions
 

@@ -60,9 +60,9 @@ def comparison_page(
 ) -> str:
     names, terms = list(runs), wording.terms_of(*runs.values())
     header, *rows = wording.difference_rows(found, names, terms)
-    rows += (row + [""] * 4 for row in wording.cost_rows(list(runs.values())))
-    changed = [pair for pair in pairs if pair[0].correct != pair[1].correct]
-    second_only = sum(second.correct for _, second in changed)
+    rows += (row + [""] * 4 for row in wording.untested_rows(list(runs.values())))
+    changed = [pair for pair in pairs if pair[0].is_mistake != pair[1].is_mistake]
+    second_only = sum(not second.is_mistake for _, second in changed)
     if hide_cases:
         runs = {name: shareable(run) for name, run in runs.items()}
         shared = {(each["key"], each["question"]) for each in runs[names[0]]["questions"]}
@@ -108,6 +108,7 @@ def _about(metrics: Metrics) -> str:
     calibrated, checksum = metrics["calibrated"], scoring.get("model_sha256")
     facts = [
         f"{metrics['count']:,} decisions",
+        metrics["off_topic"] and f"{metrics['off_topic']['count']:,} more off topic",
         metrics["model"],
         checksum and f"SHA-256 {str(checksum)[:12]}",
         scoring.get("prompt_version"),
@@ -176,7 +177,7 @@ def _quotes(predictions: Sequence[Prediction], terms: Terms) -> Iterator[Markup]
 
 
 def _failures(predictions: Sequence[Prediction], metrics: Metrics) -> Iterator[Markup]:
-    if not metrics["failed"]:
+    if not metrics["errors"]:
         return
     if failed := [prediction for prediction in predictions if prediction.failed]:
         rows = (
@@ -188,7 +189,7 @@ def _failures(predictions: Sequence[Prediction], metrics: Metrics) -> Iterator[M
         codes = ([code or "", f"{count:,}"] for code, count in metrics["errors"].items())
         listing = table(["Code", "Decisions"], codes)
     yield section(
-        f"Failed requests ({metrics['failed']:,})",
+        f"Failed requests ({sum(metrics['errors'].values()):,})",
         "predictions.jsonl has them all. Running the same command again retries them.",
         listing,
     )

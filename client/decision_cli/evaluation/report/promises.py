@@ -40,6 +40,7 @@ def promises_of(calibration: Mapping[str, Any], model_sha256: str) -> list[Promi
             "wordings": list(dict.fromkeys(map(wording_of, rule["asked"].values()))),
             "question_hashes": rule["questions"],
             "model_sha256": model_sha256,
+            "counts_off_topic": bool(rule.get("off_topic_share")),
         }
         for rule in calibration["rules"]
         for promise in rule["promises"]

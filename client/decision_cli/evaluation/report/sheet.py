@@ -51,7 +51,7 @@ def sheet_output(path: Path, *, overwrite: bool) -> Output:
 
 
 def surest_mistakes(predictions: Sequence[Prediction]) -> list[Prediction]:
-    wrong = (p for p in predictions if not p.failed and not p.correct)
+    wrong = (p for p in predictions if not p.failed and p.is_mistake)
     return sorted(wrong, key=lambda prediction: -prediction.confidence)
 
 

@@ -10,7 +10,14 @@ from decision_cli.evaluation.predictions import Prediction
 from decision_cli.evaluation.report.markup import Markup, section, tag
 from decision_cli.evaluation.report.promises import Promise, covered
 from decision_cli.evaluation.scores import share_interval
-from decision_cli.evaluation.wording import Terms, interval, percent, shortened, terms_of
+from decision_cli.evaluation.wording import (
+    Terms,
+    interval,
+    percent,
+    promise_scope,
+    shortened,
+    terms_of,
+)
 
 
 class Outcome(StrEnum):
@@ -60,10 +67,10 @@ def promise_section(predictions: Sequence[Prediction], metrics: Metrics) -> Mark
         return section("No promise is on record", " ".join(_unpromised(predictions, metrics)))
     worst = found[0].outcome
     several = "The promises" if worst is Outcome.HELD else "A promise"
+    scope = promise_scope([each.get("counts_off_topic") for each in metrics["run"]["promises"]])
     return section(
         _TITLES[worst].format(several if found[1:] else "The promise"),
-        "An answer is automated if it does not need review. A promise covers only traffic like the "
-        "cases that it was proved on.",
+        f"An answer is automated if it does not need review. {scope}",
         *(
             tag("p", tag("b", v.outcome), f" {v.text}", class_=f"promise {v.outcome.name.lower()}")
             for v in found

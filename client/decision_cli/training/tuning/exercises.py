@@ -70,7 +70,7 @@ class Exercise:
 
 def exercises_of(cases: Iterable[Case]) -> list[Exercise]:
     exercises, questions = [], dict[int, Question]()
-    for case in cases:
+    for case in _on_topic(cases):
         try:
             state = _state(case)
             for label in case.labels:
@@ -89,6 +89,7 @@ def exercises_of(cases: Iterable[Case]) -> list[Exercise]:
 
 def hold_out(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
     """Those to learn from, and those to test on. Copies and groups stay on one side."""
+    cases = _on_topic(cases)
     firsts = clustered([Prediction.unanswered(case, case.labels[0], "") for case in cases])
     groups = grouped(range(len(cases)), lambda at: firsts[at].group)
     if len(groups) < FEWEST_CASES:
@@ -132,6 +133,12 @@ def guessing_loss(learned: Sequence[Exercise], held_out: Sequence[Exercise]) -> 
         math.log((answers[each.answer] + 1) / (asked[each.answer[0]] + len(each.target)))
         for each in held_out
     ) / len(held_out)
+
+
+def _on_topic(cases: Iterable[Case]) -> list[Case]:
+    """A language model learns to pick an option, and an off-topic label names none."""
+    kept = (replace(c, labels=[each for each in c.labels if not each.off_topic]) for c in cases)
+    return [case for case in kept if case.labels]
 
 
 def _parts(items: list[Exercise], size: int) -> list[list[Exercise]]:

@@ -35,6 +35,11 @@ class Tuned:
 
 
 def tune(cases: Sequence[Case], recipe: Recipe, out: Path, checkpoint: Path) -> Tuned:
+    if off_topic := sum(label.off_topic for case in cases for label in case.labels):
+        say(
+            f"Off-topic labels left out, since a language model cannot learn them: {off_topic:,}. "
+            "To have a promise count them, evaluate and calibrate the tuned model."
+        )
     learned, held_out = hold_out(cases)
     exercises, checked = exercises_of(learned), exercises_of(held_out)
     general = exercises_of(general_cases()[0])
