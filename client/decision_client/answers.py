@@ -29,6 +29,8 @@ class Answer:
     """Whether the endpoint's calibration covers this question."""
     needs_review: bool = False
     """Whether something speaks against it. False alone does not mean that it can be trusted."""
+    unfamiliar_fields: Mapping[str, str] = field(default_factory=dict)
+    """The fields that a trained model found unlike its training data, and in what way."""
     answered_by: str = "model"
     """It is "model", or "fallback" if the endpoint's second model gave it."""
 
@@ -122,6 +124,7 @@ def _read(raw: Mapping[str, Any]) -> Answer:
         "promises": tuple(map(str, raw.get("promises") or ())),
         "calibrated": bool(raw.get("calibrated")),
         "needs_review": needs_review,
+        "unfamiliar_fields": dict(raw.get("unfamiliar_fields") or {}),
         "answered_by": raw.get("answered_by") or "model",
     }
     uncalibrated = uncalibrated or dict(given)

@@ -10,11 +10,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
-VERSION = 1
+VERSION = 2
 KEY = "decisions.classifier"
 #: The length and SHA-256 of the file's end, which is the encoder. The first models have none.
 ENCODER_KEY = f"{KEY}.encoder"
 _ARRAYS, _SHA256 = f"{KEY}.arrays", f"{KEY}.sha256"
+
+Kind = Literal["text", "number", "date", "set", "category"]
+#: What a user may state about a field. Four of these also say how its values are written.
+FIELD_TYPES: Mapping[str, Kind] = {
+    "text": "text",
+    "number": "number",
+    "decimal-point": "number",
+    "decimal-comma": "number",
+    "date": "date",
+    "day-first": "date",
+    "month-first": "date",
+    "set": "set",
+    "category": "category",
+}
+#: A value that is missing, in a table's cell or in a field that is not a text.
+MISSING_WORDS = ("nan", "null", "#n/a")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,15 +46,19 @@ class Encoder:
 class Field:
     name: str | None
     """None if the state is one plain text."""
-    kind: Literal["text", "number", "category"]
+    kind: Kind
     optional: bool = False
     """Whether training saw it missing."""
     usual: Sequence[float] = ()
-    """The bounds within which a number is like those of training."""
+    """The bounds within which a number, or a date as days since 1970, is like those of training."""
     values: Sequence[int] = ()
-    """The checksum of each category that training saw often."""
+    """The checksum of each category or member that training saw more than once."""
     open: bool = False
     """Whether training saw other categories too, so that a new one is no surprise."""
+    convention: str | None = None
+    """How training's numbers or dates were written, as a key of `FIELD_TYPES`, if that showed."""
+    units: Sequence[int] = ()
+    """The checksum of each unit or currency that training saw. That of no unit is 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,16 +74,19 @@ class TrainedQuestion:
 
 @dataclass(frozen=True, kw_only=True)
 class Classifier:
+    version: int = VERSION
     encoder: Encoder
     cases: int
     fields: Sequence[Field]
+    left_out: Sequence[str] = ()
+    """The fields that training saw and did not use."""
     questions: Sequence[TrainedQuestion]
     arrays: bytes = field(repr=False)
     """The heads' numbers, as a NumPy archive without pickles."""
 
     def to_metadata(self) -> dict[str, str]:
         described = {name: value for name, value in asdict(self).items() if name != "arrays"}
-        text = json.dumps({"version": VERSION, **described})
+        text = json.dumps(described)
         arrays = base64.b64encode(self.arrays).decode()
         return {KEY: text, _ARRAYS: arrays, _SHA256: _checksum(text, arrays)}
 
@@ -80,6 +103,8 @@ class Classifier:
             if metadata.get(_SHA256) != _checksum(text, arrays):
                 raise ValueError
             return cls(
+                version=version,
+                left_out=stored.get("left_out", ()),
                 encoder=Encoder(**stored["encoder"]),
                 cases=stored["cases"],
                 fields=[Field(**each) for each in stored["fields"]],

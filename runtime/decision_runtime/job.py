@@ -118,8 +118,14 @@ class Outcome:
     reading: Reading | None = None
     snapshot_bytes: int = 0
     trained: WholeQuestion | None = None
-    unfamiliar: bool = False
-    """Whether the state is unlike those that the model was trained on."""
+    unfamiliar: Mapping[str, str] | None = None
+    """The fields that are unlike a trained model's training data, and in what way."""
+    fields: Sequence[Mapping[str, Any]] = ()
+    """How a trained model read each field of the state."""
+
+    def debug(self) -> dict[str, Any]:
+        shown: dict[str, Any] = {"prompt": self.prompt and self.prompt.text}
+        return shown | {"fields": self.fields} if self.fields else shown
 
 
 @dataclass(frozen=True)
@@ -146,7 +152,9 @@ class Verdict:
         }
         if self.calibration_hash:
             flags["calibration_hash"] = self.calibration_hash
-        return flags | {"unfamiliar": True} if self.outcome.unfamiliar else flags
+        if self.outcome.unfamiliar:
+            flags |= {"unfamiliar": True, "unfamiliar_fields": self.outcome.unfamiliar}
+        return flags
 
 
 class Decider(Protocol):

@@ -201,6 +201,17 @@ def test_a_model_with_fields_and_77_awkward_options_is_asked_in_full(browser, tr
     assert browser.page("evaluate", "document.documentElement.scrollWidth") == 390
 
 
+def test_the_page_shows_how_a_state_was_read_and_which_field_is_unfamiliar(
+    browser, trained_on_fields
+):
+    browser.open(trained_on_fields)
+    browser.on("#trained", "waitFor", {"timeout": 30_000})
+    browser.on("#fields .number textarea", "fill", "lots")
+    ask(browser)
+    assert any("(number): nothing" in line for line in browser.texts(".read li"))
+    assert any(line.endswith("is not a number.") for line in browser.texts(".read .warning"))
+
+
 def test_an_option_in_quotes_can_have_any_name(browser, gateway):
     browser.open(gateway)
     type_in(browser, options="Cards: lost\nCards: stolen")

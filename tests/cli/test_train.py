@@ -14,7 +14,7 @@ from decision_cli.local.models import resolve_model
 from decision_cli.main import main
 from decision_cli.training.encoders import find_encoder
 from decision_cli.training.experts import Examples, fit_meaning
-from decision_cli.training.fields import find_fields
+from decision_cli.training.fields import infer_schema
 from decision_cli.training.learning import assign_folds, learn
 from decision_core.model_file import read_model_file
 from decision_runtime.trained.heads import Features, softmax, unit
@@ -351,10 +351,10 @@ def test_fields_are_told_apart_in_any_script():
         }
         for n in range(50)
     ]
-    fields, notes = find_fields(states)
-    kinds = {field.name: field.kind for field in fields}
+    schema = infer_schema(states)
+    kinds = {field.name: field.kind for field in schema.fields}
     assert kinds == {"city": "category", "说明": "text", "cart.total": "number"}
-    assert len(notes) == 2
+    assert len(schema.notes) == 2
 
 
 def test_answers_of_two_models_are_told_apart_and_never_calibrated_as_one(tmp_path, capsys):

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from decision_cli.tables.names import folded
 from decision_core.classifier import Field
 from decision_runtime.errors import InvalidRequest
-from decision_runtime.trained.states import flatten, read_state
+from decision_runtime.trained.states import StateReader
+from decision_runtime.trained.states import leaves as fields_in
 
 LONE_TEXT = [Field(name=None, kind="text")]
 TABLE = [
@@ -23,13 +24,21 @@ TABLE = [
     Field(name="a.a", kind="number", usual=(0, 9)),
     Field(name="a", kind="category", values=[1, 2]),
 ]
+PARSED = [
+    Field(name="day", kind="date", usual=(0, 9), optional=True),
+    Field(name="tags", kind="set", values=[1, 2], optional=True),
+]
 # Accents of four classes, a letter that is made of two, and what goes before them.
-LETTERS = "\u0301\u0316\u0334\u0345\u0f73\u0344\uff9e\u1100\u1161\u200d\U0001f600é.a1 "
+LETTERS = "\u0301\u0316\u0334\u0345\u0f73\u0344\uff9e\u1100\u1161\u200d\U0001f600é.,;/-€a1 "
 
 runs = st.tuples(st.text(LETTERS, min_size=1, max_size=3), st.sampled_from([1, 31, 700]))
 texts = st.lists(runs, max_size=3).map(lambda each: "".join(text * n for text, n in each))
-keys = st.sampled_from(["note", "a", "", "k" * 5000]) | texts
+keys = st.sampled_from(["note", "a", "day", "tags", "Tag s", "", "k" * 5000]) | texts
 leaves = texts | st.none() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
+
+
+def read_state(fields, state):
+    return StateReader(fields).read(state)
 
 
 def nested(key, depth, value):
@@ -94,21 +103,27 @@ def bytes_in(call):
         tracemalloc.stop()
 
 
-@given(states, st.sampled_from([LONE_TEXT, TABLE]))
+@given(states, st.sampled_from([LONE_TEXT, TABLE, PARSED]))
 @example("card" + "\u0301" * 3000 + "\u0316" * 3000, LONE_TEXT)
 @example({"a": "\u0f73" * 3000}, TABLE)
 @example({"note": "hi", "k" * 6000: wide(400)}, TABLE)
+@example({"tags": "a," * 3000, "day": "1 jan " * 10}, PARSED)
+@example({"a": {"a": "1," * 31}}, TABLE)
 @example(nested("a", 60, wide(500)), TABLE)
 @settings(max_examples=150)
 def test_each_byte_of_a_state_costs_a_bounded_amount_of_work(state, fields):
     size = len(json.dumps(state, ensure_ascii=False, separators=(",", ":")).encode())
 
+    reader = StateReader(fields)
+    # Parsing a date and looking for typos have limits of their own, whatever the size.
+    fixed_lines = 15_000 if fields is PARSED else 300
+
     def read():
         with suppress(InvalidRequest):
-            read_state(fields, state)
+            reader.read(state)
 
     assert swaps_in(read) <= 40 * size
-    assert lines_in(read) <= 5 * size + 300
+    assert lines_in(read) <= 5 * size + fixed_lines
     assert bytes_in(read) <= 40 * size + 20_000
 
 
@@ -145,7 +160,7 @@ def test_ordinary_text_is_composed_as_unicode_says(text):
 )
 def test_a_field_is_found_by_its_dotted_name_as_in_training(state, text):
     assert read_state([Field(name="order.note", kind="text")], state).texts == [text]
-    assert flatten(state).get("order.note", "lone") == text
+    assert dict(fields_in(state)).get("order.note", "lone") == text
 
 
 def test_two_fields_below_a_long_key_are_not_a_lone_text():

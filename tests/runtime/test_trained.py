@@ -16,8 +16,9 @@ from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.classifier import KEY, Field
 from decision_core.long_values import pack
 from decision_core.model_file import read_model_file
+from decision_runtime.trained.fields import checksum
 from decision_runtime.trained.heads import Features, Heads
-from decision_runtime.trained.states import category_code, read_state
+from decision_runtime.trained.states import StateReader
 from tests.support.servers import server
 from tests.support.trained_models import QUESTIONS, trained_model
 
@@ -53,7 +54,8 @@ def test_served_probabilities_are_the_fitted_ones(served):
     file = read_model_file(trained_model())
     classifier, texts = file.classifier, [*TEXTS, f"{LATE} " * 60]
     vectors, _ = embed_all(file, classifier.encoder.part_tokens, texts)
-    features = Features.of([read_state(classifier.fields, text) for text in texts], vectors)
+    features = Features.of(list(map(StateReader(classifier.fields).read, texts)))
+    features = features.with_vectors(vectors[:, None])
     fitted = Heads.unpack(classifier.arrays, 3).heads[0].probabilities(features)
 
     with ThreadPoolExecutor(8) as callers:  # so that they share the engine's batches
@@ -135,9 +137,9 @@ def test_a_control_token_in_a_text_stays_text(served):
 def test_an_accent_is_the_same_however_it_is_written():
     fields = [
         Field(name="note", kind="text"),
-        Field(name="town", kind="category", values=[category_code("Zürich")]),
+        Field(name="town", kind="category", values=[checksum("zürich")]),
     ]
-    state = read_state(fields, {"note": "Cafe\u0301", "town": "Zu\u0308rich"})
+    state = StateReader(fields).read({"note": "Cafe\u0301", "town": "Zu\u0308rich"})
     assert (state.texts, state.columns) == (["Caf\u00e9"], [1])
 
 
@@ -156,8 +158,8 @@ def flip_in_the_heads(data):
     ("change", "message"),
     [
         (
-            lambda data: data.replace(b'{"version": 1', b'{"version": 2', 1),
-            "format version 2.*upgrade",
+            lambda data: data.replace(b'{"version": 2', b'{"version": 3', 1),
+            "format version 3.*upgrade",
         ),
         (lambda data: data.replace(b"Which team?", b"Which desk?", 1), "classifier is damaged"),
         (flip_in_the_heads, "classifier is damaged"),

@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_overwrite_flag(parser)
     add("--report", type=Path, metavar="DIR", help="default: beside the model, as team-report")
     add("--method", choices=_OWN_FLAGS, default="classifier", help="default: classifier")
-    add("--encoder", help="english (default), multilingual, or a GGUF's path")
+    add("--encoder", help="english, multilingual, or a GGUF's path (default: by the texts)")
     add("--limit", type=count, metavar="N", help="only a fixed random sample of N cases")
     add_hide_flag(parser)
     add_case_flags(parser)
@@ -168,14 +168,17 @@ def _train(
     from decision_cli.training.encoders import find_encoder
     from decision_cli.training.lessons import find_lessons
     from decision_cli.training.second_opinion import second_opinion
-    from decision_cli.training.train import train
+    from decision_cli.training.train import read_states, train
 
     target = target_of(arguments)
-    encoder, file = find_encoder(arguments.encoder or "english")
+    types = dict(arguments.field_type or ())
+    if arguments.teacher:  # so that nothing is refused after the teacher was paid
+        read_states(found.cases, types)
+        find_encoder(arguments.encoder or "english")
     with _with_teacher(arguments, found) as found, output.drafting() as draft:
-        trained = train(found.cases, find_lessons(found.cases), encoder, file, target)
+        trained = train(found.cases, find_lessons(found.cases), target, arguments.encoder, types)
         result = Result.of_fits(trained.fits, target)
-        write_model(draft.path, file.path, trained.classifier)
+        write_model(draft.path, trained.encoder_file, trained.classifier)
         draft.falls_short = result.falls_short
     if (out := draft.path) != output.path:  # the model that stays keeps its report
         _check_report(folder := report_beside(out))

@@ -92,7 +92,7 @@ def _order(
     """It refuses what the job would refuse, as far as that is known without the model."""
     from decision_cli.training.encoders import PINNED, find_encoder
     from decision_cli.training.lessons import find_lessons
-    from decision_cli.training.train import checked_blanks
+    from decision_cli.training.train import checked_blanks, choose_encoder, read_states
     from decision_cli.training.tuning.exercises import exercises_of, hold_out
     from decision_cli.training.tuning.prompts import prompt_settings
 
@@ -107,13 +107,15 @@ def _order(
         settings = {str(name): os.environ[name] for name in _PROMPT_SETTINGS if name in os.environ}
     else:
         checked_blanks(found.cases, find_lessons(found.cases), target_of(arguments))
-        path = find_encoder(chosen := arguments.encoder or "english")[1].path
+        _, states = read_states(found.cases, dict(arguments.field_type or ()))
+        path = find_encoder(chosen := arguments.encoder or choose_encoder(states))[1].path
         values["encoder"] = chosen if chosen in PINNED else None
         encoder = shutil.copyfile(path, files / path.with_suffix(".gguf").name).name
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value]
     for measure in ("recall", "precision"):
         targets = getattr(arguments, f"target_{measure}")
         flags += [f"--target-{measure}={each.name}={each.share}" for each in targets]
+    flags += [f"--field-type={name}={kind}" for name, kind in arguments.field_type or ()]
     flags += ["--hide-cases"] * arguments.hide_cases
     return Order(model=arguments.out.name, flags=flags, encoder=encoder, settings=settings)
 

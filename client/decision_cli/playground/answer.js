@@ -71,7 +71,25 @@ function drawFlags(answer) {
   );
 }
 
-function drawPrompt({ prompt }, open) {
+/** How a trained model read each field. It opens by itself if one of them is the cause of a flag. */
+function drawFields(fields, open) {
+  const shown = (value) => (value === null ? "nothing" : Array.isArray(value) ? value.join(", ") : String(value));
+  const rows = fields.map(({ name, kind, value, problem }) =>
+    element(
+      "li",
+      "",
+      element("bdi", "", name),
+      ` (${kind}): `,
+      element("bdi", "", shown(value)),
+      problem && element("p", "warning", element("bdi", "", name), ` ${problem}.`),
+    ),
+  );
+  const details = element("details", "", element("summary", "", "How the state was read"), element("ul", "read", ...rows));
+  return Object.assign(details, { open: open || fields.some((field) => field.problem) });
+}
+
+function drawPrompt({ prompt, fields }, open) {
+  if (fields) return drawFields(fields, open);
   if (!prompt) {
     const why = prompt === null ? "Only an instruct model shows its" : "This endpoint does not show its";
     return element("p", "note", `${why} prompt.`);

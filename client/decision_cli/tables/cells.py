@@ -8,9 +8,12 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+from decision_core.classifier import MISSING_WORDS
+
 #: Leading zeros and very long runs of digits mark a code, which stays text.
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][-+]\d{1,3})?", re.ASCII)
-_WORDS = {"true": True, "false": False} | dict.fromkeys(("", "nan", "null", "#n/a"))
+_WORDS = {"true": True, "false": False} | dict.fromkeys(("", *MISSING_WORDS))
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}", re.ASCII)
 
 
 def cell_text(cell: Any) -> str:
@@ -32,9 +35,15 @@ def cell_value(cell: Any, *, decimal_comma: bool = False) -> Any:
     if not isinstance(cell, str):
         return json_value(cell)
     text = cell_text(cell)
+    if decimal_comma and _MAYBE_THOUSANDS.fullmatch(text):
+        return text  # a trained model knows from the field's other values what 1.299 means
     number = text.replace(",", ".") if decimal_comma else text
     if _NUMBER.fullmatch(number):
         return json_value(float(number))
+    return word_value(text)
+
+
+def word_value(text: str) -> str | bool | None:
     return _WORDS.get(text.lower(), text)
 
 

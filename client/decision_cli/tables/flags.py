@@ -16,6 +16,7 @@ from decision_cli.tables.names import column_key, listed
 from decision_cli.tables.states import StateColumns
 from decision_client import ConfigurationError, load_questions
 from decision_client.questions import ONLY_QUESTION, Choice, Question, Score, YesNo
+from decision_core.classifier import FIELD_TYPES
 from decision_core.limits import MAX_OPTIONS
 
 Questions = dict[str, Question[Any]]
@@ -77,15 +78,32 @@ def add_table_flags(parser: argparse.ArgumentParser) -> None:
     add("--other-columns", action="store_true", help="send all columns but the labels as an object")
     add = group.add_argument
     add("--ignore-column", action="append", metavar="NAME", help="leave it out; may be repeated")
+    add(
+        "--field-type",
+        action="append",
+        type=_field_type,
+        metavar="NAME=TYPE",
+        help=f"what a field holds: {', '.join(FIELD_TYPES)}; may be repeated",
+    )
     add("--sheet", action=Once, metavar="NAME", help="if several sheets have those columns")
     add_encoding_flag(group)
+
+
+def _field_type(flag: str) -> tuple[str, str]:
+    name, _, kind = (part.strip() for part in flag.rpartition("="))
+    if not name or kind not in FIELD_TYPES:
+        raise argparse.ArgumentTypeError(
+            f"{flag} must be NAME=TYPE, with one of {', '.join(FIELD_TYPES)}"
+        )
+    return name, kind
 
 
 def state_columns(arguments: argparse.Namespace) -> StateColumns:
     text = [] if arguments.other_columns else given(arguments.text_column) or ["text"]
     if len({column_key(name) for name in text}) < len(text):
         raise ConfigurationError(f"--text-column names a column twice: {listed(text)}")
-    return StateColumns(text=text, ignored=arguments.ignore_column or ())
+    types = dict(arguments.field_type or ())
+    return StateColumns(text=text, ignored=arguments.ignore_column or (), types=types)
 
 
 def asks_questions(arguments: argparse.Namespace) -> bool:

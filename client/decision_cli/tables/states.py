@@ -1,18 +1,19 @@
 """Turns a row into the state that a question is asked about."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from decision_cli.common.terminal import say
 from decision_cli.errors import BadInputError
-from decision_cli.tables.cells import cell_text, cell_value, is_blank, json_value
+from decision_cli.tables.cells import cell_text, cell_value, is_blank, json_value, word_value
 from decision_cli.tables.header import Wanted
 from decision_cli.tables.names import column_key, listed, tidy
 from decision_cli.tables.table import Row, Table
 
 #: These say something about a case, and are no part of it.
 LABEL, FAMILY, GROUP = "label", "family", "group"
+_MOST_REMEMBERED = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,8 @@ class StateColumns:
     text: Sequence[str] = ("text",)
     """One gives a text, and several an object. With none, all other columns give an object."""
     ignored: Sequence[str] = ()
+    types: Mapping[str, str] = field(default_factory=dict)
+    """By field, as the user stated them. Such a column's cells are sent as they are spelled."""
 
     @property
     def wanted(self) -> Wanted:
@@ -30,9 +33,12 @@ class StateReader:
     def __init__(self, table: Table, columns: StateColumns, without: Collection[str] = ()) -> None:
         """`without` names columns that are not among "all others": the labels or the answers."""
         self._table, self._is_typed = table, not columns.text
-        self._kinds_seen: dict[str, set[bool]] = {}
+        self._decimals_seen: dict[tuple[str, float], str] = {}
+        self._noted: set[str] = set()
         names = columns.text or _other_columns(table, columns.ignored, without)
         self._places = {name: at for name in names if (at := table.find(name)) is not None}
+        stated = {column_key(name) for name, kind in columns.types.items() if kind != "number"}
+        self._as_spelled = {name for name in names if column_key(name) in stated}
         if len(self._places) < len(names):
             raise columns.wanted.not_found(table.name, [table.header])
 
@@ -53,16 +59,22 @@ class StateReader:
         if not self._is_typed:
             text = cell_text(cell)
             return text if tidy(text) else None
+        if name in self._as_spelled and isinstance(cell, str):
+            return word_value(cell_text(cell))
         value = cell_value(cell, decimal_comma=self._table.delimiter == ";")
-        kinds = self._kinds_seen.setdefault(name, set())
-        if value is not None and (is_text := isinstance(value, str)) not in kinds:
-            kinds.add(is_text)
-            if len(kinds) > 1:
-                say(
-                    f"{self._table.place(row)}: {name!r} holds both numbers and text, such as "
-                    f"{cell_text(cell)[:40]!r} here. Each cell is sent as what it is."
-                )
+        if isinstance(value, float) and isinstance(cell, str) and name not in self._noted:
+            self._note_merged_codes(name, row, value, cell_text(cell))
         return value
+
+    def _note_merged_codes(self, name: str, row: Row, value: float, text: str) -> None:
+        if len(self._decimals_seen) < _MOST_REMEMBERED:
+            self._decimals_seen.setdefault((name, value), text)
+        if (earlier := self._decimals_seen.get((name, value), text)) != text:
+            self._noted.add(name)
+            say(
+                f"{self._table.place(row)}: {name!r} has both {earlier} and {text}, which are read "
+                f"as one number. If they are codes, add --field-type {f'{name}=category'!r}."
+            )
 
 
 def _other_columns(table: Table, ignored: Sequence[str], without: Collection[str]) -> list[str]:

@@ -10,9 +10,9 @@ from decision_cli.evaluation.predictions import option_names
 from decision_cli.tables.names import listed
 from decision_cli.training.experts import Examples
 from decision_cli.training.lessons import Lesson
-from decision_core.classifier import Field
 from decision_runtime.settings import ModelSettings
 from decision_runtime.trained.heads import Array
+from decision_runtime.trained.states import State
 
 ENOUGH_EXAMPLES = 10
 _GIVES_AWAY = 0.98
@@ -40,14 +40,13 @@ def too_long(cases: Sequence[Case], tokens: Array) -> Iterator[str]:
         )
 
 
-def giveaways(
-    lesson: Lesson, examples: Examples, fields: Sequence[Field], folds: Array
-) -> Iterator[str]:
+def giveaways(lesson: Lesson, examples: Examples, state: State, folds: Array) -> Iterator[str]:
     """Such a field is usually filled in after the decision, and missing when it is needed."""
     labels, testing, start = examples.labels, folds % 2 == 0, 0
     counts = np.bincount(labels[testing])
-    for field in (each for each in fields if each.kind != "text"):
-        width = len(field.values) or 1
+    for name, reading in state.fields.items():
+        if not (width := len(reading.columns)):
+            continue
         columns = examples.features.columns[:, start : (start := start + width)].clip(-1e30, 1e30)
         tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(lesson.options), random_state=0)
         if np.isnan(columns[~testing]).all() or np.count_nonzero(counts) < 2:
@@ -57,6 +56,6 @@ def giveaways(
         right = np.bincount(labels[testing], answers == labels[testing])
         if (right[counts > 0] / counts[counts > 0]).mean() >= _GIVES_AWAY:
             yield (
-                f"{field.name!r} alone gives away the answer to {lesson.title}. If it is not known "
+                f"{name!r} alone gives away the answer to {lesson.title}. If it is not known "
                 "at the time of the decision, leave it out with --ignore-column."
             )

@@ -1,10 +1,13 @@
 """The encoders that a classifier can be trained on."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from decision_cli.errors import BadInputError
 from decision_cli.local.cache import cache_entry
+from decision_cli.local.convert import read_json
 from decision_cli.local.hub import download, verify
 from decision_cli.training.bert import FILES, convert_bert
 from decision_core.classifier import Encoder
@@ -13,6 +16,11 @@ from decision_core.model_file import ModelFile, read_model_file
 from decision_core.sizing import ENCODER_TOKENS
 
 _MEAN_OR_FIRST_TOKEN = (1, 2)
+_WORD = re.compile(r"[^\W\d_]+")
+# English messages have over 0.9 of their letters in words that the encoder knows whole, and
+# product names about 0.7. German has 0.3, and other scripts less.
+_LEAST_KNOWN = 0.3
+_FOREIGN_SHARE, _FEWEST_FOREIGN = 0.03, 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +50,19 @@ PINNED = {
         sha256="eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b",
     ),
 }
+
+
+def suited_encoder(texts: Sequence[str]) -> str:
+    """The English one is smaller and faster, but it cannot read other languages."""
+    english = PINNED["english"].encoder
+    tokenizer = read_json(download(english.source, str(english.revision), "tokenizer.json"))
+    vocabulary, foreign = tokenizer["model"]["vocab"], 0
+    for text in (distinct := set(texts) - {""}):
+        words = _WORD.findall(text[:1000].casefold())
+        known = sum(len(word) for word in words if word in vocabulary)
+        foreign += known < _LEAST_KNOWN * sum(map(len, words))
+    is_english = foreign < max(_FEWEST_FOREIGN, _FOREIGN_SHARE * len(distinct))
+    return "english" if is_english else "multilingual"
 
 
 def find_encoder(name_or_path: str) -> tuple[Encoder, ModelFile]:

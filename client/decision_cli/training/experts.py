@@ -1,6 +1,7 @@
 """Fits each of a head's experts with scikit-learn, and keeps only its numbers."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,16 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import normalize
 
 from decision_cli.errors import LocalError
-from decision_runtime.trained.heads import Array, Features, Meaning, Trees, Wording, unit
+from decision_runtime.trained.heads import (
+    Array,
+    Features,
+    Idf,
+    Meaning,
+    Trees,
+    Wording,
+    grams_of,
+    unit,
+)
 
 #: The logit of an option that has no example.
 NEVER = -30.0
@@ -89,6 +99,16 @@ def fit_wording(examples: Examples) -> Wording:
     weights = np.zeros((len(kept), count), np.float16)
     weights[:, model.classes_] = (model.feature_log_prob_ - model.feature_log_prob_.mean(axis=0)).T
     return Wording(grams[kept], rarity[kept], weights)
+
+
+def fit_idf(texts: Iterable[str]) -> Idf:
+    """As in `fit_wording`, a gram that only one text has is left out."""
+    per_text = [grams_of([text]) for text in dict.fromkeys(texts)]
+    grams, counts = np.unique(np.concatenate(per_text), return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_GRAMS]
+    kept = np.sort(commonest[counts[commonest] > 1])
+    weights = np.log(len(per_text) / np.append(counts[kept], 1)) + 1
+    return Idf(np.append(grams[kept], np.uint32(2**32 - 1)), weights.astype(np.float32))
 
 
 def fit_trees(examples: Examples) -> Trees:

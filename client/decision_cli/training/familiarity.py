@@ -8,8 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from decision_runtime.trained.heads import Array, Familiar, unit
 
-#: About this share of ordinary cases is flagged as unfamiliar.
-FLAGGED_SHARE = 0.02
+# Unrelated texts seldom reach this cosine. The limit comes as near to it as it can while it
+# flags between these shares of ordinary cases. They were chosen on CLINC150's validation set.
+_UNRELATED, _FLAGGED_SHARES = 0.5, np.array([0.02, 0.06])
 _MOST_CLUSTERS, _MOST_TEXTS = 256, 20_000
 # The centre of fewer texts would be too like one of them.
 _FEWEST_MEMBERS = 4
@@ -23,7 +24,8 @@ def find_familiar(vectors: Array) -> tuple[Familiar, Array]:
         rows = np.flatnonzero(field.any(axis=1))
         distinct, places = np.unique(field[rows], axis=0, return_inverse=True)
         found, similarity = _clusters(distinct)
-        limit = np.quantile(similarity, FLAGGED_SHARE / vectors.shape[1], method="lower")
+        bounds = np.quantile(similarity, _FLAGGED_SHARES / vectors.shape[1], method="lower")
+        limit = np.clip(_UNRELATED, *bounds)
         flagged[rows] |= similarity[places] < limit
         centres.append(found)
         limits.append(limit)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from decision_cli.errors import BadInputError
-from decision_cli.evaluation.cases import Case, Label, as_system_one, as_text
+from decision_cli.evaluation.cases import OFF_TOPIC, Case, Label, as_system_one, as_text
 from decision_cli.labelling.labeller import Labeller
 from decision_cli.labelling.verdicts import Failure
 from decision_cli.training.experts import LEAST_WEIGHT
@@ -26,6 +26,8 @@ class Lesson:
     """The places of its cases among all."""
     labels: list[Label] = field(default_factory=list)
     targets: list[Mapping[str, float]] = field(default_factory=list)
+    off_topic: dict[int, Label] = field(default_factory=dict)
+    """By row. These are not learned from, but the promises count them."""
 
     @property
     def title(self) -> str:
@@ -54,11 +56,14 @@ def find_lessons(cases: Sequence[Case]) -> list[Lesson]:
                 lesson = lessons[key] = Lesson(
                     name=label.key, question=question, options=label.options
                 )
-            if lesson.rows[-1:] == [row]:
+            if lesson.rows[-1:] == [row] or row in lesson.off_topic:
                 raise BadInputError(
                     f"{lesson.name!r} and {label.key!r} have the same wording and options, so the "
                     "model could not tell them apart; reword one"
                 )
+            if label.expected == OFF_TOPIC and OFF_TOPIC not in label.options:
+                lesson.off_topic[row] = label
+                continue
             lesson.rows.append(row)
             lesson.labels.append(label)
             lesson.targets.append(target_of(label))

@@ -36,6 +36,7 @@ def model_output(arguments: argparse.Namespace, found: LabelledCases) -> Output:
         questions = [*(each.to_json() for each in found.questions.values()), *asked.values()]
         holds = [_CLASSIFIER, *promises_in(target_of(arguments)), *map(question_in, questions)]
     holds += [f"--{name}" for name in ("encoder", "base") if getattr(arguments, name)]
+    holds += [f"--field-type {name}" for name, _ in arguments.field_type or ()]
     if arguments.other_columns:
         holds += [f"--ignore-column {name}" for name in arguments.ignore_column or ()]
     return Output(

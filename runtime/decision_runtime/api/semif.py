@@ -166,7 +166,7 @@ def _result(question: Question, answer: Answer, model: Reply, debug: bool) -> di
         "allowed_token_mass": reading and reading.option_mass,
         "full_vocab_argmax_id": reading and reading.likeliest_token,
         "prompt_sha256": prompt and hashlib.sha256(prompt.text.encode()).hexdigest(),
-        **({"prompt": prompt and prompt.text} if debug else {}),
+        **(outcome.debug() if debug else {}),
         "prompt_version": answer.scoring.prompt_version,
         "scoring": vars(answer.scoring),
         "model": model,

@@ -125,8 +125,7 @@ def provenance(body: Body, models: Models, answers: Sequence[Answer]) -> tuple[R
     own: list[Reply] = [each.flags() for each in answers]
     if body.fields.get("debug") is True:
         for fields, each in zip(own, answers, strict=True):
-            prompt = each.verdict.outcome.prompt
-            fields["prompt"] = prompt and prompt.text
+            fields |= each.verdict.outcome.debug()
     if len({each.answered_by for each in answers}) == 1:
         return _source(answers[0]), own
     # No reader may take one model's scoring for that of another's answer.

@@ -2,10 +2,8 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from itertools import islice
 from typing import Any, Self
-
-import numpy as np
 
 from decision_core.calibration import Rule, Scoring
 from decision_core.classifier import Classifier
@@ -17,11 +15,12 @@ from decision_runtime.job import Decider, Job, Outcome, Question, WholeQuestion
 from decision_runtime.trained.embedder import PROBE, Embedder
 from decision_runtime.trained.heads import Array, Features, Heads
 from decision_runtime.trained.matching import KnownQuestions, Match
-from decision_runtime.trained.states import State, read_state
+from decision_runtime.trained.states import State, StateReader
 from decision_runtime.usage import Usage
 
 # Engines and processors agree to about 0.9999.
 _LEAST_PROBE_SIMILARITY = 0.999
+_MOST_NAMED_FIELDS = 8
 
 
 class TrainedDecider(Decider):
@@ -33,6 +32,7 @@ class TrainedDecider(Decider):
     def __init__(self, engine: Engine, classifier: Classifier, embedder: Embedder) -> None:
         self._engine = engine
         self._fields = classifier.fields
+        self._reader = StateReader(classifier.fields, classifier.left_out, classifier.version)
         self._embedder = embedder
         self._known = KnownQuestions(classifier.questions)
         self._heads = Heads.unpack(classifier.arrays, len(classifier.questions))
@@ -68,17 +68,17 @@ class TrainedDecider(Decider):
 
     async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Outcome]:
         matches = [self._match(question) for question in job.questions]
-        state = read_state(self._fields, job.state)
+        state = self._reader.read(job.state)
         # While the body has its turn, or a batch of long texts would all keep /ping waiting.
-        features = Features.of([state], np.empty(0))
+        features = Features.of([state], self._heads.idf)
         vectors = await self._vectors(state, job, usage, seconds)
-        features = replace(features, vectors=vectors.reshape(1, -1))
-        # A text with no tokens is not a missing one, and is near nothing.
-        unread = any(
-            text and (is_empty(text) or not vector.any())
-            for text, vector in zip(state.texts, vectors, strict=True)
-        )
-        unfamiliar = unread or state.surprising or self._heads.familiar.lacks(vectors)
+        features = features.with_vectors(vectors[None])
+        problems = self._problems(state, vectors)
+        unfamiliar = dict(islice(problems.items(), _MOST_NAMED_FIELDS))
+        fields = [
+            {"name": name, "kind": field.kind, "value": read.shown, "problem": problems.get(name)}
+            for field, (name, read) in zip(self._fields, state.fields.items(), strict=True)
+        ]
         weighed = {at: self._heads.heads[at].probabilities(features)[0] for at in dict(matches)}
         outcomes = []
         for at, order in matches:
@@ -90,8 +90,22 @@ class TrainedDecider(Decider):
                 places=order,
                 omitted=self._known.omitted((at, order)),
             )
-            outcomes.append(Outcome(among(raw, order), trained=whole, unfamiliar=unfamiliar))
+            outcomes.append(
+                Outcome(among(raw, order), trained=whole, unfamiliar=unfamiliar, fields=fields)
+            )
         return outcomes
+
+    def _problems(self, state: State, vectors: Array) -> dict[str, str]:
+        problems = state.problems
+        texts = [(name, each.text) for name, each in state.fields.items() if each.text is not None]
+        far = self._heads.familiar.far(vectors)
+        for (name, text), vector, is_far in zip(texts, vectors, far, strict=True):
+            # A text with no tokens is not a missing one, and is near nothing.
+            if text and (is_empty(text) or not vector.any()):
+                problems[name] = "has nothing that the model can read"
+            elif is_far:
+                problems[name] = "is unlike the texts that training saw"
+        return problems
 
     def _match(self, question: Question) -> Match:
         if (match := self._known.find(question)) is None:

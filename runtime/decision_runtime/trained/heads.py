@@ -6,19 +6,44 @@ uses, and on the numbers and categories.
 
 import io
 import itertools
+import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_runtime.trained.states import State, checksum
+from decision_runtime.trained.fields import checksum
+from decision_runtime.trained.states import State
 
 Array = NDArray[Any]
 _WORD = re.compile(r"\w+|[^\w\s.,'\"]")
 _PIECE = 4
+
+
+@dataclass(frozen=True)
+class Idf:
+    """How rare each gram was in training's texts, to measure what two texts have in common."""
+
+    grams: Array
+    """Sorted. The last stands for all that are not here."""
+    weights: Array
+
+    def overlaps(self, texts: Sequence[Array]) -> list[float]:
+        """Each text's length. For each pair, their cosine and how much of each is in both."""
+        totals = [self._total(grams) for grams in texts]
+        columns = [float(len(grams)) for grams in texts]
+        for one, other in itertools.combinations(range(len(texts)), 2):
+            shared = self._total(np.intersect1d(texts[one], texts[other], assume_unique=True))
+            sizes = (math.sqrt(totals[one] * totals[other]), totals[one], totals[other])
+            columns += [shared / size if size else math.nan for size in sizes]
+        return columns
+
+    def _total(self, grams: Array) -> float:
+        places = np.searchsorted(self.grams, grams)
+        return float((self.weights[np.where(self.grams[places] == grams, places, -1)] ** 2).sum())
 
 
 @dataclass(frozen=True)
@@ -29,12 +54,29 @@ class Features:
     """The encoder's, side by side for each text field."""
     grams: Sequence[Array]
     columns: Array
+    """What the trees read."""
+    relates_texts: bool = False
 
     @classmethod
-    def of(cls, states: Sequence[State], vectors: Array) -> Self:
-        columns = np.array([state.columns for state in states], dtype=np.float64)
-        grams = [grams_of(state.texts) for state in states]
-        return cls(vectors.reshape(len(states), -1), grams, columns)
+    def of(cls, states: Sequence[State], idf: Idf | None = None) -> Self:
+        """All but the vectors. With `idf`, the trees also read how the texts relate."""
+        if idf is None:
+            grams = [grams_of(state.texts) for state in states]
+            return cls(np.empty((len(states), 0)), grams, np.array([s.columns for s in states]))
+        grams, columns = [], []
+        for state in states:
+            by_text = [grams_of([text]) for text in state.texts]
+            grams.append(np.unique(np.concatenate(by_text)))
+            columns.append([*state.columns, *idf.overlaps(by_text)])
+        return cls(np.empty((len(states), 0)), grams, np.array(columns), relates_texts=True)
+
+    def with_vectors(self, vectors: Array) -> Self:
+        """`vectors` is by state and text field."""
+        columns = self.columns
+        if self.relates_texts:
+            one, other = np.triu_indices(vectors.shape[1], 1)
+            columns = np.hstack([columns, (vectors @ vectors.swapaxes(1, 2))[:, one, other]])
+        return replace(self, vectors=vectors.reshape(len(vectors), -1), columns=columns)
 
     def take(self, rows: Array) -> "Features":
         return Features(self.vectors[rows], [self.grams[row] for row in rows], self.columns[rows])
@@ -144,10 +186,10 @@ class Familiar:
     centres: Sequence[Array]
     least_similarity: Array
 
-    def lacks(self, vectors: Array) -> bool:
-        """Whether one state has a text that is far from all of them. A missing text is not."""
+    def far(self, vectors: Array) -> list[bool]:
+        """For each text of one state, whether it is far from all of them. A missing text is not."""
         limits = zip(self.centres, vectors, self.least_similarity, strict=True)
-        return any(one.any() and (centres @ one).max() < least for centres, one, least in limits)
+        return [one.any() and (centres @ one).max() < least for centres, one, least in limits]
 
 
 @dataclass(frozen=True)
@@ -158,10 +200,14 @@ class Heads:
     familiar: Familiar
     probe: Array
     """The vector that the encoder gave a fixed text, to notice one that is damaged."""
+    idf: Idf | None = None
+    """Only for a model with several text fields."""
 
     def pack(self) -> bytes:
         arrays = {"probe": self.probe, "least_similarity": self.familiar.least_similarity}
         arrays |= {f"centres.{at}": each for at, each in enumerate(self.familiar.centres)}
+        if self.idf:
+            arrays |= {"idf.grams": self.idf.grams, "idf.weights": self.idf.weights}
         for at, head in enumerate(self.heads):
             names = np.array([type(expert).__name__ for expert in head.experts], dtype=str)
             arrays |= {f"{at}.experts": names, f"{at}.shares": head.shares, f"{at}.bias": head.bias}
@@ -175,7 +221,9 @@ class Heads:
         with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
             least = arrays["least_similarity"]
             familiar = Familiar([arrays[f"centres.{at}"] for at in range(len(least))], least)
-            return cls([_head(arrays, at) for at in range(questions)], familiar, arrays["probe"])
+            idf = Idf(arrays["idf.grams"], arrays["idf.weights"]) if "idf.grams" in arrays else None
+            heads = [_head(arrays, at) for at in range(questions)]
+            return cls(heads, familiar, arrays["probe"], idf)
 
 
 def _head(arrays: Mapping[str, Array], at: int) -> Head:

@@ -1,56 +1,121 @@
-"""Reads a state's fields as the texts, numbers and categories that a model was trained on."""
+"""Finds a trained model's fields in a state, and reads them. Training uses this same code."""
 
-import math
-import zlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
-from decision_core.classifier import Field
+from decision_core.classifier import VERSION, Field
 from decision_core.unicode_forms import normalized
 from decision_runtime.errors import InvalidRequest
-from decision_runtime.job import as_text
+from decision_runtime.trained.fields import FieldReading, read_field, read_field_v1
+
+#: How a state that is one plain text is named in an answer.
+LONE_FIELD = "state"
+# Of a state's other fields, so many are compared with the model's, and so many for typos.
+_MOST_UNKNOWN, _MOST_TYPOS = 1000, 16
+_SPACING = re.compile(r"[\s_-]+")
 
 
 @dataclass(frozen=True)
 class State:
-    texts: list[str]
-    """One for each text field. A missing one is empty."""
-    columns: list[float]
-    """Each number, or NaN if it is missing, and a 0 or a 1 for each known category."""
-    surprising: bool
-    """Whether a number, a category or a gap is unlike any in training."""
+    fields: Mapping[str, FieldReading]
+
+    @property
+    def texts(self) -> list[str]:
+        """One for each text field. A missing one is empty."""
+        return [each.text for each in self.fields.values() if each.text is not None]
+
+    @property
+    def columns(self) -> list[float]:
+        """The other fields, as the trees read them."""
+        return [column for each in self.fields.values() for column in each.columns]
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """What is unlike the training data, by field."""
+        return {name: each.problem for name, each in self.fields.items() if each.problem}
 
 
-def read_state(fields: Sequence[Field], state: Any) -> State:
-    values = _values_for(fields, state)
-    texts: list[str] = []
-    columns: list[float] = []
-    surprising = False
-    for field in fields:
-        value = values.get(field.name)
-        is_missing = is_blank(value)
-        surprising |= is_missing and not field.optional
-        if field.kind == "text":
-            texts.append("" if is_missing else _composed(value))
-        elif field.kind == "number":
-            columns.append(number := as_number(value))
-            surprising |= not (is_missing or field.usual[0] <= number <= field.usual[1])
-        else:
-            code = None if is_missing else category_code(value)
-            columns += [float(code == known) for known in field.values]
-            surprising |= not (is_missing or field.open or code in field.values)
-    return State(texts, columns, surprising)
+class StateReader:
+    def __init__(
+        self, fields: Sequence[Field], left_out: Sequence[str] = (), version: int = VERSION
+    ) -> None:
+        self._fields, self._is_v1 = fields, version == 1
+        self._keys = {field.name: name_key(field.name or "") for field in fields}
+        self._seen_in_training = {*self._keys, *left_out}
+        # More than any known name needs with other spacing, so that a cut name passes for none.
+        self._longest = 2 * max(len(name or "") for name in self._seen_in_training) + 1
+
+    def read(self, state: Any) -> State:
+        values, unknown = self._find(state)
+        # A field that is not optional is flagged for being missing, whatever else is there.
+        absent = [f.name for f in self._fields if f.optional and f.name and f.name not in values]
+        typos = _typos(absent, unknown) if absent and unknown else {}
+        readings = {}
+        for field in self._fields:
+            reading = (read_field_v1 if self._is_v1 else read_field)(field, values.get(field.name))
+            if field.name in typos:
+                problem = f"is missing, and the state has {typos[field.name]!r}; rename that"
+                reading = reading._replace(problem=problem)
+            readings[field.name or LONE_FIELD] = reading
+        return State(readings)
+
+    def _find(self, state: Any) -> tuple[dict[str | None, Any], list[str]]:
+        """The values of the model's fields, and the names of fields that training never saw."""
+        values: dict[str | None, Any] = {}
+        unknown: dict[str, Any] = {}
+        for name, value in leaves(state, self._longest):
+            if name in self._keys:
+                values[name] = value
+            elif name and name not in self._seen_in_training and len(unknown) < _MOST_UNKNOWN:
+                unknown[name] = value
+        if unknown and len(values) < len(self._keys) and not self._is_v1:
+            by_key: dict[str, list[str]] = {}
+            for name in unknown:
+                by_key.setdefault(name_key(name), []).append(name)
+            for own, key in self._keys.items():
+                if own and own not in values and len(by_key.get(key, ())) == 1:
+                    values[own] = unknown.pop(by_key.pop(key)[0])
+        if values:
+            return values, list(unknown)
+        first, *others = self._fields
+        if first.kind == "text" and not others:
+            # A lone text is the same text, whether or not it comes with a name.
+            if len(given := list(islice(leaves(state, self._longest), 2))) == 1:
+                return {first.name: given[0][1]}, []
+            if first.name is None:
+                return {None: state}, []
+        listed = ", ".join(str(name)[:40] for name in islice(self._keys, 20))
+        raise InvalidRequest(f"state must be an object with fields that the model knows: {listed}")
 
 
-def flatten(state: Any) -> dict[str | None, Any]:
-    """An object's fields by their dotted names. Anything else is one field without a name."""
-    return dict(leaves(state))
+def name_key(name: str) -> str:
+    """The same for `Cart Total`, `cart_total` and `cartTotal`."""
+    return _SPACING.sub("", normalized("NFC", name).casefold())
+
+
+def _typos(absent: Sequence[str], unknown: Sequence[str]) -> dict[str | None, str]:
+    """For each absent field, an unknown one whose own name, below any parents, is like it."""
+
+    def last(name: str) -> str:
+        return name_key(name.rpartition(".")[2][:40])
+
+    by_last = {last(name): name for name in absent}
+    return {
+        by_last[meant]: name[:80]
+        for name in unknown[:_MOST_TYPOS]
+        for meant in get_close_matches(last(name), by_last, 1, 0.8)
+    }
 
 
 def leaves(state: Any, longest: int | None = None) -> Iterator[tuple[str | None, Any]]:
-    """The items of `flatten`, with names cut to `longest`: each repeats all the keys above it."""
+    """An object's fields by their dotted names. Anything else is one field without a name.
+
+    Each name repeats all the keys above it, so it is cut to `longest`.
+    """
     levels: list[tuple[str, Iterator[tuple[Any, Any]]]] = [("", iter([("", state)]))]
     while levels:
         path, items = levels[-1]
@@ -62,49 +127,3 @@ def leaves(state: Any, longest: int | None = None) -> Iterator[tuple[str | None,
             yield name or None, value
         else:
             levels.pop()
-
-
-def is_blank(value: Any) -> bool:
-    return value is None or value == [] or (isinstance(value, str) and not value.strip())
-
-
-def as_number(value: Any) -> float:
-    """NaN for anything but a finite number. One in quotes counts, as forms and CSV send it."""
-    try:
-        number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
-    return number if math.isfinite(number) else math.nan
-
-
-def category_code(value: Any) -> int:
-    """A checksum, so that the file holds no value itself. TRUE and true, or 1 and 1.0, agree."""
-    number = as_number(value)
-    name = _composed(value).strip().casefold() if math.isnan(number) else repr(number)
-    return checksum(name)
-
-
-def checksum(text: str) -> int:
-    return zlib.crc32(text.encode(errors="replace"))
-
-
-def _composed(value: Any) -> str:
-    """An accent may be a character of its own, as on a Mac, and the word is still the same."""
-    return normalized("NFC", as_text(value))
-
-
-def _values_for(fields: Sequence[Field], state: Any) -> Mapping[str | None, Any]:
-    names = dict.fromkeys(field.name for field in fields)
-    # One more than any that the model knows, so that no name that is cut can pass for one.
-    longest = 1 + max(len(name or "") for name in names)
-    values = {name: value for name, value in leaves(state, longest) if name in names}
-    if len(fields) == 1 and fields[0].kind == "text" and not values:
-        # A lone text is the same text, whether or not it comes with a name.
-        if len(first := list(islice(leaves(state, longest), 2))) == 1:
-            return {fields[0].name: first[0][1]}
-        if None in names:
-            return {None: state}
-    if not values:
-        listed = ", ".join(str(name)[:40] for name in islice(names, 20))
-        raise InvalidRequest(f"state must be an object with fields that the model knows: {listed}")
-    return values

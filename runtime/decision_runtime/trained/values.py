@@ -1,0 +1,148 @@
+"""Parses amounts, dates, sets and codes, as people and their programs write them.
+
+"1,299" and "03/04/2026" each have two meanings, so a parser returns its result under every
+convention that allows the text. The field's own convention then picks one.
+"""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from dateutil import parser
+
+from decision_core.unicode_forms import normalized
+from decision_runtime.job import as_text
+
+DECIMAL_POINT, DECIMAL_COMMA = "decimal-point", "decimal-comma"
+MONTH_FIRST, DAY_FIRST = "month-first", "day-first"
+EPOCH = datetime(1970, 1, 1)
+_LONGEST = 64
+
+# Babel must be told the locale, and price-parser drops signs and finds a number in any text.
+_AMOUNT = re.compile(r"(\D*?)([.,]?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?)(\D*)")
+_NUMERALS = {
+    convention: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}(?P<gap>[{gap}' ])(\d{{2,3}}(?P=gap))*\d{{3}})"
+        rf"(?:[{mark}](?P<fraction>\d+))?(?P<exponent>e[-+]?\d+)?"
+    )
+    for convention, mark, gap in ((DECIMAL_POINT, ".", ","), (DECIMAL_COMMA, ",", "."))
+}
+_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
+# Other letters before a number make it a code, such as "SKU 123".
+_CURRENCY = re.compile(r"(aud|brl|cad|chf|cny|dkk|eur|gbp|inr|jpy|kr|mxn|nok|pln|rs|sek|usd)\.?")
+_UNIT = re.compile(r"(?:[^\W\d_]|[°/]){1,8}\.?")
+_YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1(\d\d){1,2}(?![^\s,])")
+_YEAR_FIRST_OR_NAMED_MONTH = re.compile(r"\d{4}[-/.]\d|.*[A-Za-z]{3}")
+_SEPARATORS = re.compile(r"[,;|]")
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+
+
+class Quantity(NamedTuple):
+    """An amount, or a date as days since 1970."""
+
+    value: float
+    unit: str = ""
+
+
+Meanings = Mapping[str, Quantity]
+
+
+def amounts_in(value: Any) -> Meanings:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        finite = abs(value) < 1e308
+        return dict.fromkeys(_NUMERALS, Quantity(float(value))) if finite else {}
+    if not isinstance(value, str) or len(value) > _LONGEST:
+        return {}
+    text = normalized("NFKC", value).translate(_SIGNS).strip().casefold()
+    if in_brackets := text.startswith("(") and text.endswith(")"):  # an accountant's minus
+        text = text[1:-1]
+    if not (found := _AMOUNT.fullmatch(text)):
+        return {}
+    before, after = (found[at].strip(" +-") for at in (1, 3))
+    minuses = in_brackets + (found[1] + found[3]).count("-")
+    if minuses > 1 or not _are_units(before, after):
+        return {}
+    scale, unit = (100, before) if after == "%" else (1, before + after)
+    meanings = {}
+    for convention, numeral in _NUMERALS.items():
+        if parts := numeral.fullmatch(found[2]):
+            whole = "".join(filter(str.isdecimal, parts[1]))
+            number = float(
+                f"{'-' * minuses}{whole}.{parts['fraction'] or 0}{parts['exponent'] or ''}"
+            )
+            if math.isfinite(number):
+                meanings[convention] = Quantity(number / scale, unit)
+    return meanings
+
+
+def _are_units(before: str, after: str) -> bool:
+    def is_currency(text: str) -> bool:
+        return len(text) <= 4 and any(unicodedata.category(letter) == "Sc" for letter in text)
+
+    fits_before = not before or is_currency(before) or _CURRENCY.fullmatch(before)
+    return bool(
+        fits_before and (after in ("", "%") or is_currency(after) or _UNIT.fullmatch(after))
+    )
+
+
+def dates_in(value: Any) -> Meanings:
+    """By the clock that the text shows, whatever its time zone."""
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        return {}
+    if len(text := str(value).strip()) > _LONGEST:
+        return {}
+    with suppress(ValueError):
+        return dict.fromkeys((MONTH_FIRST, DAY_FIRST), _days(datetime.fromisoformat(text)))
+    with suppress(ValueError, ArithmeticError):
+        if _YEAR_LAST.match(text):
+            first = int(re.split(r"\D", text)[0])
+            # dateutil swaps the day and the month by itself if the order that it is given fails.
+            by_month, by_day = (_parsed(text, dayfirst=order) for order in (False, True))
+            fitting = {MONTH_FIRST: (by_month, by_month.month), DAY_FIRST: (by_day, by_day.day)}
+            return {name: _days(date) for name, (date, part) in fitting.items() if part == first}
+        if _YEAR_FIRST_OR_NAMED_MONTH.match(text):
+            date = _parsed(text)
+            if date == _parsed(text, default=datetime(1972, 3, 3)):  # so no part of it is missing
+                return dict.fromkeys((MONTH_FIRST, DAY_FIRST), _days(date))
+    return {}
+
+
+def _parsed(text: str, *, dayfirst: bool = False, default: datetime = EPOCH) -> datetime:
+    return parser.parse(text, default=default, dayfirst=dayfirst, ignoretz=True)
+
+
+def _days(date: datetime) -> Quantity:
+    return Quantity((date.replace(tzinfo=None, microsecond=0) - EPOCH) / timedelta(days=1))
+
+
+PARSERS: Mapping[str, Callable[[Any], Meanings]] = {"number": amounts_in, "date": dates_in}
+
+
+def one_meaning(meanings: Meanings, convention: str | None) -> Quantity | None:
+    """None if there is none, or if there are two and the convention is not known."""
+    if len(distinct := set(meanings.values())) == 1:
+        return distinct.pop()
+    return meanings.get(convention or "")
+
+
+def members_of(value: Any) -> list[Any]:
+    """Of a list, or of a text such as `gift; vip`, `["gift", "vip"]` or `['gift', 'vip']`."""
+    if not isinstance(value, str):
+        return value if isinstance(value, list) else [value]
+    text = value.strip()
+    if text[:1] + text[-1:] in ("[]", "{}"):
+        with suppress(ValueError, RecursionError):
+            return list(json.loads(text))
+        text = text[1:-1]
+    return [member.strip(" '\"") for member in _SEPARATORS.split(text)]
+
+
+def spelling(value: Any) -> str:
+    """A category's name. TRUE and true agree, and so do 1 and 1.0, but 2.1 and 2.10 do not."""
+    text = " ".join(normalized("NFC", as_text(value)).casefold().split())
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
