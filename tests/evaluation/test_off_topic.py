@@ -1,7 +1,9 @@
 """Cases that no option fits: how they are labelled, scored and counted in a promise."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -13,6 +15,7 @@ from decision_cli.evaluation.cases import OFF_TOPIC
 from decision_cli.evaluation.metrics import measure
 from decision_cli.evaluation.predictions import read_run
 from decision_cli.main import main
+from decision_cli.training.second_opinion import second_opinion
 from decision_core.calibration import Calibration
 from tests.evaluation.calibrating import run_calibrate
 from tests.evaluation.reading import reader
@@ -166,6 +169,19 @@ def test_an_unfamiliar_case_counts_as_reviewed_for_recall():
     missed = [prediction([0.99, 0.01], 1, n, unfamiliar=True) for n in range(1000, 1100)]
     [fit] = fit_each(RIGHT + missed, Target(recall=[ClassTarget("b", 0.9)]), "none")
     assert fit.rule.recall_thresholds[1] == pytest.approx(0.8, abs=1e-4)
+
+
+def test_a_fallback_is_tried_on_the_on_topic_cases():
+    unsure, flagged = answered({("b", "a"): 10}, needs_review=True), off_topic(5, needs_review=True)
+    cases = [SimpleNamespace(id=each.id, state=each.state) for each in unsure + flagged]
+    answer = {"decision": SimpleNamespace(probabilities={"a": 0.1, "b": 0.9})}
+    fallback = SimpleNamespace(label=lambda states: nullcontext(lambda state: answer))
+
+    assert second_opinion(unsure + flagged, cases, fallback).startswith(
+        "Of 10 unsure answers, 0.0% were right, and 100.0% of the fallback's. "
+        "That leaves out 5 flagged off-topic cases"
+    )
+    assert "Only off-topic cases were unsure" in second_opinion(flagged, cases, fallback)
 
 
 def test_a_test_part_with_no_on_topic_case_has_no_figures(tmp_path, capsys):
