@@ -1,19 +1,32 @@
 import hashlib
+import json
 import os
+import shlex
 import shutil
 import subprocess
+import sys
+import tarfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
 import gguf
 import pytest
+from aws_cdk import App
 
+from stacks import add_stacks
+from tests.released.pin import APP, python_path
 from tests.support.stand_ins.cloud import running_cloud, serving
 from tools.hybrid_model import hybrid_model
 
 ROOT = Path(__file__).parents[2]
 REVISION = "a" * 40
+# What the CLI adds to an app's context.
+CLI_CONTEXT = {
+    "aws:cdk:enable-asset-metadata": True,
+    "aws:cdk:enable-path-metadata": True,
+    "aws:cdk:version-reporting": True,
+}
 
 
 @pytest.fixture(scope="session")
@@ -81,6 +94,7 @@ def shell_environment(cloud, tmp_path_factory):
         "CDK_HOME": str(home),
         # tests/cdk validates these templates; here it would add seconds to every command.
         "CDK_VALIDATION": "false",
+        "NODE_OPTIONS": f"--require {json.dumps(str(ROOT / 'tests/support/quick_polls.cjs'))}",
         "NO_COLOR": "1",
         # As in a shell where the virtual environment was never activated.
         "PATH": os.pathsep.join(
@@ -109,15 +123,44 @@ def run_cdk(environment, *arguments, succeeds=True, cwd=ROOT, **context):
     return result.stdout
 
 
+def synthesize(environment, **context):
+    """Does what app.py does, in this process, where the CDK is loaded already."""
+    settings = json.loads((ROOT / "cdk.json").read_text())["context"] | CLI_CONTEXT
+    app = App(
+        outdir=f"{environment['CDK_HOME']}/out",
+        context=settings | {key: str(value) for key, value in context.items()},
+        builtin_cloud_formation_validation=False,
+        stack_traces=False,
+    )
+    add_stacks(app)
+    return app.synth().directory
+
+
+def run_cdk_on_app(environment, *arguments, app=None, succeeds=True, cwd=ROOT, **context):
+    """Keywords are context. Given the command of an `app`, the CLI synthesizes by running it."""
+    if app is None:
+        app, context = synthesize(environment, **context), {}
+    return run_cdk(environment, *arguments, f"--app={app}", succeeds=succeeds, cwd=cwd, **context)
+
+
 @pytest.fixture(scope="session")
 def deploy(shell_environment):
-    """Runs the real CDK CLI on this repository's app. Keywords are context."""
-    return partial(run_cdk, shell_environment, "deploy", "--require-approval=never")
+    """Runs the real CDK CLI on this repository's stacks."""
+    return partial(run_cdk_on_app, shell_environment, "deploy", "--require-approval=never")
 
 
 @pytest.fixture(scope="session")
 def destroy(shell_environment):
-    return partial(run_cdk, shell_environment, "destroy", "--force")
+    return partial(run_cdk_on_app, shell_environment, "destroy", "--force")
+
+
+@pytest.fixture
+def deploy_released(deploy, tmp_path):
+    """Deploys the app of the last release."""
+    with tarfile.open(APP) as archive:
+        archive.extractall(tmp_path, filter="data")
+    app = shlex.join(["env", f"PYTHONPATH={python_path(tmp_path)}", sys.executable, "app.py"])
+    return partial(deploy, app=app, cwd=tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from tests.deploy.account import describe, inventory, log_groups, outputs
 
+APP = ".venv/bin/python app.py"  # only an app that the CLI starts is told the account
 WEIGHTS = b"GGUF first weights"
 NEW_WEIGHTS = b"GGUF second weights"
 
@@ -37,9 +38,10 @@ def test_a_native_model_is_served_from_an_image_on_the_compiled_engine(cloud, hu
     path = cloud.endpoints.container_of(shown["EndpointName"])["Environment"]["SEMIF_MMPROJ_PATH"]
     assert cloud.files_at(shown["ModelData"])[path.removeprefix("/opt/ml/model/")] == NEW_WEIGHTS
     # Without `stacks`, the CDK would report that it has destroyed DecisionCpu.
-    assert "does not cover DecisionGpu, which is deployed and billing" in destroy(succeeds=False)
-    assert "stacks is not set" in deploy(succeeds=False)  # which would start a second bill
-    assert "does not cover DecisionGpu" in destroy(stacks="ChatCpu")
+    refusal = destroy(app=APP, succeeds=False)
+    assert "does not cover DecisionGpu, which is deployed and billing" in refusal
+    assert "stacks is not set" in deploy(app=APP, succeeds=False)  # which would start a second bill
+    assert "does not cover DecisionGpu" in destroy(app=APP, stacks="ChatCpu")
     destroy(**context)
     assert inventory(cloud) == before
 

@@ -85,7 +85,7 @@ class Reader:
                 return (self.folder / "questions.json").write_text(json.dumps(step))
             case str():
                 return self.run([".venv/bin/python", "-c", step])
-            case ["make", "demo"]:  # `make test` has installed what these need
+            case ["make", "demo"]:  # `make test-all` has installed what these need
                 return self.run([".venv/bin/python", "-m", "tools.demo", f"--model={self.model}"])
             case ["make", target]:
                 return self.run(["make", "--dry-run", "--directory", ROOT, target])
@@ -93,8 +93,6 @@ class Reader:
                 return self.start([*step, "--port=0", f"--model={self.model}"])
             case [_, "doctor"]:
                 return self.check_quotas(step)
-            case [_, "train", *_]:
-                return self.run(step, SEMIF_THREADS="1")
             case ["npx", "cdk", "destroy"]:
                 return self.run([*step, "--force"])
         return self.run([word.replace(WALK_URL, self.url) for word in step])

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tests.deploy.account import describe, log_groups, log_odds, outputs, served_weights
-from tests.deploy.conftest import run_cdk
+from tests.deploy.conftest import synthesize
 from tests.deploy.questions import DECISION, NOISE
 
 STACK, BUILDER, NAME = "DecisionCpu", "ReleaseCpu", "promoted"
@@ -86,9 +86,7 @@ def test_build_once_host_elsewhere_move_to_a_second_release_and_roll_back(
         assert LOCKED in host(release=second, **larger, succeeds=False)
         assert "pause_scaling=true" in doctor(1)
         # Pausing in the same deploy is too late, which only a look at the account shows.
-        run_cdk(
-            shell_environment, "synth", release=second, pause_scaling="true", **larger, **HOSTING
-        )
+        synthesize(shell_environment, release=second, pause_scaling="true", **larger, **HOSTING)
         assert "pause_scaling=true" in doctor(1)
         assert describe(cloud, STACK)["StackStatus"] == "UPDATE_ROLLBACK_COMPLETE"
         assert scaling(cloud) == (1, 4, "Load")

@@ -1,16 +1,11 @@
 """A stack that the last release deployed is updated to this checkout, with the real CDK CLI."""
 
 import json
-import shlex
-import sys
-import tarfile
-from functools import partial
 
 import pytest
 
 from decision_cdk import __version__
 from tests.deploy.account import deployed_state, outputs
-from tests.released.pin import APP, python_path
 from tests.released.running import CHOICE
 
 STACK = "DecisionCpu"
@@ -34,14 +29,6 @@ def answer(cloud):
         Body=json.dumps({"state": "My parcel is late.", "questions": {"team": CHOICE}}),
     )
     return json.load(response["Body"])["answers"]["team"]["probabilities"]
-
-
-@pytest.fixture
-def deploy_released(deploy, tmp_path):
-    with tarfile.open(APP) as archive:
-        archive.extractall(tmp_path, filter="data")
-    app = shlex.join(["env", f"PYTHONPATH={python_path(tmp_path)}", sys.executable, "app.py"])
-    return partial(deploy, f"--app={app}", cwd=tmp_path)
 
 
 @pytest.mark.usefixtures("real_containers")

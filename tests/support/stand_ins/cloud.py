@@ -95,7 +95,7 @@ def running_cloud() -> Iterator[Cloud]:
             | {
                 "STAND_IN_URL": cloud.stand_ins_url,
                 "STAND_IN_TYPES": " ".join(cloud.resources),
-                "SFN_WAIT_SCALE": "0.03",  # of the ten seconds between polls
+                "SFN_WAIT_SCALE": "0.005",  # of the ten seconds between polls
             },
         ) as cloud.url,
     ):
