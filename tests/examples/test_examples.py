@@ -21,7 +21,7 @@ OUTCOMES = {"ticket_routing": 4, "content_moderation": 3, "agent_next_action": 1
 @pytest.fixture(scope="module")
 def gateway():
     with (
-        server("recent", "hybrid") as runtime,
+        server("packaged", "hybrid") as runtime,
         listen(0) as listener,
         serving(Gateway(runtime.url).application(), listener) as url,
     ):
@@ -56,11 +56,11 @@ def test_a_person_decides_when_the_endpoint_fails(outcomes, name):
 
 
 def test_one_command_starts_a_model_and_runs_an_example():
-    path = f"{ENGINES['recent']().parent}{os.pathsep}{os.environ['PATH']}"
+    path = f"{ENGINES['packaged']().parent}{os.pathsep}{os.environ['PATH']}"
     output = subprocess.check_output(
         [sys.executable, "-m", "examples.shop", "--model", model("hybrid").path],
         cwd=Path(__file__).parents[2],
-        env=os.environ | {"PATH": path, "SEMIF_THREADS": "1"},
+        env=os.environ | {"PATH": path},
         text=True,
     )
     assert output.count("  -> ") == OUTCOMES["shop"]
@@ -114,11 +114,11 @@ def test_only_a_promise_or_a_given_threshold_keeps_a_case_from_a_person(
 
 
 def test_the_shop_trains_a_model_and_serves_it():
-    path = f"{ENGINES['recent']().parent}{os.pathsep}{os.environ['PATH']}"
+    path = f"{ENGINES['packaged']().parent}{os.pathsep}{os.environ['PATH']}"
     output = subprocess.check_output(
         [sys.executable, "-m", "examples.shop_training"],
         cwd=Path(__file__).parents[2],
-        env=os.environ | {"PATH": path, "SEMIF_THREADS": "1"},
+        env=os.environ | {"PATH": path},
         text=True,
     )
     actions = re.findall(r"^  -> (.*) \(", output, re.M)

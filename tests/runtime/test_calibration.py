@@ -108,8 +108,14 @@ def test_a_wrong_file_is_explained(file_changes, rule_changes, message):
         Calibration.from_json(file | file_changes)
 
 
+@pytest.fixture(scope="module")
+def engine():
+    """Nothing here depends on the engine's version."""
+    return "packaged"
+
+
 def test_fitted_questions_are_calibrated_and_others_are_flagged():
-    with server() as plain:
+    with server("packaged") as plain:
         raw, raw_noul = plain.decide(decision()), plain.ok(NOUL)["answers"]["q"]
     assert (raw["calibrated"], raw["needs_review"]) == (False, False)
     rules = [
@@ -118,7 +124,7 @@ def test_fitted_questions_are_calibrated_and_others_are_flagged():
     ]
     file = Calibration(scoring=Scoring(**raw["scoring"]), rules=rules).to_json()
 
-    with server(**pack("SEMIF_CALIBRATION", file)) as running:
+    with server("packaged", **pack("SEMIF_CALIBRATION", file)) as running:
         fitted, noul = running.decide(decision(id="renamed")), running.ok(NOUL)["answers"]["q"]
         others = [
             running.decide(decision(question="Reworded?")),
@@ -159,7 +165,7 @@ def test_a_rule_for_a_question_that_is_now_indented_is_set_aside_with_the_reason
     released = hashlib.sha256(json.dumps([False, asked["question"], "Yes", "No"]).encode())
     rules = [Rule(questions=[released.hexdigest()[:16]], method=Temperature(3))]
     file = Calibration(scoring=Scoring(**hybrid.decide(asked)["scoring"]), rules=rules).to_json()
-    with server(**pack("SEMIF_CALIBRATION", file)) as running:
+    with server("packaged", **pack("SEMIF_CALIBRATION", file)) as running:
         reply = running.ok({"decision": asked})
     assert reply["result"]["calibrated"] is False
     assert "starts like an option and is now indented" in reply["warnings"][0]
@@ -169,6 +175,6 @@ def test_a_calibration_for_other_weights_stops_the_start():
     file = Calibration(scoring=SCORING, rules=[Rule(questions=["a"], method=METHODS[0])]).to_json()
     with (
         pytest.raises(LocalError, match="it was fitted with model_sha256 0000"),
-        server(**pack("SEMIF_CALIBRATION", file)),
+        server("packaged", **pack("SEMIF_CALIBRATION", file)),
     ):
         pass

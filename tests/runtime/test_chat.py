@@ -57,13 +57,13 @@ def test_a_bad_chat_is_the_callers_error_in_openais_shape(smollm, changes):
     assert reply.json["code"] == ("max_tokens_exceeded" if too_long else "invalid_request")
 
 
-@pytest.mark.parametrize("window", ["repeat_last_n", "dry_penalty_last_n"])
-def test_a_huge_window_takes_no_memory(engine, window):
+def test_a_huge_window_takes_no_memory(engine):
     with server(engine, "smollm") as running:
         running.ok(HELLO)
         before = peak_mib(running.engine_pid)
-        running.ok(HELLO | {window: 400_000_000, "repeat_penalty": 1.1, "dry_multiplier": 0.5})
-        assert peak_mib(running.engine_pid) < before + 100
+        for window in ("repeat_last_n", "dry_penalty_last_n"):
+            running.ok(HELLO | {window: 400_000_000, "repeat_penalty": 1.1, "dry_multiplier": 0.5})
+            assert peak_mib(running.engine_pid) < before + 100, window
 
 
 def test_a_decision_after_a_stream_is_answered(hybrid):

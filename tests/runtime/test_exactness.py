@@ -36,6 +36,20 @@ def test_every_option_matches_the_reference(smollm, reference, count):
     assert result["input_tokens"] == len(tokens)
 
 
+@pytest.mark.parametrize("count", [77, 255])
+def test_a_long_menu_gets_exact_probabilities_from_one_pass(smollm, reference, count):
+    result = smollm.decide(decision(options=[words(1, n) for n in range(count)]), debug=True)
+
+    menu = result["prompt"].partition("Which team?\n")[2].splitlines()[:count]
+    labels = [reference.tokens(line.partition(".")[0]) for line in menu]
+    assert [[token] for token in result["answer_token_ids"]] == labels
+    assert len(set(result["answer_token_ids"])) == count
+    tokens = reference.tokens(result["prompt"])
+    expected = reference.next_token_probabilities(tokens)[result["answer_token_ids"]]
+    assert result["probabilities"] == pytest.approx(expected / expected.sum(), rel=5e-3)
+    assert result["evaluated_tokens"] < len(tokens)
+
+
 def test_the_prompt_is_the_models_own_chat_template(smollm, reference):
     result = smollm.decide(decision("It broke.", "Why?", ["Age", "Two\nB. lines"]), debug=True)
 

@@ -10,6 +10,12 @@ from decision_runtime.settings import read_settings
 from tests.support.servers import TYPED_QUESTIONS, decision, server, words
 
 
+@pytest.fixture(scope="module")
+def engine():
+    """Nothing here depends on the engine's version."""
+    return "packaged"
+
+
 def send(running, lines):
     body = b"\n".join(x if isinstance(x, bytes) else json.dumps(x).encode() for x in lines) + b"\n"
     reply = running.send("POST", "/invocations", body, {"Content-Type": "application/jsonlines"})
@@ -71,13 +77,13 @@ def test_a_bare_decision_keeps_what_belongs_beside_it(hybrid):
 
 
 def test_a_line_waits_out_a_restart():
-    with server() as running:
+    with server("packaged") as running:
         os.kill(running.engine_pid, signal.SIGKILL)
         assert send(running, [decision()])[0]["result"]["id"] == "d"
 
 
 def test_lines_that_run_out_of_time_say_so_and_the_request_succeeds():
-    with server(SEMIF_DEADLINE_SECONDS=1) as running:
+    with server("packaged", SEMIF_DEADLINE_SECONDS=1) as running:
         os.kill(running.engine_pid, signal.SIGSTOP)
         outputs = send(running, [decision(id=str(n)) for n in range(6)])
     assert [(line["id"], line["retryable"]) for line in outputs] == [

@@ -20,6 +20,12 @@ ENDLESS_CHAT = {
 }
 
 
+@pytest.fixture(scope="module")
+def engine():
+    """The queue is the runtime's own, so one engine does."""
+    return "recent"
+
+
 def test_32_callers_at_once_are_all_answered(hybrid):
     with ThreadPoolExecutor(32) as pool:
         results = list(
@@ -65,18 +71,24 @@ def test_a_throttled_start_refuses_nothing_once_it_has_passed(engine):
             assert running.post({"decision": decision(words(3500, 0))}).status == 200
 
 
-@pytest.mark.parametrize("seconds_late", [-0.1, 0.5], ids=["nearly too late", "too late"])
-def test_a_slow_upload_is_never_refused_for_good(seconds_late):
+def test_a_slow_upload_is_never_refused_for_good(engine):
     body = json.dumps({"decision": decision(words(150, 0))}).encode()
+    headers = JSON | {"Content-Length": len(body)}
+
+    def upload(seconds):
+        with closing(running.connect()) as connection:
+            connection.request("POST", "/invocations", body[:9], headers)
+            time.sleep(seconds)
+            connection.send(body[9:])
+            reply = connection.getresponse()
+            return reply.status, json.load(reply).get("retryable")
+
+    nearly_too_late, too_late = 7.9, 8.5
     with (
-        server("recent", "smollm", SEMIF_DEADLINE_SECONDS=8) as running,
-        closing(running.connect()) as connection,
+        server(engine, "smollm", SEMIF_DEADLINE_SECONDS=8) as running,
+        ThreadPoolExecutor() as pool,
     ):
-        connection.request("POST", "/invocations", body[:9], JSON | {"Content-Length": len(body)})
-        time.sleep(8 + seconds_late)
-        connection.send(body[9:])
-        reply = connection.getresponse()
-        assert (reply.status, json.load(reply).get("retryable")) == (503, True)
+        assert list(pool.map(upload, [nearly_too_late, too_late])) == [(503, True)] * 2
 
 
 def test_max_in_flight_bounds_the_queue_and_a_caller_who_leaves_frees_its_place(engine):

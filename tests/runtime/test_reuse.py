@@ -1,6 +1,7 @@
 """Reuse and batching save tokens, and change no answer. On both engines and both kinds of model."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -9,20 +10,25 @@ from decision_runtime.instruct.tiles import Tiles
 from tests.support.servers import decision, server, words
 
 
-@pytest.fixture(scope="module", params=["hybrid", "smollm"])
-def weights(request):
-    return request.param
+# test_exactness.py compares SmolLM2's reused prompts with the reference on the recent engine too.
+@pytest.fixture(
+    scope="module",
+    params=[("packaged", "hybrid"), ("recent", "hybrid"), ("packaged", "smollm")],
+    ids="-".join,
+)
+def start(request):
+    return partial(server, *request.param)
 
 
 @pytest.fixture(scope="module")
-def reusing(engine, weights):
-    with server(engine, weights, SM_LLAMA_CPP_PARALLEL=2) as running:
+def reusing(start):
+    with start(SM_LLAMA_CPP_PARALLEL=2) as running:
         yield running
 
 
 @pytest.fixture(scope="module")
-def fresh(engine, weights):
-    with server(engine, weights, SEMIF_REPEATABLE="true") as running:
+def fresh(start):
+    with start(SEMIF_REPEATABLE="true") as running:
         yield running
 
 
@@ -101,12 +107,12 @@ def test_repeatable_mode_reuses_nothing_and_repeats_exactly(fresh):
     assert len({tuple(result["probabilities"]) for result in results}) == 1
 
 
-def test_question_first_reuses_the_question(engine, weights):
+def test_question_first_reuses_the_question(start):
     asked = [decision(words(8, seed), words(70, "fixed")) for seed in range(3)]
     layout = {"SEMIF_LAYOUT": "question-first"}
-    with server(engine, weights, **layout) as reusing:
+    with start(**layout) as reusing:
         results = [reusing.decide(item, debug=True) for item in asked]
-    with server(engine, weights, SEMIF_REPEATABLE="true", **layout) as fresh:
+    with start(SEMIF_REPEATABLE="true", **layout) as fresh:
         assert_same_as_fresh(fresh, asked, results)
     assert all(result["evaluated_tokens"] < 30 for result in results[1:])
     assert results[0]["prompt"].index("Question:") < results[0]["prompt"].index("Situation:")

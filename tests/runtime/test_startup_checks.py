@@ -13,7 +13,7 @@ ASKED = decision(words(400, "check"), id="parcel")
 
 @pytest.fixture(scope="module")
 def ranked():
-    with server() as running:
+    with server("packaged") as running:
         result = running.decide(ASKED)
     return [
         name for _, name in sorted(zip(result["probabilities"], result["option_ids"], strict=True))
@@ -23,7 +23,7 @@ def ranked():
 def test_checks_run_before_the_endpoint_is_ready(ranked):
     settings = pack("SEMIF_CHECKS", [ASKED | {"expected": ranked[-1]}])
     assert len(settings) > 1
-    with server(**settings) as running:
+    with server("packaged", **settings) as running:
         events = [record.get("event") for record in running.log]
     assert events.index("checks_passed") < events.index("ready")
     assert "unknown_setting" not in events
@@ -36,7 +36,7 @@ def test_every_failed_check_is_named_and_the_container_exits(ranked):
         ASKED | {"expected": ranked[-1], "min_probability": 1},
         ASKED | {"expected": "nothing"},
     ]
-    with pytest.raises(LocalError) as raised, server(**pack("SEMIF_CHECKS", checks)):
+    with pytest.raises(LocalError) as raised, server("packaged", **pack("SEMIF_CHECKS", checks)):
         pass
     for part in (
         "3 of 4 deploy checks failed",

@@ -84,9 +84,9 @@ def test_a_stuck_work_loop_is_noticed_although_the_engine_says_it_is_healthy(eng
     assert asyncio.run(scenario()) == "is stuck in a batch"
 
 
-def test_a_stall_of_our_own_is_not_blamed_on_the_engine(engine):
+def test_a_stall_of_our_own_is_not_blamed_on_the_engine():
     async def scenario():
-        async with running_engine(bare_engine(engine)) as process:
+        async with running_engine(bare_engine("recent")) as process:
             call = process.client.call
 
             async def call_and_stall(path):
@@ -102,8 +102,8 @@ def test_a_stall_of_our_own_is_not_blamed_on_the_engine(engine):
     asyncio.run(scenario())
 
 
-def test_an_engine_that_keeps_dying_ends_the_container(engine):
-    with server(engine) as running:
+def test_an_engine_that_keeps_dying_ends_the_container():
+    with server() as running:
         for starts in range(1, 5):
             eventually(lambda: len(running.events("ready")) == starts)  # noqa: B023
             os.kill(running.engine_pid, signal.SIGKILL)
@@ -141,8 +141,8 @@ def test_sigterm_finishes_work_in_flight_and_leaves_no_child(engine):
         assert has_ended(running.engine_pid)
 
 
-def test_the_engine_does_not_outlive_a_killed_runtime(engine):
-    with server(engine) as running:
+def test_the_engine_does_not_outlive_a_killed_runtime():
+    with server() as running:
         running.process.kill()
         assert eventually(lambda: has_ended(running.engine_pid))
 

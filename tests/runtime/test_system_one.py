@@ -1,4 +1,4 @@
-"""System One on a plain instruct model, long menus, and averaging over option orders."""
+"""System One on a plain instruct model, and averaging over option orders."""
 
 from pathlib import Path
 
@@ -8,6 +8,12 @@ import pytest
 from decision_runtime.api.system_one import choice_confidence, score_confidence
 from decision_runtime.job import Option, Question
 from tests.support.servers import TYPED_QUESTIONS, decision, server, words
+
+
+@pytest.fixture(scope="module")
+def engine():
+    """Nothing here depends on the engine's version."""
+    return "packaged"
 
 
 def ask(running, questions, state="My parcel is late.", **extra):
@@ -110,20 +116,6 @@ def test_the_model_is_listed_for_both_sdks_and_through_invocations(hybrid):
     assert listing == hybrid.ok({"list_models": True})
     assert listing["models"][0].keys() == {"name", "description", "release_date"}
     assert listing["models"][0]["name"] == listing["data"][0]["id"] == "hybrid-256x4-f32"
-
-
-@pytest.mark.parametrize("count", [77, 255])
-def test_a_long_menu_gets_exact_probabilities_from_one_pass(smollm, reference, count):
-    result = smollm.decide(decision(options=[words(1, n) for n in range(count)]), debug=True)
-
-    menu = result["prompt"].partition("Which team?\n")[2].splitlines()[:count]
-    labels = [reference.tokens(line.partition(".")[0]) for line in menu]
-    assert [[token] for token in result["answer_token_ids"]] == labels
-    assert len(set(result["answer_token_ids"])) == count
-    tokens = reference.tokens(result["prompt"])
-    expected = reference.next_token_probabilities(tokens)[result["answer_token_ids"]]
-    assert result["probabilities"] == pytest.approx(expected / expected.sum(), rel=5e-3)
-    assert result["evaluated_tokens"] < len(tokens)
 
 
 def test_orders_are_the_mean_of_the_rotations_and_share_the_state(engine, hybrid):

@@ -7,6 +7,7 @@ import json
 
 import jinja2
 import numpy as np
+from threadpoolctl import threadpool_limits
 from tokenizers import Tokenizer
 
 from decision_cli.local.convert import read_safetensors
@@ -19,6 +20,7 @@ class ReferenceModel:
         self.tokenizer = Tokenizer.from_file(str(checkpoint / "tokenizer.json")).compile()
         settings = json.loads((checkpoint / "tokenizer_config.json").read_text())
         self.template = jinja2.Template(settings["chat_template"])
+        self._known = {}  # each engine is asked the same prompts
 
     def render(self, system, user):
         messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
@@ -28,6 +30,12 @@ class ReferenceModel:
         return list(self.tokenizer.encode(prompt, encode_special_tokens=all_text).ids)
 
     def next_token_probabilities(self, tokens):
+        if (key := tuple(tokens)) not in self._known:
+            with threadpool_limits(1):  # on a busy machine, two spin while they wait for each other
+                self._known[key] = self._forward(tokens)
+        return self._known[key]
+
+    def _forward(self, tokens):
         weights, config = self.weights, self.config
         x = weights["model.embed_tokens.weight"][tokens]
         for layer in range(config["num_hidden_layers"]):
