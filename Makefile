@@ -6,17 +6,19 @@ LAYER = $(LOCK) pyproject.toml -c requirements/dev.txt
 WITHOUT_CDK := --excludes requirements/cdk-names.txt
 WITHOUT_TORCH := --excludes requirements/torch.txt
 EXTRAS := --extra train --extra parquet
+# Two workers on any machine, because each keeps gigabytes of emulators and engines running.
+PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/node_modules/.bin:$(PATH)
 export JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION := 20
 # Many containers set this. Each of the tests' processes would then compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup lora demo engine test test-fast test-aws bench lint lock
+.PHONY: setup lora demo engine test test-all test-aws bench lint lock
 # Several targets install into the same .venv.
 .NOTPARALLEL:
 
-setup: .venv/.has-setup node_modules/.installed
+setup: .venv/.has-setup node_modules/.has-cdk
 
 # For `.venv-lora/bin/decisions train --method lora`.
 lora: .venv-lora/.installed
@@ -29,15 +31,14 @@ engine:
 	@PYTHONPATH="$(CURDIR)/client:$(CURDIR)/core" $(PYTHON) -c \
 		'from decision_cli.local.engine import recent_engine; print(recent_engine())'
 
-# Two workers on any machine, because each keeps gigabytes of emulators and engines running.
-test: .venv/.has-dev node_modules/.installed .venv-emulator/.installed .venv-oldest-cdk/.installed \
+# The files in tests/quick.txt, which need no compiler, PyTorch, browser or root.
+test: .venv/.has-test node_modules/.has-cdk .venv-emulator/.installed
+	$(PYTEST) --suite=quick $(ARGS)
+
+test-all: .venv/.has-dev node_modules/.has-all .venv-emulator/.installed .venv-oldest-cdk/.installed \
 		.venv-frameworks/.installed .venv-lora/.installed
 	@tools/system_packages.sh
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
-
-# The tests that need no engine, model, emulator, image or browser: see tests/support/fast.py.
-test-fast: .venv/.has-dev node_modules/.installed
-	$(BIN)/pytest --fast --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # Deploys to your AWS account, and costs money. It says how much, and asks first.
 test-aws: setup
@@ -60,6 +61,7 @@ lock:
 	$(LAYER) --extra local --group editable $(WITHOUT_CDK) -o requirements/demo.txt
 	$(LAYER) $(EXTRAS) --group bench $(WITHOUT_CDK) -o requirements/bench.txt
 	$(LAYER) $(EXTRAS) --group editable -o requirements/setup.txt
+	$(LAYER) $(EXTRAS) --group test -o requirements/test.txt
 	$(LOCK) --group training-image -c requirements/dev.txt -o client/decision_cli/training/job/requirements.txt
 	$(LOCK) pyproject.toml --extra lora --group lora $(WITHOUT_CDK) $(WITHOUT_TORCH) -o requirements/lora.txt
 	$(LOCK) --group engine -o core/decision_core/provisioning/engine_recipe/tools.txt
@@ -68,7 +70,7 @@ lock:
 	$(LOCK) --group oldest-cdk -o requirements/oldest-cdk.txt
 
 # The tests import a small part of what they install, so Python compiles that when it is first used.
-.venv/.has-dev .venv-%/.installed: PIP_INSTALL += --no-compile
+.venv/.has-test .venv/.has-dev .venv-%/.installed: PIP_INSTALL += --no-compile
 
 # .venv grows by what each target needs. These locks are all parts of dev.txt, so any order works.
 .venv/.has-%: requirements/%.txt pyproject.toml
@@ -91,6 +93,10 @@ lock:
 	$(@D)/bin/python $(PIP_INSTALL) --no-deps --no-build-isolation --editable .
 	@touch $@
 
-node_modules/.installed: package-lock.json
-	npm ci --no-audit --no-fund
+node_modules/.has-cdk: package-lock.json
+	npm ci --no-audit --no-fund --omit=dev
 	@touch $@
+
+node_modules/.has-all: package-lock.json
+	npm ci --no-audit --no-fund
+	@touch $@ node_modules/.has-cdk

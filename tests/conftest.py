@@ -1,39 +1,44 @@
 import os
-from pathlib import Path
+import sys
 
-import pytest
-
-from decision_cli.local.cache import cache_dir
 from decision_cli.offline import offline_environment
-from tests.support import assemblies, fast
+from tests.support import assemblies, suites
 
 # Before any test imports boto3 or starts the CDK: nothing here may reach a real account.
 _offline = offline_environment(os.environ)
 os.environ.clear()
 os.environ.update(_offline)
+# One thread for each engine: on a busy machine, two spin while they wait for each other.
+os.environ.update(SEMIF_THREADS="1", MKL_NUM_THREADS="1")
+
+# The folders with long files go first, so that the workers finish together. The deploys lead,
+# because they need no compiled engine and CI may still be compiling it.
+FIRST_FOLDERS = ["deploy", "tuning", "image", "runtime", "packaging"]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--fast", action="store_true", help="leave out the tests marked slow")
+    parser.addoption(
+        "--suite",
+        choices=["quick", "rest"],
+        help="only the files in tests/quick.txt, or the others",
+    )
 
 
 def pytest_configure(config):
-    if config.getoption("--fast"):
-        # No folder can be made here, so a subprocess cannot fetch an engine or a model either.
-        nowhere = str(Path(os.devnull, "test-fast-has-no-cache"))
-        os.environ.update(DECISIONS_CACHE=nowhere, HF_HOME=nowhere, HF_HUB_CACHE=nowhere)
-        # The CDK's template validator takes most of a synthesis. `make test` runs it.
-        os.environ.update(CDK_VALIDATION="false", PIP_NO_INDEX="true")
-    config.pluginmanager.register(fast.Guard(cache_dir(), fast.ROOT / ".venv-emulator"))
+    if config.getoption("--suite") == "quick":
+        sys.addaudithook(suites.refuse_heavy_tools)
+        # The hook does not see into a subprocess, where this makes a compile fail at its start.
+        os.environ.update(CC="false", CXX="false")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    for item in filter(fast.is_heavy, items):
-        item.add_marker("slow")
-    if config.getoption("--fast"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+def pytest_ignore_collect(collection_path, config):
+    suite = config.getoption("--suite")
+    return True if suite and suites.is_left_out(collection_path, suite) else None
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {suites.TESTS / name: rank for rank, name in enumerate(FIRST_FOLDERS)}
+    items.sort(key=lambda item: ranks.get(item.path.parent, len(ranks)))
 
 
 def pytest_sessionfinish():

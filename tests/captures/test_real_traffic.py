@@ -91,7 +91,6 @@ def test_every_format_goes_round_the_loop(captured, decisions, gateway, tmp_path
     assert (drift["by_another_model"], drift["not_evaluated"]) == (0, [])
 
 
-@pytest.mark.slow
 def test_train_learns_from_every_row_and_reports_on_the_random_ones(captured, decisions, tmp_path):
     teams = {row["text"]: row["team"] for row in tickets() if row["team"] != "account"}
     for text in teams:

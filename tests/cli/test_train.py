@@ -22,8 +22,6 @@ from tests.evaluation.support import echoing
 from tests.support.servers import model, server
 from tests.support.trained_models import QUESTIONS, tickets, trained_model, write_table
 
-pytestmark = pytest.mark.slow
-
 TEAM = ["--question=Which team?", "--label-column=team"]
 BUYS = {"buys": {"type": "noul", "instructions": "Will they buy?"}}
 

@@ -14,8 +14,6 @@ from decision_core.model_file import read_model_file
 from tests.cli.test_train import serving
 from tests.support.trained_models import tickets, write_table
 
-pytestmark = pytest.mark.slow
-
 AWKWARD = Path(__file__).with_name("awkward")
 NAMES = ("large", "dear", "vip", "weekend", "full", "minor")
 ASKED = {name: {"type": "noul", "instructions": f"Is it {name}?"} for name in NAMES}

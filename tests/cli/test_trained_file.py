@@ -17,8 +17,6 @@ from decision_core.model_file import read_model_file
 from tests.cli.test_train import FEW, TEAM, serving
 from tests.support.trained_models import QUESTIONS, trained_model, write_table
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(autouse=True)
 def one_thread(monkeypatch):

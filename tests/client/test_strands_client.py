@@ -3,12 +3,12 @@
 import json
 import os
 import subprocess
-
-import pytest
+from pathlib import Path
 
 from tests.client.scripted import BUSY
 from tests.client.stand_ins.idle_endpoint import idle_endpoint
-from tests.support.fast import ROOT
+
+ROOT = Path(__file__).parents[2]
 
 PROGRAM = """
 import asyncio, json, sys
@@ -31,7 +31,6 @@ print(json.dumps([asyncio.run(outcome(*call)) for call in calls]))
 """
 
 
-@pytest.mark.slow
 def test_strands_is_answered_and_knows_each_refusal(gateway, sagemaker_stand_in):
     sagemaker_stand_in.play(BUSY)
     with idle_endpoint(gateway, None, "unused") as endpoint:

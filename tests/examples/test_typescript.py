@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 
-import pytest
 from cfnlint.api import ManualArgs, lint
 from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
 
@@ -21,7 +20,6 @@ def test_its_template_is_what_the_library_exports():
     )
 
 
-@pytest.mark.slow
 def test_it_compiles_and_synthesizes_with_no_python_on_its_path(tmp_path):
     app = shutil.copytree(EXPORTED.parent, tmp_path / "app", ignore=shutil.ignore_patterns("dist"))
     (app / "node_modules").symlink_to(ROOT / "node_modules")

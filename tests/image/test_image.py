@@ -56,7 +56,7 @@ class Buildah:
         if program is None:
             pytest.fail(
                 "buildah is missing. On Debian or Ubuntu: apt-get install buildah. Where it does "
-                "not run, as on macOS, use: make test ARGS=--ignore=tests/image",
+                "not run, as on macOS, use: make test-all ARGS=--ignore=tests/image",
                 pytrace=False,
             )
         self.store = folder / "store"

@@ -5,7 +5,6 @@ import os
 import stat
 import sys
 
-import pytest
 from aws_cdk import FileSystem
 
 from decision_cdk._deploy.packaging import gather, locate
@@ -54,7 +53,6 @@ def zipped(source, umask):
     }
 
 
-@pytest.mark.slow
 def test_no_zip_depends_on_the_umask(tmp_path):
     usual, strict = zipped(tmp_path / "usual", 0o022), zipped(tmp_path / "strict", 0o077)
 

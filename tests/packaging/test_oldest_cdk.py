@@ -47,9 +47,8 @@ def resources(python, outdir, **variables):
     }
 
 
-@pytest.mark.slow
 def test_every_mode_and_option_gives_the_same_resources(tmp_path):
-    assert OLDEST_PYTHON.exists(), f"{OLDEST_PYTHON} is missing; `make test` installs it"
+    assert OLDEST_PYTHON.exists(), f"{OLDEST_PYTHON} is missing; `make test-all` installs it"
     code = "from importlib.metadata import version; print(version('aws-cdk-lib'))"
     assert Version(run(OLDEST_PYTHON, "-c", code, cwd=tmp_path)) == floor("aws-cdk-lib")
 

@@ -26,8 +26,6 @@ from tests.tuning.support import (
     write_tickets,
 )
 
-pytestmark = pytest.mark.slow
-
 
 @dataclass
 class Run:
