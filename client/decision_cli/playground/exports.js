@@ -38,7 +38,7 @@ function pythonCode({ state, name, question }, target) {
     ")",
     `with DecisionClient(${settings.join(", ")}) as client:`,
     `    answer = client.ask(state, {${pythonText(name)}: question})[${pythonText(name)}]`,
-    `print(${top}, answer.top_probability, answer.needs_review)`,
+    `print(${top}, answer.top_probability, answer.actionable)`,
   ].join("\n");
 }
 

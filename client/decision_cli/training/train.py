@@ -92,7 +92,10 @@ def train(
     vectors = embedded[1:].reshape(len(cases), width, embedded.shape[1])
     idf = fit_idf(text for at in on_topic for text in states[at].texts) if width > 1 else None
     features = Features.of(states, idf).with_vectors(vectors)
-    familiar, far_if_new = find_familiar(vectors[on_topic])
+    finest = max(lessons, key=lambda lesson: len(lesson.options))
+    classes = np.full(len(cases), -1)
+    classes[finest.rows] = _targets(finest).argmax(axis=1)
+    familiar, far_if_new = find_familiar(vectors[on_topic], classes[on_topic])
     is_far = dict(zip(on_topic, far_if_new.tolist(), strict=True))
 
     def is_unfamiliar(row: int, *, as_served: bool) -> bool:
