@@ -28,8 +28,8 @@ demo: .venv/.has-demo
 
 # The first test that needs the engine would compile it too. CI starts this beside the installs.
 engine:
-	@PYTHONPATH="$(CURDIR)/client:$(CURDIR)/core" $(PYTHON) -c \
-		'from decision_cli.local.engine import recent_engine; print(recent_engine())'
+	@PYTHONPATH="$(CURDIR)/client:$(CURDIR)/core:$(CURDIR)/lab" $(PYTHON) -c \
+		'from decision_lab.local.engine import recent_engine; print(recent_engine())'
 
 # The files in tests/quick.txt, which need no compiler, PyTorch, browser or root.
 test: .venv/.has-test node_modules/.has-cdk .venv-emulator/.installed
@@ -62,7 +62,7 @@ lock:
 	$(LAYER) $(EXTRAS) --group bench $(WITHOUT_CDK) -o requirements/bench.txt
 	$(LAYER) $(EXTRAS) --group editable -o requirements/setup.txt
 	$(LAYER) $(EXTRAS) --group test -o requirements/test.txt
-	$(LOCK) --group training-image -c requirements/dev.txt -o client/decision_cli/training/job/requirements.txt
+	$(LOCK) --group training-image -c requirements/dev.txt -o lab/decision_lab/training/job/requirements.txt
 	$(LOCK) pyproject.toml --extra lora --group lora $(WITHOUT_CDK) $(WITHOUT_TORCH) -o requirements/lora.txt
 	$(LOCK) --group engine -o core/decision_core/provisioning/engine_recipe/tools.txt
 	$(LOCK) --group emulator -o requirements/emulator.txt

@@ -1,4 +1,4 @@
-"""Adds `decision_core`, which is beside this folder in a clone and inside it in an sdist."""
+"""Adds the packages that are beside this folder in a clone, and inside it in an sdist."""
 
 from pathlib import Path
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
-class IncludeCore(BuildHookInterface):  # type: ignore[type-arg]
+class IncludePackages(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        inside, beside = Path(self.root, "decision_core"), Path(self.root, "../core/decision_core")
-        core = inside if inside.is_dir() else beside.resolve()
-        build_data["force_include"][str(core)] = "decision_core"
+        for folder in ("cli", "core", "lab"):
+            name = f"decision_{folder}"
+            inside, beside = Path(self.root, name), Path(self.root, "..", folder, name)
+            build_data["force_include"][str(inside if inside.is_dir() else beside.resolve())] = name

@@ -12,9 +12,9 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-from decision_cli.captures.records import Record
-from decision_cli.captures.traffic import CANDIDATE, PRODUCTION
-from decision_cli.common.terminal import aligned
+from decision_lab.captures.records import Record
+from decision_lab.captures.traffic import CANDIDATE, PRODUCTION
+from decision_lab.text import aligned
 from tools.command_cost import SIZES, cost_of
 
 TEAMS = ("billing", "shipping", "account", "other")

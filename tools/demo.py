@@ -10,11 +10,11 @@ from pathlib import Path
 import boto3
 from botocore.config import Config
 
-from decision_cli.common.terminal import probability_bars
-from decision_cli.local.endpoint import local_endpoint
-from decision_cli.local.models import DEFAULT_MODEL, resolve_model
 from decision_cli.offline import offline_environment
+from decision_cli.serving.endpoint import local_endpoint
 from decision_client.errors import DecisionError
+from decision_lab.local.models import DEFAULT_MODEL, resolve_model
+from decision_lab.text import probability_bars
 
 ROOT = Path(__file__).parent.parent
 QUESTION = "Which team should handle this ticket?"

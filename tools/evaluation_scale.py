@@ -15,9 +15,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 from decision_cli import main as cli
-from decision_cli.common.terminal import aligned
 from decision_client import Reply
 from decision_client.connections.url import UrlConnection
+from decision_lab.text import aligned
 
 URL = "http://127.0.0.1:8080"  # never called
 SIZES = (10_000, 100_000)

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from decision_cli.local.cache import cache_entry
-from decision_cli.local.engine import packaged_engine
 from decision_core.sizing import QWEN_VOCABULARY
+from decision_lab.local.cache import cache_entry
+from decision_lab.local.engine import packaged_engine
 from tools.random_weights import RandomModel, random_model
 
 THINKING_TEMPLATE = (

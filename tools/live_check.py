@@ -19,11 +19,11 @@ from aws_cdk import App, Environment
 from botocore.exceptions import BotoCoreError, ClientError
 
 from decision_cdk import Accelerator, DecisionEndpoint, InvalidProps
-from decision_cli.common.terminal import probability_bars
 from decision_client import Choice, DecisionClient
 from decision_client.connections.aws import aws_session
 from decision_client.errors import DecisionError
 from decision_core.provisioning.prices import hourly_price
+from decision_lab.text import probability_bars
 from stacks.context import KEYS, Context
 from stacks.endpoint_stack import EndpointStack
 from tools.demo import QUESTION, ROOT, TEAMS, TICKETS

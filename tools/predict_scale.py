@@ -14,8 +14,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from decision_cli.common.terminal import aligned
-from decision_cli.local.background import listen, serving
+from decision_cli.serving.background import listen, serving
+from decision_lab.text import aligned
 from tools.command_cost import SIZES, cost_of
 
 ANSWER = {"answers": {"decision": {"type": "noul", "noul": 0.75}}}

@@ -6,9 +6,9 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from decision_cli.local.cache import cache_entry
-from decision_cli.local.convert import add_smollm2_vocabulary, add_weights, finish
-from decision_cli.local.models import download_checkpoint
+from decision_lab.local.cache import cache_entry
+from decision_lab.local.convert import add_smollm2_vocabulary, add_weights, finish
+from decision_lab.local.models import download_checkpoint
 
 
 class RandomModel:

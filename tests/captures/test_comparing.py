@@ -7,9 +7,9 @@ import pytest
 from aiohttp import web
 from botocore.stub import Stubber
 
-from decision_cli.captures.folders import LocalFolder, files_in
-from decision_cli.captures.latency import measured_by_sagemaker
-from decision_cli.captures.span import Span, moment
+from decision_lab.captures.folders import LocalFolder, files_in
+from decision_lab.captures.latency import measured_by_sagemaker
+from decision_lab.captures.span import Span, moment
 from tests.captures.support import NOON, TEAM, TEAMS, reply, request
 from tests.support.stand_ins.capture import write_capture
 
@@ -189,7 +189,7 @@ def test_only_the_span_is_read(captured, compare):
 
 
 def test_made_up_questions_do_not_fill_the_memory(captured, compare, monkeypatch):
-    monkeypatch.setattr("decision_cli.captures.comparison.MOST_QUESTIONS", 3)
+    monkeypatch.setattr("decision_lab.captures.comparison.MOST_QUESTIONS", 3)
     for number in range(5):
         captured.add(request("x", TEAM | {"instructions": f"Q{number}"}), BILLING, SHIPPING)
 

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from decision_cli.captures.tally import noise
 from decision_core.calibration import Calibration, Rule, Scoring
+from decision_lab.captures.tally import noise
 from tests.captures.support import NOON, TEAM, TEAMS, reply, request
 from tests.evaluation.support import SCORING, prediction, saved
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from decision_cli.captures.decisions import read_request
-from decision_cli.captures.records import Record
 from decision_client import DecisionClient
+from decision_lab.captures.decisions import read_request
+from decision_lab.captures.records import Record
 from decision_runtime.api.images import Images
 from decision_runtime.api.openai_input import read_input
 from tests.captures.support import fill, reply, request, rows_of

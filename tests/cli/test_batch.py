@@ -11,9 +11,9 @@ from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
 from decision_cli.batch import jobs, model, watching, workspace
-from decision_cli.common.lock import sole_writer
 from decision_cli.main import main
 from decision_client.connections.s3 import S3Path
+from decision_lab.files.lock import sole_writer
 from tests.cli.stand_ins.json_services import json_services
 from tests.cli.stand_ins.transform import Transform
 from tests.support.servers import TYPED_QUESTIONS, Caller, decision, words

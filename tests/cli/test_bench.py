@@ -2,7 +2,7 @@
 
 import pytest
 
-from decision_cli.local.models import resolve_model
+from decision_lab.local.models import resolve_model
 from tests.support.servers import server
 from tools.bench.__main__ import main
 from tools.bench.costly import JSON, costly_bodies, costly_states

@@ -8,12 +8,12 @@ import pytest
 from aiohttp import web
 from huggingface_hub import constants
 
-from decision_cli.errors import LocalError
-from decision_cli.local import models
-from decision_cli.local.endpoint import local_endpoint
-from decision_cli.local.engine import engine_for, runs_native_models
+from decision_cli.serving.endpoint import local_endpoint
 from decision_client import DecisionClient, YesNo
 from decision_core.provisioning.catalogue import CATALOGUE, PinnedFile
+from decision_lab.errors import LocalError
+from decision_lab.local import models
+from decision_lab.local.engine import engine_for, runs_native_models
 from tests.client.scripted import scripted_server
 from tests.support.native_models import native_model, projector
 from tests.support.servers import ENGINES, model

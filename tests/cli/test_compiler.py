@@ -2,7 +2,7 @@
 
 import subprocess
 
-from decision_cli.local.engine import compiler_environment
+from decision_lab.local.engine import compiler_environment
 
 
 def test_without_a_compiler_one_is_fetched_that_builds_archives_and_links(tmp_path, monkeypatch):

@@ -12,8 +12,8 @@ import boto3
 import psutil
 import pytest
 
-from decision_cli.local.background import listen
 from decision_cli.main import main
+from decision_cli.serving.background import listen
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.calibration_methods import Bias
 from tests.support.servers import ENGINES, Caller, decision, model

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from decision_cli.local.engine import engine_for
 from decision_cli.main import main
 from decision_client import Answers, DecisionClient, YesNo
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.calibration_methods import Identity
+from decision_lab.local.engine import engine_for
 from tests.cli.test_local import serving
 from tests.support.native_models import native_model
 from tests.support.servers import ENGINES, model, server

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from decision_cli.local.kernels import for_this_processor, without_spare_kernels
-from decision_cli.local.llama_source import llama_source
+from decision_lab.local.kernels import for_this_processor, without_spare_kernels
+from decision_lab.local.llama_source import llama_source
 
 AVX2 = "fpu sse4_1 sse4_2 avx f16c fma bmi1 avx2 bmi2"
 AVX512 = f"{AVX2} avx512f avx512dq avx512cd avx512bw avx512vl"

@@ -8,9 +8,9 @@ import threading
 
 import pytest
 
-from decision_cli.local.models import resolve_model
 from decision_cli.main import main
 from decision_client import DecisionClient, load_questions
+from decision_lab.local.models import resolve_model
 from tests.client.conftest import behind_a_gateway
 from tests.client.proxies import proxy_to
 from tests.client.scripted import BUSY, NOT_FOUND, model_error, reply, scripted_server

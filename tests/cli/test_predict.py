@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from decision_cli.labelling.labeller import Labeller
-from decision_cli.labelling.verdicts import Asked
 from decision_cli.main import main
 from decision_client import Choice, DecisionClient, load_questions
+from decision_lab.asking.labeller import Labeller
+from decision_lab.asking.verdicts import Asked
 from tests.client.scripted import reply
 from tests.evaluation.support import echoing
 from tests.support.servers import TYPED_QUESTIONS

@@ -15,8 +15,8 @@ from openpyxl import Workbook, load_workbook
 from openpyxl.styles import Font
 from openpyxl.worksheet.table import Table
 
-from decision_cli.labelling.writers import workbook
 from decision_cli.main import main
+from decision_lab.tables.writers import workbook
 from tests.evaluation.support import echoing
 
 ADDED = ["answer", "probability", "needs_review", "actionable", "error"]

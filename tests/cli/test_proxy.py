@@ -14,9 +14,9 @@ import psutil
 import pytest
 from aiohttp import web
 
-from decision_cli.local import event_stream
-from decision_cli.local.background import listen, serving
-from decision_cli.local.gateway import Gateway
+from decision_cli.serving import event_stream
+from decision_cli.serving.background import listen, serving
+from decision_cli.serving.gateway import Gateway
 from tests.client.proxies import proxy_to
 from tests.client.scripted import BUSY, model_error, reply
 from tests.support.servers import Caller

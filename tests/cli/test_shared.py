@@ -1,16 +1,15 @@
 """What several commands share, and the names that scripts may import."""
 
-import io
 import pkgutil
-import sys
 from types import SimpleNamespace
 
 import pytest
 
 from decision_cli import scripting
-from decision_cli.common.instances import instances_of
-from decision_cli.common.progress import Progress
-from decision_cli.local import models
+from decision_cli.instances import instances_of
+from decision_cli.terminal import showing_progress
+from decision_lab.local import models
+from decision_lab.progress import log, progress_bar
 
 
 @pytest.mark.parametrize(
@@ -52,15 +51,16 @@ def test_a_quota_counts_more_instances_than_answer_callers():
     assert instances_of(sagemaker, "router", for_quota=True) == {"ml.c6i.large": 4}
 
 
-def test_a_bar_fits_the_terminal_and_ends_its_line_once(monkeypatch):
-    terminal = io.StringIO()
-    terminal.isatty = lambda: True
-    monkeypatch.setattr(sys, "stderr", terminal)
-    monkeypatch.setenv("COLUMNS", "50")
-    progress = Progress("weights", 3 * 10**6, "MB")
-    progress.advance(3 * 10**6)
-    progress.close()
-    progress.close()
-    drawn, after = terminal.getvalue().split("\n")
-    assert {len(line) for line in drawn.split("\r")[1:]} == {49}
-    assert (drawn.split("\r")[-1].strip(), after) == (f"weights: 100% [{'#' * 16}] 3/3 MB", "")
+def test_only_the_command_shows_progress(capsys):
+    def work():
+        log.info("Reading \x1b[2J")
+        with progress_bar("weights", 3 * 10**6, "B") as progress:
+            progress.update(3 * 10**6)
+        return capsys.readouterr().err
+
+    assert work() == ""
+    with showing_progress():
+        message, *_, bar = work().splitlines()
+    assert message == "Reading \\x1b[2J"
+    assert bar.startswith("weights: 100%")
+    assert "3.00M/3.00M" in bar

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from decision_cli.common import encodings
-from decision_cli.common.files import read_text
-from decision_cli.errors import BadInputError
-from decision_cli.tables.header import Wanted
-from decision_cli.tables.opening import open_table
+from decision_lab.errors import BadInputError
+from decision_lab.files import encodings
+from decision_lab.files.io import read_text
+from decision_lab.tables.header import Wanted
+from decision_lab.tables.opening import open_table
 from tests.evaluation.reading import save, workbook
 
 CELLS = st.text('ab ,;"\n\r\té', max_size=6)

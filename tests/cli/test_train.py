@@ -10,13 +10,13 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from decision_cli.local.models import resolve_model
 from decision_cli.main import main
-from decision_cli.training.encoders import find_encoder
-from decision_cli.training.experts import Examples, fit_meaning
-from decision_cli.training.fields import infer_schema
-from decision_cli.training.learning import assign_folds, learn
 from decision_core.model_file import read_model_file
+from decision_lab.local.models import resolve_model
+from decision_lab.training.encoders import find_encoder
+from decision_lab.training.experts import Examples, fit_meaning
+from decision_lab.training.fields import infer_schema
+from decision_lab.training.learning import assign_folds, learn
 from decision_runtime.trained.heads import Features, softmax, unit
 from tests.evaluation.support import echoing
 from tests.support.servers import model, server
@@ -127,7 +127,7 @@ def test_a_teachers_answers_outlive_a_training_that_is_interrupted(
     flags = ["--question=Which team?", *options, f"--teacher={sagemaker_stand_in.url}"]
     sagemaker_stand_in.play(echoing())
     with monkeypatch.context() as patched:
-        patched.setattr("decision_cli.training.train.embed_all", interrupt)
+        patched.setattr("decision_lab.training.train.embed_all", interrupt)
         train(rows, *flags, status=130)
     sagemaker_stand_in.play(echoing())
 

@@ -8,12 +8,12 @@ import sys
 import gguf
 import pytest
 
-from decision_cli.errors import LocalError
 from decision_cli.main import main
 from decision_client import load_questions
 from decision_core.classifier import KEY
 from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
+from decision_lab.errors import LocalError
 from tests.cli.test_train import FEW, TEAM, serving
 from tests.support.trained_models import QUESTIONS, trained_model, write_table
 

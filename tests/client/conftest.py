@@ -6,8 +6,8 @@ import boto3
 import pytest
 from PIL import Image
 
-from decision_cli.local.background import listen, serving
-from decision_cli.local.gateway import Gateway
+from decision_cli.serving.background import listen, serving
+from decision_cli.serving.gateway import Gateway
 from tests.client.scripted import scripted_server
 from tests.support.emulator import running_emulator
 from tests.support.native_models import native_model, projector

@@ -1,7 +1,7 @@
 from contextlib import closing, contextmanager
 
-from decision_cli.local.background import listen, serving
-from decision_cli.proxy import Proxy
+from decision_cli.serving.background import listen, serving
+from decision_cli.serving.proxy import Proxy
 from decision_client.connections import ConnectionOptions
 from decision_client.connections.sagemaker import SageMakerConnection
 

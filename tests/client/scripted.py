@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from aiohttp import web
 
-from decision_cli.local.background import listen, serving
+from decision_cli.serving.background import listen, serving
 
 ANSWER = {"model": "m", "usage": {}, "answers": {"decision": {"type": "noul", "noul": 0.75}}}
 

@@ -12,7 +12,7 @@ from itertools import chain, repeat
 import pytest
 from aiohttp import web
 
-from decision_cli.local import event_stream
+from decision_cli.serving import event_stream
 from decision_client import (
     AsyncDecisionClient,
     Choice,

@@ -5,7 +5,7 @@ import shlex
 
 from openpyxl import Workbook
 
-from decision_cli.evaluation.inputs import add_case_flags, read_cases
+from decision_lab.cases.reading import add_case_flags, read_cases
 
 
 def workbook(**sheets):

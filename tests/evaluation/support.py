@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from aiohttp import web
 
-from decision_cli.evaluation.cases import digest
-from decision_cli.evaluation.predictions import Prediction, write_predictions
+from decision_lab.cases.case import digest
+from decision_lab.evaluation.predictions import Prediction, write_predictions
 
 SCORING = {
     "model_sha256": "a" * 64,

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from decision_cli.calibrating.calibrate import calibrate, held_out_figures
-from decision_cli.calibrating.fitting import fit_platt
-from decision_cli.calibrating.samples import Sample, folds
-from decision_cli.calibrating.targets import Target
 from decision_core.calibration import Calibration
 from decision_core.calibration_methods import Temperature
+from decision_lab.calibration.calibrate import calibrate, held_out_figures
+from decision_lab.calibration.fitting import fit_platt
+from decision_lab.calibration.samples import Sample, folds
+from decision_lab.calibration.targets import Target
 from tests.evaluation.calibrating import run_calibrate
 from tests.evaluation.support import SCORING, overconfident, prediction
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics as sklearn
 
-from decision_cli.evaluation.metrics import measure
 from decision_cli.main import main
+from decision_lab.evaluation.metrics import measure
 from tests.evaluation.support import answered, overconfident, prediction, saved
 
 

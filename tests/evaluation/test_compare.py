@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from scipy.stats import binomtest
 
-from decision_cli.evaluation.class_changes import class_changes
-from decision_cli.evaluation.comparison import differences, paired
 from decision_cli.main import main
+from decision_lab.evaluation.class_changes import class_changes
+from decision_lab.evaluation.comparison import differences, paired
 from tests.evaluation.support import answered, overconfident, prediction, saved
 
 

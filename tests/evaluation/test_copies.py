@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from decision_cli.evaluation.cases import digest
-from decision_cli.evaluation.evidence import clustered
-from decision_cli.evaluation.metrics import measure
 from decision_cli.main import main
+from decision_lab.cases.case import digest
+from decision_lab.evaluation.evidence import clustered
+from decision_lab.evaluation.metrics import measure
 from tests.evaluation.support import answered, copied, overconfident, prediction, saved
 
 

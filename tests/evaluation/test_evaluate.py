@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from decision_cli.commands import target
+from decision_cli.flags import endpoint as target
 from decision_cli.main import main
 from decision_client import DecisionClient, Retry
 from decision_core.provisioning.prices import hourly_price

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from decision_cli.errors import BadInputError
-from decision_cli.evaluation.inputs import sample
 from decision_client import Choice, Score, YesNo
 from decision_client.questions import request_body
+from decision_lab.cases.reading import sample
+from decision_lab.errors import BadInputError
 from tests.evaluation.reading import reader, workbook
 
 ROWS = [('Où est "it", €5?', "shipping"), ("Charged\ntwice", "billing"), ("Late", "shipping")]

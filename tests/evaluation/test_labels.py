@@ -4,8 +4,8 @@ import argparse
 
 import pytest
 
-from decision_cli.errors import BadInputError
-from decision_cli.evaluation.inputs import add_case_flags, read_cases
+from decision_lab.cases.reading import add_case_flags, read_cases
+from decision_lab.errors import BadInputError
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import argparse
 
 import pytest
 
-from decision_cli.evaluation.results import add_result_flags, conclude
 from decision_client import ConfigurationError
+from decision_lab.evaluation.results import add_result_flags, conclude
 from tests.evaluation.support import answered
 
 YES_NO = ["true", "false"]

@@ -8,15 +8,15 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from decision_cli.calibrating.calibrate import calibrate, fit_each, held_out_figures
-from decision_cli.calibrating.targets import ClassTarget, Target
-from decision_cli.errors import BadInputError
-from decision_cli.evaluation.cases import OFF_TOPIC
-from decision_cli.evaluation.metrics import measure
-from decision_cli.evaluation.predictions import read_run
 from decision_cli.main import main
-from decision_cli.training.second_opinion import second_opinion
 from decision_core.calibration import Calibration
+from decision_lab.calibration.calibrate import calibrate, fit_each, held_out_figures
+from decision_lab.calibration.targets import ClassTarget, Target
+from decision_lab.cases.case import OFF_TOPIC
+from decision_lab.errors import BadInputError
+from decision_lab.evaluation.metrics import measure
+from decision_lab.evaluation.predictions import read_run
+from decision_lab.training.second_opinion import second_opinion
 from tests.evaluation.calibrating import run_calibrate
 from tests.evaluation.reading import reader
 from tests.evaluation.support import answered, overconfident, prediction, saved, stored

@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 from openpyxl import load_workbook
 
-from decision_cli.local.models import resolve_model
 from decision_cli.main import main
 from decision_core.calibration import Calibration
 from decision_core.long_values import pack
+from decision_lab.local.models import resolve_model
 from tests.evaluation.support import answered, overconfident, saved
 from tests.evaluation.test_report import MARKUP, private_run
 from tests.support.browser import running_browser

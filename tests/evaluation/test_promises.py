@@ -8,13 +8,13 @@ import pytest
 from scipy.special import expit, softmax
 from scipy.stats import norm
 
-from decision_cli.calibrating.calibrate import fit_each
-from decision_cli.calibrating.fitting import fit_bias
-from decision_cli.calibrating.promises import divide, keep
-from decision_cli.calibrating.samples import Sample
-from decision_cli.calibrating.targets import ClassTarget, Promise, Target
-from decision_cli.evaluation.cases import YES_NO
 from decision_core.calibration import Calibration, Rule
+from decision_lab.calibration.calibrate import fit_each
+from decision_lab.calibration.fitting import fit_bias
+from decision_lab.calibration.promises import divide, keep
+from decision_lab.calibration.samples import Sample
+from decision_lab.calibration.targets import ClassTarget, Promise, Target
+from decision_lab.cases.case import YES_NO
 from tests.evaluation.calibrating import run_calibrate
 from tests.evaluation.support import answered, copied, overconfident, prediction
 

@@ -10,8 +10,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from decision_cli.evaluation.results import publish
 from decision_cli.main import main
+from decision_lab.evaluation.results import publish
 from tests.evaluation.support import answered, overconfident, prediction, saved, stored
 
 MARKUP = '</pre></title>"><script>document.body.remove()</script><img src=x> &amp;'

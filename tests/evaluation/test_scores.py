@@ -4,9 +4,9 @@ from scipy.stats import binomtest
 from sklearn import metrics as sklearn
 from sklearn.calibration import calibration_curve
 
-from decision_cli.evaluation import scores
-from decision_cli.evaluation.hosting import priced
-from decision_cli.evaluation.metrics import measure
+from decision_lab.evaluation import scores
+from decision_lab.evaluation.hosting import priced
+from decision_lab.evaluation.metrics import measure
 from tests.evaluation.support import overconfident, prediction
 
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from decision_cli.calibrating.calibrate import calibrate, fit_each
-from decision_cli.calibrating.targets import ClassTarget, Target
-from decision_cli.evaluation.cases import OFF_TOPIC, digest
-from decision_cli.evaluation.metrics import measure
-from decision_cli.evaluation.predictions import on_topic
+from decision_lab.calibration.calibrate import calibrate, fit_each
+from decision_lab.calibration.targets import ClassTarget, Target
+from decision_lab.cases.case import OFF_TOPIC, digest
+from decision_lab.evaluation.metrics import measure
+from decision_lab.evaluation.predictions import on_topic
 from tests.evaluation.calibrating import run_calibrate
 from tests.evaluation.support import answered, copied, prediction
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from decision_cli.local.background import listen, serving
-from decision_cli.local.gateway import Gateway
+from decision_cli.serving.background import listen, serving
+from decision_cli.serving.gateway import Gateway
 from decision_client import Answers
 from tests.client.scripted import model_error, reply, scripted_server
 from tests.support.servers import ENGINES, model, server

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from decision_cli.local.engine import recent_engine
+from decision_lab.local.engine import recent_engine
 
 CONTAINERFILE = """\
 FROM scratch

@@ -21,7 +21,7 @@ from aws_cdk import aws_secretsmanager as secretsmanager
 
 import decision_runtime
 from decision_cdk import BuildSettings, DecisionEndpoint, EngineSettings, Model, Serverless
-from decision_cli.local.cache import cache_entry
+from decision_lab.local.cache import cache_entry
 from tests.cdk.artifacts.loopback import serving
 from tests.cdk.artifacts.synthesis import ENV, new_stack
 from tests.cdk.synth import Synthesized, synth

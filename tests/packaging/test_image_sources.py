@@ -11,7 +11,7 @@ import pytest
 
 from tests.packaging.test_install import ENVIRONMENT, copy, run
 
-FOLDERS = ("client", "constructs", "core", "runtime")
+FOLDERS = ("cli", "client", "constructs", "core", "lab", "runtime")
 APP = """\
 from aws_cdk import App, Stack
 from decision_cdk import DecisionEndpoint, Model
@@ -30,7 +30,7 @@ OTHER_MODEL = (
     r"\g<1>" + "a" * 40,
 )
 RECIPE = ("core/decision_core/provisioning/engine_recipe/compile.py", *COMMENT)
-COMMAND = ("client/decision_cli/main.py", *COMMENT)
+COMMAND = ("cli/decision_cli/main.py", *COMMENT)
 SDK = ("client/decision_client/__init__.py", *COMMENT)
 VERSION = ("client/decision_client/_version.py", r'__version__ = "', r"\g<0>9")
 RUNTIME = ("runtime/decision_runtime/__main__.py", *COMMENT)

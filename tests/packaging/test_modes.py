@@ -11,7 +11,7 @@ from decision_cdk._deploy.packaging import gather, locate
 from tests.cdk.synth import new_stack
 from tests.packaging.test_install import ENVIRONMENT, copy, run
 
-FOLDERS = ("client", "constructs", "core", "runtime")
+FOLDERS = ("cli", "client", "constructs", "core", "lab", "runtime")
 APP = """\
 import os, sys
 os.umask(int(sys.argv[1], 8))

@@ -16,8 +16,8 @@ import gguf
 import numpy as np
 from aiohttp import web
 
-from decision_cli.local.models import resolve_model
 from decision_client import load_questions
+from decision_lab.local.models import resolve_model
 from tests.captures.support import Captures, fill
 from tests.client.scripted import model_error, scripted_server
 from tests.released.running import decisions

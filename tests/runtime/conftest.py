@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from decision_cli.local.models import download_checkpoint
+from decision_lab.local.models import download_checkpoint
 from tests.support.reference_model import ReferenceModel
 from tests.support.servers import ENGINES, server
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from decision_cli.local.models import LocalModel
-from decision_cli.training.encoders import find_encoder
-from decision_cli.training.model_file import write_model
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.calibration_methods import Temperature
 from decision_core.long_values import pack
 from decision_core.model_file import read_model_file
+from decision_lab.local.models import LocalModel
+from decision_lab.training.encoders import find_encoder
+from decision_lab.training.model_file import write_model
 from tests.released import training
 from tests.released.pin import PINNED
 from tests.runtime.test_images import data_url, picture

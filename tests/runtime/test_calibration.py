@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from decision_cli.errors import LocalError
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.calibration_methods import Bias, Isotonic, Platt, Temperature
 from decision_core.long_values import pack
+from decision_lab.errors import LocalError
 from tests.support.servers import decision, server
 
 METHODS = [Temperature(0.01), Temperature(50), Platt(0.2, -3), Isotonic([0.4, 0.9], [0.0, 1.0])]

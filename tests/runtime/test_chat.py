@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from decision_cli.local.llama_source import llama_source
+from decision_lab.local.llama_source import llama_source
 from tests.support.servers import decision, eventually, peak_mib, server, words
 
 HELLO = {"messages": [{"role": "user", "content": "Say hello."}], "max_tokens": 6, "temperature": 0}

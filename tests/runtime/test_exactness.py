@@ -7,8 +7,8 @@ import string
 import numpy as np
 import pytest
 
-from decision_cli.local.models import LocalModel
 from decision_core.names import DEFAULT_INSTRUCTION
+from decision_lab.local.models import LocalModel
 from tests.support.reference_model import softmax
 from tests.support.servers import decision, server, words
 from tools.hybrid_model import add_hybrid

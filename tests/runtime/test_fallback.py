@@ -13,13 +13,13 @@ from pathlib import Path
 import pytest
 import typesafe_sdk
 
-from decision_cli.errors import LocalError
-from decision_cli.local.models import converted_model
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.calibration_methods import Identity, Temperature
 from decision_core.errors import StartupError
 from decision_core.long_values import pack
 from decision_core.sizing import MIB, RESERVED_MIB, Footprint, plan_engine, share_machine
+from decision_lab.errors import LocalError
+from decision_lab.local.models import converted_model
 from decision_runtime.api.intake import Allowance
 from decision_runtime.engine.priority import Starvation
 from decision_runtime.errors import Busy

@@ -6,9 +6,9 @@ from datetime import date, timedelta
 
 import pytest
 
-from decision_cli.errors import BadInputError
-from decision_cli.training.fields import infer_schema
 from decision_core.classifier import Field
+from decision_lab.errors import BadInputError
+from decision_lab.training.fields import infer_schema
 from decision_runtime.trained.fields import checksum
 from decision_runtime.trained.states import StateReader
 from decision_runtime.trained.values import amounts_in, dates_in, one_meaning

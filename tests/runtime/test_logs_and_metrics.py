@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from decision_cli.errors import LocalError
 from decision_core.names import Metric
+from decision_lab.errors import LocalError
 from decision_runtime.engine.crashes import crash_clues
 from decision_runtime.metrics import Metrics
 from tests.support.servers import decision, eventually, server, words

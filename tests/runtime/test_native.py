@@ -6,9 +6,9 @@ import numpy as np
 import psutil
 import pytest
 
-from decision_cli.errors import LocalError
 from decision_core.model_file import read_model_file
 from decision_core.sizing import MIB, working_bytes
+from decision_lab.errors import LocalError
 from decision_runtime.native.decider import estimate_tokens
 from tests.support.native_models import KINDS, marked_smollm2, native_model
 from tests.support.openai_questions import OPENAI, SYSTEM_ONE, assert_same_answers, openai_client

@@ -5,10 +5,10 @@ import json
 import openai
 import pytest
 
-from decision_cli.local.models import LocalModel
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.calibration_methods import Temperature
 from decision_core.long_values import pack
+from decision_lab.local.models import LocalModel
 from tests.runtime.test_images import data_url, picture
 from tests.support import trained_models
 from tests.support.fallbacks import send_lines

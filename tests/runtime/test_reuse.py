@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from decision_cli.local.models import converted_model
+from decision_lab.local.models import converted_model
 from decision_runtime.instruct.tiles import Tiles
 from tests.support.servers import decision, server, words
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from decision_cli.errors import LocalError
 from decision_core.long_values import pack, unpack
+from decision_lab.errors import LocalError
 from tests.support.servers import decision, server, words
 
 ASKED = decision(words(400, "check"), id="parcel")

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from decision_cli.tables.names import folded
 from decision_core.classifier import Field
+from decision_lab.tables.names import folded
 from decision_runtime.errors import InvalidRequest
 from decision_runtime.trained.states import StateReader
 from decision_runtime.trained.states import leaves as fields_in

@@ -13,9 +13,9 @@ from contextlib import closing
 import psutil
 import pytest
 
-from decision_cli.errors import LocalError
-from decision_cli.local.models import LocalModel
 from decision_core.errors import StartupError
+from decision_lab.errors import LocalError
+from decision_lab.local.models import LocalModel
 from decision_runtime.engine.process import running_engine
 from tests.support.servers import bare_engine, decision, eventually, model, server, words
 

@@ -6,12 +6,12 @@ import re
 import gguf
 import pytest
 
-from decision_cli.errors import LocalError
-from decision_cli.local.llama_source import llama_source
-from decision_cli.local.models import LocalModel
 from decision_core.calibration import Calibration, Identity, Rule, Scoring
 from decision_core.errors import StartupError
 from decision_core.long_values import pack
+from decision_lab.errors import LocalError
+from decision_lab.local.llama_source import llama_source
+from decision_lab.local.models import LocalModel
 from decision_runtime.engine.process import running_engine
 from decision_runtime.engine.tokenizer import Tokenizer
 from decision_runtime.instruct.frame import make_frame

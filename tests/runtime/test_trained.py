@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from decision_cli.errors import LocalError
-from decision_cli.local.models import resolve_model
-from decision_cli.training.embedding import embed_all
-from decision_cli.training.encoders import find_encoder
-from decision_cli.training.model_file import write_model
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.classifier import KEY, Field
 from decision_core.long_values import pack
 from decision_core.model_file import read_model_file
+from decision_lab.errors import LocalError
+from decision_lab.local.models import resolve_model
+from decision_lab.training.embedding import embed_all
+from decision_lab.training.encoders import find_encoder
+from decision_lab.training.model_file import write_model
 from decision_runtime.trained.fields import checksum
 from decision_runtime.trained.heads import Features, Heads
 from decision_runtime.trained.states import StateReader

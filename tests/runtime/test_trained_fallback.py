@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from decision_cli.local.models import LocalModel
+from decision_lab.local.models import LocalModel
 from tests.runtime.test_fallback import CHAT
 from tests.support.fallbacks import counted, engine_pid, send_lines, stopped, waiting_for_fallback
 from tests.support.servers import eventually, model, server

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from decision_cli.local.cache import cache_entry
-from decision_cli.local.convert import convert_smollm2
-from decision_cli.local.models import LocalModel, download_checkpoint
+from decision_lab.local.cache import cache_entry
+from decision_lab.local.convert import convert_smollm2
+from decision_lab.local.models import LocalModel, download_checkpoint
 from tools.hybrid_model import add_hybrid
 from tools.random_weights import random_model
 

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tokenizers import Tokenizer
 
-from decision_cli.local.convert import read_safetensors
+from decision_lab.local.convert import read_safetensors
 
 
 class ReferenceModel:

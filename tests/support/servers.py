@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from decision_cli.local.engine import packaged_engine, recent_engine
-from decision_cli.local.models import LocalModel, converted_model
-from decision_cli.local.runtime import running_runtime
+from decision_lab.local.engine import packaged_engine, recent_engine
+from decision_lab.local.models import LocalModel, converted_model
+from decision_lab.local.runtime import running_runtime
 from tools.hybrid_model import hybrid_model
 
 ENGINES = {"packaged": packaged_engine, "recent": recent_engine}

@@ -8,10 +8,10 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-import decision_cli.training
+import decision_lab.training
 import decision_runtime.trained
-from decision_cli.local.cache import cache_entry
 from decision_cli.main import main
+from decision_lab.local.cache import cache_entry
 
 QUESTIONS = {
     "team": {
@@ -85,7 +85,7 @@ def write_table(path, rows):
 @cache
 def trained_model() -> Path:
     folders = [
-        Path(each.__file__).parent for each in (decision_cli.training, decision_runtime.trained)
+        Path(each.__file__).parent for each in (decision_lab.training, decision_runtime.trained)
     ]
     sources = [Path(__file__), *sorted(path for each in folders for path in each.glob("*.py"))]
     version = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]

@@ -1,7 +1,7 @@
 import argparse
 import json
 
-from decision_cli.evaluation.inputs import add_case_flags, read_cases
+from decision_lab.cases.reading import add_case_flags, read_cases
 
 
 def read_files(*arguments):

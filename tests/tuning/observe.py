@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from decision_cli.main import main
-from decision_cli.training.tuning import fitting, network, report
+from decision_lab.training.tuning import fitting, network, report
 
 record, arguments = Path(sys.argv[1]), sys.argv[2:]
 seen = {"steps": [], "statuses": []}

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from decision_cli.local.cache import cache_entry
-from decision_cli.local.llama_source import llama_source
-from decision_cli.local.models import download_checkpoint
+from decision_lab.local.cache import cache_entry
+from decision_lab.local.llama_source import llama_source
+from decision_lab.local.models import download_checkpoint
 
 HERE = Path(__file__).parent
 QUESTION = ["--question", "Which team?"]

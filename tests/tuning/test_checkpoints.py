@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from decision_cli.training.tuning.checkpoints import Checkpoints
+from decision_lab.training.tuning.checkpoints import Checkpoints
 
 
 def write(file, text):

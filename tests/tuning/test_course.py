@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from decision_cli.commands import train
-from decision_cli.errors import BadInputError
 from decision_cli.main import main
-from decision_cli.training.tuning.exercises import batches, exercises_of, guessing_loss, hold_out
-from decision_cli.training.tuning.general import general_cases
-from decision_cli.training.tuning.menus import Menus
-from decision_cli.training.tuning.schedule import Check, has_stalled, rate_at
+from decision_lab.errors import BadInputError
+from decision_lab.training.tuning.exercises import batches, exercises_of, guessing_loss, hold_out
+from decision_lab.training.tuning.general import general_cases
+from decision_lab.training.tuning.menus import Menus
+from decision_lab.training.tuning.schedule import Check, has_stalled, rate_at
 from tests.support.servers import TYPED_QUESTIONS, decision
 from tests.tuning.cases import read_records
 from tests.tuning.support import QUESTION, write_tickets

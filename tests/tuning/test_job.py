@@ -17,13 +17,13 @@ from botocore.client import BaseClient
 
 from decision_cdk import Model
 from decision_cli.batch import watching
-from decision_cli.evaluation.predictions import read_run
-from decision_cli.local.engine import recent_engine
-from decision_cli.local.llama_source import llama_source
 from decision_cli.main import main
-from decision_cli.training.job.order import Order, write_order
 from decision_client.connections.s3 import S3Path
 from decision_core.model_file import read_model_file
+from decision_lab.evaluation.predictions import read_run
+from decision_lab.local.engine import recent_engine
+from decision_lab.local.llama_source import llama_source
+from decision_lab.training.job.order import Order, write_order
 from tests.cdk.artifacts.recording import Call, needs
 from tests.cdk.synth import new_stack
 from tests.cli.stand_ins.json_services import json_services

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from decision_cli.errors import BadInputError
-from decision_cli.local.engine import packaged_engine
-from decision_cli.training.tuning.exercises import exercises_of
-from decision_cli.training.tuning.prompts import prompt_settings, prompter_for
+from decision_lab.errors import BadInputError
+from decision_lab.local.engine import packaged_engine
+from decision_lab.training.tuning.exercises import exercises_of
+from decision_lab.training.tuning.prompts import prompt_settings, prompter_for
 from tests.support.servers import TYPED_QUESTIONS, decision, model, server, words
 from tests.tuning.cases import read_records
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import gguf
 import pytest
 
-from decision_cli.evaluation.predictions import read_run
-from decision_cli.local.engine import packaged_engine, recent_engine
-from decision_cli.local.models import LocalModel
 from decision_cli.main import main
-from decision_cli.training.tuning.conversion import quantize
+from decision_lab.evaluation.predictions import read_run
+from decision_lab.local.engine import packaged_engine, recent_engine
+from decision_lab.local.models import LocalModel
+from decision_lab.training.tuning.conversion import quantize
 from tests.captures.support import TEAMS, Captures, fill, reply, request, rows_of
 from tests.support.servers import server
 from tests.tuning.support import (
@@ -181,6 +181,6 @@ def test_it_learns_from_a_review_sheet_and_holds_out_only_random_rows(tmp_path):
 def test_tuning_loads_beside_a_transformer_engine_that_needs_a_gpu_driver(tmp_path):
     """AWS's PyTorch containers have one, and the image is built where there is no GPU."""
     (tmp_path / "transformer_engine.py").write_text("raise OSError('libcuda.so.1: no such file')")
-    command = [lora_python(), "-c", "import decision_cli.training.tuning.fitting"]
+    command = [lora_python(), "-c", "import decision_lab.training.tuning.fitting"]
     loaded = subprocess.run(command, cwd=tmp_path, env=os.environ | STEADY, capture_output=True)
     assert loaded.returncode == 0, loaded.stderr.decode()

@@ -11,14 +11,14 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from decision_cli.commands.target import add_target, client_for
-from decision_cli.evaluation.flags import add_cost_flags, hosting_for
-from decision_cli.evaluation.hosting import deployed_instances
-from decision_cli.local.engine import recent_engine
-from decision_cli.local.models import LocalModel, resolve_model
+from decision_cli.flags.endpoint import add_target, client_for
+from decision_cli.flags.evaluation import add_cost_flags, hosting_for
 from decision_client import DecisionError
 from decision_core.names import Env, Layout
 from decision_core.sizing import MIB
+from decision_lab.evaluation.hosting import deployed_instances
+from decision_lab.local.engine import recent_engine
+from decision_lab.local.models import LocalModel, resolve_model
 from tools.bench import speed, stress
 from tools.bench.costly import costly_bodies, costly_states
 from tools.bench.deployed import HEADING, measure_endpoint

@@ -8,9 +8,9 @@ from typing import Any
 
 import aiohttp
 
-from decision_cli.local.endpoint import local_endpoint
-from decision_cli.local.models import DEFAULT_MODEL, resolve_model
+from decision_cli.serving.endpoint import local_endpoint
 from decision_core.model_file import read_model_file
+from decision_lab.local.models import DEFAULT_MODEL, resolve_model
 
 _ROUNDS, _CALLS, _FALLBACK_CALLERS = 4, 50, 4
 # Between calls, so that the fallback is always at work when the next one arrives.

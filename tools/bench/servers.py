@@ -25,10 +25,10 @@ from typing import Any
 import aiohttp
 import psutil
 
-from decision_cli.local.models import LocalModel
-from decision_cli.local.runtime import Record, RuntimeProcess, running_runtime
 from decision_core.model_file import read_model_file
 from decision_core.sizing import MIB, RESERVED_MIB, Footprint, context_for
+from decision_lab.local.models import LocalModel
+from decision_lab.local.runtime import Record, RuntimeProcess, running_runtime
 from decision_runtime.engine.client import EngineClient
 from decision_runtime.engine.command import engine_arguments, plan_for
 from decision_runtime.engine.process import running_engine

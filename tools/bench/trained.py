@@ -17,13 +17,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from decision_cli.local.engine import recent_engine
-from decision_cli.local.models import DEFAULT_MODEL, resolve_model
-from decision_cli.local.runtime import running_runtime
-from decision_cli.training.embedding import embed_all
-from decision_cli.training.encoders import find_encoder
 from decision_core.model_file import read_model_file
 from decision_core.sizing import plan_encoder
+from decision_lab.local.engine import recent_engine
+from decision_lab.local.models import DEFAULT_MODEL, resolve_model
+from decision_lab.local.runtime import running_runtime
+from decision_lab.training.embedding import embed_all
+from decision_lab.training.encoders import find_encoder
 from decision_runtime.engine.command import as_arguments, encoder_flags
 from decision_runtime.engine.hardware import usable_cores
 from decision_runtime.engine.process import running_engine

@@ -7,7 +7,7 @@ import asyncio
 
 import rattler
 
-from decision_cli.local.cache import cache_entry
+from decision_lab.local.cache import cache_entry
 
 #: RPM -> conda-forge's packages with its headers, and those of the RPMs that it requires.
 PACKAGES = {

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from decision_cdk.artifacts import Accelerator, BaseImage, EngineImage, _imager
-from decision_cli.local.llama_source import llama_source
+from decision_lab.local.llama_source import llama_source
 from tests.cdk.artifacts.cuda_headers import include_folders
 from tests.cdk.artifacts.synthesis import new_stack
 from tests.cdk.synth import Synthesized

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from aiohttp import web
 from botocore import xform_name
 
-from decision_cli.local.background import listen, serving
+from decision_cli.serving.background import listen, serving
 from tests.support.stand_ins.api_model import Refused, check_request
 
 _SERVICES = {

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from aiohttp import web
 
-from decision_cli.local.background import listen, serving
+from decision_cli.serving.background import listen, serving
 from decision_client.connections.s3 import S3Path
 from tests.client.scripted import aws_error
 from tests.support.servers import Caller

@@ -12,13 +12,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from decision_cli.errors import LocalError
-from decision_cli.local.background import listen, serving
-from decision_cli.local.engine import packaged_engine
-from decision_cli.local.gateway import Gateway
-from decision_cli.local.models import LocalModel
-from decision_cli.local.runtime import running_runtime
+from decision_cli.serving.background import listen, serving
+from decision_cli.serving.gateway import Gateway
 from decision_core.names import Env
+from decision_lab.errors import LocalError
+from decision_lab.local.engine import packaged_engine
+from decision_lab.local.models import LocalModel
+from decision_lab.local.runtime import running_runtime
 from tests.support.stand_ins.api_model import Refused
 from tests.support.stand_ins.permissions import require
 from tests.support.stand_ins.resources import Props

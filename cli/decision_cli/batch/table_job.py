@@ -1,0 +1,98 @@
+"""A job for a table. Its folder keeps the table, so that any machine can write it back."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from decision_cli.batch.lines import Line, checked_line, reading_errors
+from decision_cli.batch.results import rows_by_part
+from decision_cli.batch.sources import Source
+from decision_cli.batch.workspace import KeptTable, Workspace
+from decision_lab.asking.verdicts import Asked, Failure, Result
+from decision_lab.errors import BatchError
+from decision_lab.prediction.labelled import LabelledTable
+from decision_lab.prediction.source import Reading, open_source
+from decision_lab.tables.states import StateColumns
+from decision_lab.tables.table import Row
+from decision_lab.tables.writers import check_fits, write_table
+
+_EXTENSIONS = {"xlsx": ".xlsx", "parquet": ".parquet", "jsonl": ".jsonl"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TablePlan:
+    name: str
+    path: str
+    """Where the table was, so that a later --out cannot replace it."""
+    extension: str
+    reading: Reading
+    asked: Asked
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> Self | None:
+        """None for a job of requests."""
+        if (stored := workspace.table_plan()) is None:
+            return None
+        columns = StateColumns(**stored["reading"]["columns"])
+        reading = Reading(**stored["reading"] | {"columns": columns})
+        return cls(**stored | {"reading": reading, "asked": Asked(**stored["asked"])})
+
+
+@contextmanager
+def table_lines(
+    source: Source, reading: Reading, asked: Asked, out: str | None
+) -> Iterator[tuple[Iterator[Line], KeptTable]]:
+    """The lines to send, and the plan and the bytes to keep with them."""
+    with _opened(source, reading, asked) as labelled:
+        table = labelled.table
+        plan = TablePlan(
+            name=source.name,
+            path=source.name if "://" in source.name else os.path.realpath(source.name),
+            extension=_EXTENSIONS.get(table.kind, ".tsv" if table.delimiter == "\t" else ".csv"),
+            # What was detected here, since another machine might detect something else.
+            reading=Reading(columns=reading.columns, encoding=table.encoding, sheet=table.sheet),
+            asked=asked,
+        )
+
+        def lines() -> Iterator[Line]:
+            for number, (row, state) in enumerate(labelled.source.states()):
+                request = json.dumps({"id": number, **asked.request(state)}, ensure_ascii=False)
+                text = request.encode(errors="backslashreplace").decode()
+                yield checked_line({"file": table.name, "line": row.number}, text)
+            check_fits(out or plan.extension, labelled)
+
+        yield lines(), KeptTable(asdict(plan), labelled.source.copy)
+
+
+def collect_table(workspace: Workspace, plan: TablePlan, path: Path) -> LabelledTable:
+    entries = (entry for _, entries in rows_by_part(workspace) for entry in entries)
+
+    def result_of(row: Row, _state: Any) -> Result:
+        if (entry := next(entries, None)) is None or entry["line"] != row.number:
+            raise BatchError(
+                f"{plan.name} is read differently here than where the job was started; "
+                "collect it with the same version of this package"
+            )
+        if "error" in entry:
+            return Failure(str(entry.get("code")), str(entry["error"]))
+        return plan.asked.result(entry)
+
+    stored = Source(plan.name, workspace.open_table)
+    with closing(entries), _opened(stored, plan.reading, plan.asked) as labelled:
+        for _ in labelled.source.states():
+            pass  # which measures the table
+        check_fits(path.name, labelled)
+        write_table(path, labelled, labelled.rows(result_of))
+        return labelled
+
+
+@contextmanager
+def _opened(source: Source, reading: Reading, asked: Asked) -> Iterator[LabelledTable]:
+    with ExitStack() as stack:
+        with reading_errors(source.name), source.open() as stream:
+            opened = stack.enter_context(open_source(source.name, stream, reading, asked))
+        yield LabelledTable(opened, asked)

@@ -1,0 +1,49 @@
+"""Put two evaluation runs side by side, and say which differences are more than noise."""
+
+import argparse
+from pathlib import Path
+
+from decision_cli.flags.evaluation import add_hide_flag, hides_cases
+from decision_cli.terminal import say
+from decision_lab.evaluation.metrics import stored_run
+from decision_lab.evaluation.predictions import read_run
+from decision_lab.evaluation.side_by_side import check_comparison, publish_comparison
+
+_PLAIN_NAMES = ["first", "second"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("first", type=Path, metavar="DIR", help="an --out of `decisions evaluate`")
+    parser.add_argument("second", type=Path, metavar="DIR", help="another, on the same cases")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="where to write comparison.html and comparison.json"
+    )
+    add_hide_flag(parser)
+    parser.add_argument(
+        "--fail-if-worse",
+        action="store_true",
+        help="exit with status 1 if the second run's accuracy, or a class's recall or precision, "
+        "is lower by more than noise",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    places = [arguments.first, arguments.second]
+    runs, facts = list(map(read_run, places)), list(map(stored_run, places))
+    hide_cases = arguments.hide_cases
+    if arguments.out:
+        check_comparison(arguments.out)
+        hide_cases = hides_cases(arguments, arguments.out)
+    names = _PLAIN_NAMES if hide_cases else _names(places)
+    answers = dict(zip(names, runs, strict=True))
+    found = publish_comparison(answers, facts, arguments.out, hide_cases=hide_cases)
+    losses = found if arguments.fail_if_worse else []
+    for loss in losses:
+        say(f"decisions compare: {names[1]} is worse. {loss}")
+    return 1 if losses else 0
+
+
+def _names(places: list[Path]) -> list[str]:
+    folders = [place if place.is_dir() else place.parent for place in places]
+    choices = ([f.resolve().name for f in folders], list(map(str, folders)), _PLAIN_NAMES)
+    return next(names for names in choices if names[0] != names[1])

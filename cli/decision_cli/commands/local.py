@@ -1,0 +1,94 @@
+"""Serve a decision endpoint on this machine, with no AWS account."""
+
+import argparse
+import json
+import signal
+import sys
+from pathlib import Path
+
+from decision_cli.serving.endpoint import local_endpoint
+from decision_core.calibration import Calibration
+from decision_core.long_values import pack
+from decision_core.names import Env
+from decision_lab.errors import BadInputError, LocalError
+from decision_lab.local.models import DEFAULT_MODEL
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        default=DEFAULT_MODEL,
+        help="a name from `decisions models`, or the path of a GGUF (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--accept-licence",
+        metavar="LICENCE",
+        help="the model's licence, where that forbids commercial use",
+    )
+    parser.add_argument(
+        "--calibration", type=Path, metavar="FILE", help="serve a file from `decisions calibrate`"
+    )
+    parser.add_argument(
+        "--fallback", metavar="MODEL", help="a second model, for what the first cannot answer"
+    )
+    parser.add_argument(
+        "--fallback-when-unsure",
+        action="store_true",
+        help="ask the fallback too where an answer would need review",
+    )
+    parser.add_argument(
+        "--fallback-calibration", type=Path, metavar="FILE", help="the fallback's own calibration"
+    )
+    parser.add_argument("--port", type=int, default=8080, help="0 picks a free one (default: 8080)")
+    parser.add_argument("--verbose", action="store_true", help="print the runtime's whole log")
+    parser.epilog = "SEMIF_* and SM_LLAMA_CPP_* variables apply as they do on SageMaker."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    def show(record: dict[str, object]) -> None:
+        troubled = record.get("level") in ("warning", "error") and record["event"] != "failed"
+        if arguments.verbose or troubled:
+            print(json.dumps(record), file=sys.stderr, flush=True)
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with local_endpoint(
+        arguments.model,
+        fallback=arguments.fallback,
+        port=arguments.port,
+        settings=_settings(arguments),
+        accept_licence=arguments.accept_licence,
+        on_record=show,
+    ) as endpoint:
+        usage = (
+            "Open that address in a browser to try questions.\n"
+            "Use it as `decisions invoke --url`, or as boto3's endpoint_url. Ctrl-C stops."
+        )
+        beside = f" with the fallback {arguments.fallback}" if arguments.fallback else ""
+        print(f"Serving {arguments.model}{beside} at {endpoint.url}\n{usage}", flush=True)
+        if endpoint.runtime.process.wait():
+            endpoint.runtime.stop()
+            raise LocalError(f"the runtime stopped: {endpoint.runtime.error}")
+    return 0
+
+
+def _settings(arguments: argparse.Namespace) -> dict[str, str]:
+    if not arguments.fallback and (
+        arguments.fallback_when_unsure or arguments.fallback_calibration
+    ):
+        raise BadInputError("--fallback-when-unsure and --fallback-calibration need a --fallback")
+    return {
+        **_calibration("--calibration", Env.CALIBRATION, arguments.calibration),
+        **_calibration(
+            "--fallback-calibration", Env.FALLBACK_CALIBRATION, arguments.fallback_calibration
+        ),
+        **({Env.FALLBACK_WHEN_UNSURE: "true"} if arguments.fallback_when_unsure else {}),
+    }
+
+
+def _calibration(flag: str, variable: Env, file: Path | None) -> dict[str, str]:
+    if file is None:
+        return {}
+    try:
+        return pack(variable, Calibration.read(file).to_json())
+    except ValueError as error:
+        raise BadInputError(f"{flag} {file} {error}") from error

@@ -1,0 +1,185 @@
+"""`decisions train --on`: the flags of a training job, and its course as the user sees it."""
+
+import argparse
+import json
+import os
+import shutil
+import tempfile
+from datetime import timedelta
+from pathlib import Path
+
+from decision_cli.jobs.collecting import fetch, find_result
+from decision_cli.jobs.training import QUOTA_HOURS, TIME_QUOTA, Job, TrainingJobs
+from decision_cli.terminal import say
+from decision_client import ConfigurationError, DecisionError
+from decision_client.connections.aws import aws_session
+from decision_core.names import Env
+from decision_core.provisioning.bases import BASES, base_named
+from decision_core.provisioning.prices import hourly_price
+from decision_core.provisioning.training_site import TrainingSite
+from decision_lab.calibration.targets import target_of
+from decision_lab.cases.case import LabelledCases, digest
+from decision_lab.errors import BatchError
+from decision_lab.files.io import sha256_of
+from decision_lab.files.lock import sole_writer
+from decision_lab.files.outputs import Output
+from decision_lab.text import printable_lines
+from decision_lab.training.job.order import Order, write_order
+
+# SageMaker allows 28 days, and a spot job may wait as long as it runs.
+_DEFAULT_HOURS, _MOST_HOURS = 6, 14 * 24
+_PASSED_ON = ("method", "epochs", "learning_rate", "quantize", "target_accuracy", "confidence")
+_PROMPT_SETTINGS = (Env.INSTRUCTION, Env.LAYOUT, Env.MAX_TOKENS)
+
+
+def add_job_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "on SageMaker", "The same command returns to its job, or resumes one that ended early."
+    ).add_argument
+    add("--on", metavar="NAME", help="a DecisionTraining's TrainingName output")
+    add(
+        "--max-hours",
+        type=_hours,
+        metavar="H",
+        help=f"the time limit (default: {_DEFAULT_HOURS}). "
+        f"Over {QUOTA_HOURS}, first raise the quota '{TIME_QUOTA}'",
+    )
+    add("--spot", action="store_true", help="use spare capacity, which is cheaper but may pause")
+    add("--stop", action="store_true", help="stop this command's job")
+
+
+def check_job_flags(arguments: argparse.Namespace) -> None:
+    if arguments.on is None:
+        if arguments.max_hours or arguments.spot or arguments.stop:
+            raise ConfigurationError("--max-hours, --spot and --stop go with --on")
+    elif arguments.teacher or arguments.try_fallback:
+        raise ConfigurationError(
+            "a job has no network, so it cannot ask --teacher or --try-fallback; label the table "
+            "with `decisions predict` first, or train here"
+        )
+    elif arguments.checkpoint:
+        raise ConfigurationError("a job keeps its checkpoint in S3; leave out --checkpoint")
+
+
+def train_on_sagemaker(
+    arguments: argparse.Namespace, found: LabelledCases, output: Output, report: Path
+) -> int:
+    jobs = TrainingJobs(aws_session(arguments.profile), arguments.region, arguments.on)
+    with tempfile.TemporaryDirectory() as folder:
+        files = Path(folder)
+        write_order(files, _order(arguments, found, jobs.site.facts, files), found.cases)
+        checksums = [sha256_of(file) for file in sorted(files.iterdir())]
+        run = digest([jobs.site.facts.data, jobs.site.facts.base, checksums])
+        job = jobs.latest(run)
+        if arguments.stop:
+            return _stop(jobs, job)
+        for note in found.notes:
+            say(note)
+        with sole_writer(arguments.out):
+            output.check()
+            if job and (job.running or find_result(jobs.s3, job.output)):
+                say(f"Returning to {job.name}.")
+            else:
+                hours, tunes = arguments.max_hours or _DEFAULT_HOURS, arguments.method == "lora"
+                say(_price(jobs.site.facts.instance_type, hours, arguments.spot))
+                job = jobs.start(run, files, job, tunes=tunes, hours=hours, spot=arguments.spot)
+                say(f"Started {job.name}. If you leave, the same command returns to it.")
+            return _finish(arguments, jobs, job, output, report)
+
+
+def _order(
+    arguments: argparse.Namespace, found: LabelledCases, site: TrainingSite, files: Path
+) -> Order:
+    """It refuses what the job would refuse, as far as that is known without the model."""
+    from decision_lab.training.encoders import PINNED, find_encoder
+    from decision_lab.training.lessons import find_lessons
+    from decision_lab.training.train import checked_blanks, choose_encoder, read_states
+    from decision_lab.training.tuning.exercises import exercises_of, hold_out
+    from decision_lab.training.tuning.prompts import prompt_settings
+
+    values = {name: getattr(arguments, name) for name in _PASSED_ON}
+    encoder, settings = None, {}
+    if arguments.method == "lora":
+        base = BASES[_base(arguments, site)]
+        values["quantize"] = arguments.quantize or base.quantization
+        hold_out(found.cases)
+        exercises_of(found.cases)
+        prompt_settings()
+        settings = {str(name): os.environ[name] for name in _PROMPT_SETTINGS if name in os.environ}
+    else:
+        checked_blanks(found.cases, find_lessons(found.cases), target_of(arguments))
+        _, states = read_states(found.cases, dict(arguments.field_type or ()))
+        path = find_encoder(chosen := arguments.encoder or choose_encoder(states))[1].path
+        values["encoder"] = chosen if chosen in PINNED else None
+        encoder = shutil.copyfile(path, files / path.with_suffix(".gguf").name).name
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value]
+    for measure in ("recall", "precision"):
+        targets = getattr(arguments, f"target_{measure}")
+        flags += [f"--target-{measure}={each.name}={each.share}" for each in targets]
+    flags += [f"--field-type={name}={kind}" for name, kind in arguments.field_type or ()]
+    flags += ["--hide-cases"] * arguments.hide_cases
+    return Order(model=arguments.out.name, flags=flags, encoder=encoder, settings=settings)
+
+
+def _base(arguments: argparse.Namespace, site: TrainingSite) -> str:
+    if site.base is None:
+        raise ConfigurationError(f"{arguments.on} has base=None, so it trains only classifiers")
+    if site.base not in BASES:
+        raise ConfigurationError(f"{arguments.on} is of a newer release; upgrade this package")
+    if arguments.base and base_named(arguments.base) != site.base:
+        raise ConfigurationError(
+            f"{arguments.on} holds {site.base}, not {arguments.base}; leave out --base, or change "
+            "the DecisionTraining's base"
+        )
+    return site.base
+
+
+def _price(instance_type: str, hours: float, spot: bool) -> str:
+    limit = f"the limit of {hours:g} hours"
+    if (price := hourly_price(instance_type)) is None:
+        return f"The price of {instance_type} is not known here. The job stops at {limit}."
+    return (
+        f"{instance_type} costs about {price.usd:.2f} USD an hour (its hosting price in "
+        f"{price.region}, {price.date}), so about {price.usd * hours:.2f} USD at {limit}."
+    ) + " Spot capacity costs less." * spot
+
+
+def _stop(jobs: TrainingJobs, job: Job | None) -> int:
+    if job is None:
+        raise ConfigurationError("no job was started with these cases and flags; repeat them all")
+    jobs.stop(job)
+    print(f"{job.name} {'is stopping' if job.running else 'has ended already'}.")
+    return 0
+
+
+def _finish(
+    arguments: argparse.Namespace, jobs: TrainingJobs, job: Job, output: Output, report: Path
+) -> int:
+    try:
+        job = jobs.wait_for(job)
+    except (KeyboardInterrupt, DecisionError):
+        say("The job is not affected. The same command returns to it; add --stop to end it.")
+        raise
+    if job.billed_seconds:
+        say(f"SageMaker bills {timedelta(seconds=job.billed_seconds)} for {job.name}.")
+    if not (found := find_result(jobs.s3, job.output)):
+        again = "The same command starts another job, which goes on from any checkpoint."
+        raise BatchError("\n".join([*jobs.explain(job), again]))
+    folder, result = found
+    model = folder / arguments.out.name
+    print(printable_lines(result.summary))
+    say(f"Downloading {model}")
+    out, report = fetch(jobs.s3, folder, result, output, report)
+    print(printable_lines(f"Wrote {out} and {report}. To deploy the copy in S3:\n"))
+    bucket = f's3.Bucket.from_bucket_name(self, "Trained", "{model.bucket}")'
+    key = json.dumps(model.key, ensure_ascii=False)
+    pins = f'sha256="{result.sha256}", size_bytes={result.size_bytes}'
+    kind = ", trained=True" if arguments.method == "classifier" else ""
+    print(f"Model.from_s3({bucket}, {key}, {pins}{kind})")
+    return result.status
+
+
+def _hours(text: str) -> float:
+    if not 0 < (hours := float(text)) <= _MOST_HOURS:
+        raise argparse.ArgumentTypeError(f"{text} must be above 0, and at most {_MOST_HOURS}")
+    return hours

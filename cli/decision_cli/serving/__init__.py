@@ -1,0 +1,1 @@
+"""The servers on this machine: the local endpoint, the proxy and their playground."""

@@ -1,0 +1,56 @@
+"""The whole local endpoint: engine, runtime and gateway."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from decision_core.names import Env
+from decision_lab.installed import require_runtime
+from decision_lab.local.engine import engine_for
+from decision_lab.local.models import resolve_model
+from decision_lab.local.runtime import Record, RuntimeProcess, running_runtime
+
+
+@dataclass(frozen=True)
+class LocalEndpoint:
+    url: str
+    runtime: RuntimeProcess
+
+
+@contextmanager
+def local_endpoint(
+    model: str,
+    *,
+    fallback: str | None = None,
+    port: int = 0,
+    settings: Mapping[str, str] | None = None,
+    accept_licence: str | None = None,
+    on_record: Callable[[Record], object] = lambda _record: None,
+) -> Iterator[LocalEndpoint]:
+    """Serves a model, given by its name or a GGUF's path, on loopback until the block ends."""
+    require_runtime("serving a model")
+    from decision_cli.serving.background import listen, serving
+    from decision_cli.serving.gateway import Gateway
+
+    # The port comes first, so that a busy one is reported before any download.
+    with listen(port) as listener:
+        weights = resolve_model(model, accept_licence=accept_licence)
+        known = {Env.MMPROJ_PATH: weights.projector, Env.MODEL_SHA256: weights.sha256}
+        files = [weights.path]
+        if fallback is not None:
+            second = resolve_model(fallback, accept_licence=accept_licence)
+            files.append(second.path)
+            known |= {
+                Env.FALLBACK_GGUF_PATH: second.path,
+                Env.FALLBACK_MMPROJ_PATH: second.projector,
+                Env.FALLBACK_MODEL_SOURCE: second.source,
+                Env.FALLBACK_MODEL_REVISION: second.revision,
+                Env.FALLBACK_MODEL_SHA256: second.sha256,
+            }
+        environment = {str(name): str(value) for name, value in known.items() if value}
+        environment |= settings or {}
+        with (
+            running_runtime(weights, engine_for(*files), environment, on_record) as runtime,
+            serving(Gateway(runtime.url).application(), listener) as url,
+        ):
+            yield LocalEndpoint(url, runtime)

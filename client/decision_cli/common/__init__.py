@@ -1,1 +1,0 @@
-"""What several commands share: the terminal, files, and questions to ask of AWS."""

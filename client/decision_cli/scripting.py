@@ -1,8 +1,0 @@
-"""The public part of this package, for scripts and tests. Everything else in it may move."""
-
-from decision_cli.commands.target import add_target, client_for
-from decision_cli.common.installed import require_runtime
-from decision_cli.local.endpoint import local_endpoint
-from decision_cli.local.models import DEFAULT_MODEL
-
-__all__ = ["DEFAULT_MODEL", "add_target", "client_for", "local_endpoint", "require_runtime"]

@@ -1,0 +1,1 @@
+"""Typed functions for work on data and models. They log, and print nothing."""

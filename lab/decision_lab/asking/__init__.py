@@ -1,0 +1,1 @@
+"""Asks an endpoint about many states, and reads its replies."""

@@ -1,0 +1,62 @@
+"""Restates OpenAI's Decisions format in System One, as the runtime does.
+
+The client alone has no runtime, and the endpoint has checked these requests already.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from decision_lab.cases.case import as_text
+
+_PART_FIELDS = {"input_json": "data", "input_image": "image_url", "refusal": "refusal"}
+_CALL_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}
+
+
+def state_of(given: Any) -> Any:
+    if isinstance(given, str):
+        return given
+    items = [_item(item) for item in given]
+    return items[0]["content"] if len(items) == 1 and items[0].get("role") == "user" else items
+
+
+def question_of(given: Mapping[str, Any]) -> dict[str, Any]:
+    instructions = _content(given["instructions"])
+    if given["type"] == "predicate":
+        return {"type": "noul", "instructions": instructions}
+    criteria: Any
+    if given["type"] == "score":
+        levels = ((each["label"], each.get("description")) for each in given["levels"])
+        criteria = [": ".join(filter(None, level)) for level in levels]
+    else:
+        values = [each["value"] for each in given["choices"]]
+        # True and "true" are two choices, and then every text gets quotes.
+        clash = any(json.dumps(value) in values for value in values if isinstance(value, bool))
+        names = (json.dumps(v, ensure_ascii=False) if clash else as_text(v) for v in values)
+        criteria = {n: c.get("description") for n, c in zip(names, given["choices"], strict=True)}
+    return {"type": given["type"], "instructions": instructions, "criteria": criteria}
+
+
+def answer_of(given: Mapping[str, Any], options: Sequence[str]) -> dict[str, Any]:
+    """It lists the options in the order in which they were asked."""
+    answer = dict(given)
+    for name in ("probabilities", "raw_probabilities"):
+        if listed := given.get(name):
+            answer[name] = {o: each["probability"] for o, each in zip(options, listed, strict=True)}
+    return answer | ({"noul": given["probability"]} if given["type"] == "predicate" else {})
+
+
+def _item(item: Mapping[str, Any]) -> dict[str, Any]:
+    if (kind := item.get("type", "message")) == "message":
+        return {"role": item["role"], "content": _content(item["content"])}
+    call = {"type": kind, "call_id": item["call_id"]}
+    if field := _CALL_FIELDS.get(kind):
+        return call | {"name": item["name"], field: item[field]}
+    return call | {"output": _content(item["output"])}
+
+
+def _content(content: Any) -> Any:
+    if isinstance(content, str):
+        return content
+    parts = [part[_PART_FIELDS.get(part["type"], "text")] for part in content]
+    return parts[0] if len(parts) == 1 else "\n\n".join(map(as_text, parts))

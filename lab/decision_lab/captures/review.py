@@ -1,0 +1,106 @@
+"""Chooses the captured cases that a person should label."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from decision_lab.captures.decisions import Answer, Asked, Request, UnusableError, read_request
+from decision_lab.captures.records import Record
+from decision_lab.captures.sheet import SheetRow
+from decision_lab.captures.span import stamp
+from decision_lab.captures.traffic import Exchange, Traffic
+from decision_lab.cases.case import DISPUTED, FLAGGED, RANDOM, digest
+from decision_lab.cases.sheet_cases import VERSION
+from decision_lab.cases.sheet_text import sturdy, to_cell
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quotas:
+    random: int | float
+    """A number of requests, or a share of them."""
+    flagged: int
+    disputed: int
+
+
+@dataclass
+class Selection:
+    quotas: Quotas
+    longest_cell: float
+    rows: list[SheetRow] = field(default_factory=list)
+    found: Counter[str] = field(default_factory=Counter)
+    """How many decisions of each kind there were to choose from."""
+    taken: Counter[str] = field(default_factory=Counter)
+    _drawn: int = 0
+    _seen: set[str] = field(default_factory=set)
+
+    def choose(self, traffic: Traffic) -> None:
+        """The random ones come first, so whether a case is hard has no part in their draw."""
+        for exchange in traffic.shuffled():
+            try:
+                self._consider(exchange)
+            except UnusableError as reason:
+                traffic.skipped[str(reason)] += 1
+
+    def _consider(self, exchange: Exchange) -> None:
+        record, copy = exchange.production, exchange.candidate
+        assert record is not None
+        request = read_request(record, copy)
+        sides = [request.replied(record.reply).answers]
+        if request.has_images:
+            raise UnusableError("with images")
+        with suppress(UnusableError):
+            sides += [request.replied(copy.reply).answers] if copy else []
+        wanted = self.quotas.random
+        is_drawn = exchange.draw < wanted if isinstance(wanted, float) else self._drawn < wanted
+        for asked, *answers in zip(request.questions, *sides, strict=True):
+            self.found.update([RANDOM, *(reasons := list(_reasons(answers)))])
+            still_wanted = (r for r in reasons if self.taken[r] < getattr(self.quotas, r))
+            if not (reason := RANDOM if is_drawn else next(still_wanted, None)):
+                continue
+            case = digest([request.state, asked.question])
+            # Copies stay among the random rows, which must be like the traffic.
+            if is_drawn or case not in self._seen:
+                self._take(_row(record, request, asked, answers, reason))
+                self._seen.add(case)
+        self._drawn += is_drawn
+
+    def _take(self, row: SheetRow) -> None:
+        # Excel counts a character beyond the first 65,536 as two.
+        if max(len(text.encode("utf-16-le")) for text in (row.text, row.details)) > (
+            2 * self.longest_cell
+        ):
+            raise UnusableError("too long for xlsx")
+        self.rows.append(row)
+        self.taken[row.picked] += 1
+
+
+def _reasons(answers: Sequence[Answer]) -> Iterator[str]:
+    if len({answer.name for answer in answers}) > 1:
+        yield DISPUTED
+    if any(answer.needs_review for answer in answers):
+        yield FLAGGED
+
+
+def _row(
+    record: Record, request: Request, asked: Asked, answers: Sequence[Answer], reason: str
+) -> SheetRow:
+    text, form = to_cell(request.state)
+    details = {
+        "version": VERSION,
+        "id": record.event_id,
+        "key": asked.key,
+        "question": asked.question,
+        "form": form,
+        "state_hash": digest(request.state),
+        "answer": answers[0].fields,
+    }
+    return SheetRow(
+        text=text,
+        asked=asked,
+        picked=reason,
+        time=stamp(record.time),
+        answers=[answer.name for answer in answers],
+        details=sturdy(json.dumps(details, separators=(",", ":"))),
+    )

@@ -1,0 +1,1 @@
+"""Labelled cases, and the files that they are read from."""

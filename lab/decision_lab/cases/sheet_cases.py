@@ -1,0 +1,181 @@
+"""Reads the review sheet that `decisions captures export` wrote and a person filled in.
+
+Each row holds its own question, in JSON that later releases must read.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from decision_lab.cases.case import (
+    DISPUTED,
+    FLAGGED,
+    RANDOM,
+    Case,
+    LabelledCases,
+    as_system_one,
+    digest,
+)
+from decision_lab.cases.json_cases import parse_case, shown_options
+from decision_lab.cases.labels import label_in
+from decision_lab.cases.mapping import LabelMap, Options
+from decision_lab.cases.sheet_text import from_cell, to_cell
+from decision_lab.errors import BadInputError
+from decision_lab.evaluation import stored
+from decision_lab.evaluation.predictions import Prediction, parse_prediction
+from decision_lab.grouping import grouped
+from decision_lab.progress import log
+from decision_lab.tables.cells import cell_text
+from decision_lab.tables.header import Wanted
+from decision_lab.tables.names import folded, listed
+from decision_lab.tables.opening import open_table
+from decision_lab.tables.states import LABEL
+from decision_lab.tables.table import Row, Table
+
+VERSION = 1
+TEXT, PICKED, DETAILS = "text", "picked", "case_details"
+SHEET_COLUMNS = (TEXT, LABEL, PICKED, DETAILS)
+SHEET_SUFFIXES = (".xlsx", ".csv", ".tsv")
+_DETAILS = {
+    **dict.fromkeys(("id", "key", "state_hash"), stored.TEXT),
+    **dict.fromkeys(("question", "form", "answer"), stored.OBJECT),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    file: str
+    row: int
+    state: Any
+    label: str
+    picked: str
+    details: dict[str, Any]
+
+
+def is_sheet(table: Table) -> bool:
+    return Wanted(SHEET_COLUMNS).named_in(table.header.cells)
+
+
+def captured_answers(file: str) -> list[Prediction]:
+    """What the endpoint answered at the time, for each row that has a label."""
+    sheets, shared = Sheets(LabelMap(())), dict[str, Any]()
+    with open_table(file, Wanted(SHEET_COLUMNS, flags="their exported names")) as table:
+        sheets.add(table)
+    found, predictions = sheets.joined_to(LabelledCases(cases=[])), []
+    if found.unlabelled:
+        log.info(f"Left out for having no label: {found.unlabelled:,}.")
+    for note in found.notes:
+        log.info(note)
+    for case, entry in zip(found.cases, sheets.entries, strict=True):
+        blank = json.loads(Prediction.unanswered(case, case.labels[0], "").to_line())
+        try:
+            predictions.append(
+                parse_prediction(blank | entry.details["answer"], shared, Path(file))
+            )
+        except ValueError as error:
+            raise BadInputError(f"{file}, row {case.row}: {_damaged(error)}") from error
+    return predictions
+
+
+class Sheets:
+    """Gathers every row first, since all labels of a question say how its levels are counted."""
+
+    def __init__(self, mapping: LabelMap) -> None:
+        self.files: list[str] = []
+        self.entries: list[_Entry] = []
+        self._map, self._unfilled, self._unfilled_random = mapping, 0, 0
+        self._questions: dict[str, Any] = {}
+
+    def add(self, table: Table) -> None:
+        self.files.append(table.name)
+        places = [at for name in SHEET_COLUMNS if (at := table.find(name)) is not None]
+        for row in filter(table.is_data, table.rows()):
+            try:
+                self._add(table.name, row, *map(row.cell, places))
+            except ValueError as error:
+                raise BadInputError(f"{table.place(row)}: {error}") from error
+
+    def joined_to(self, others: LabelledCases) -> LabelledCases:
+        """The result has no `questions`, since its cases no longer all ask the same."""
+        if not (self.entries or others.cases):
+            files = ", ".join(self.files)
+            raise BadInputError(f"no row of {files} has a label; fill in the column {LABEL!r}")
+        asking = grouped(self.entries, lambda entry: id(entry.details["question"]))
+        options = {
+            key: Options(
+                as_system_one(same[0].details["question"]), self._map, [e.label for e in same]
+            )
+            for key, same in asking.items()
+        }
+        cases = [_case(entry, options[id(entry.details["question"])]) for entry in self.entries]
+        return LabelledCases(
+            cases=[*others.cases, *cases],
+            unlabelled=self._unfilled,
+            notes=[*others.notes, *self._notes()],
+        )
+
+    def _add(self, file: str, row: Row, text: Any, label: Any, picked: Any, details: Any) -> None:
+        reason = folded(cell_text(picked))
+        if not (given := label_in(label)):
+            self._unfilled += bool(cell_text(details))
+            self._unfilled_random += reason == RANDOM
+            return
+        known = self._details(cell_text(details), file)
+        if reason not in (reasons := (RANDOM, FLAGGED, DISPUTED)):
+            raise ValueError(f"{PICKED!r} must be one of {listed(reasons)}, as it was exported")
+        state = from_cell(text, known["form"])
+        self.entries.append(_Entry(file, row.number, state, given, reason, known))
+
+    def _details(self, text: str, file: str) -> dict[str, Any]:
+        try:
+            details = json.loads(text)
+            stored.check_version(details.get("version"), VERSION, Path(file))
+            details = stored.checked(details, _DETAILS)
+            if missing := _DETAILS.keys() - details.keys():
+                raise ValueError(f'"{min(missing)}" is missing')
+            shown_options(as_system_one(question := details["question"]))
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+            raise ValueError(_damaged(error if text else "it is empty")) from error
+        return details | {"question": self._questions.setdefault(json.dumps(question), question)}
+
+    def _notes(self) -> Iterator[str]:
+        if self._unfilled_random:
+            drawn = self._unfilled_random + sum(entry.picked == RANDOM for entry in self.entries)
+            yield (
+                f"{self._unfilled_random:,} of {drawn:,} random rows have no label. If they were "
+                "skipped for being hard, figures and promises are too hopeful."
+            )
+        if changed := [e for e in self.entries if digest(e.state) != e.details["state_hash"]]:
+            yield (
+                f"Rows whose text is not as it was captured: {len(changed):,}, of which the first "
+                f"is row {changed[0].row}. They are read as they are now."
+            )
+
+
+def _case(entry: _Entry, options: Options) -> Case:
+    name, key, question = (entry.details[field] for field in ("id", "key", "question"))
+    names = shown_options(as_system_one(question))
+    # A person may copy an answer that the sheet shows in quotes.
+    shown = {to_cell(text)[0]: key for key, text in names.items()} if entry.label[0] == '"' else {}
+    shown |= {text: option for option, text in names.items()}
+    try:
+        expected = shown[entry.label] if entry.label in shown else options.key_for(entry.label)
+        asked = {"questions": {key: question}, "expected": {key: expected}}
+        record = asked if "type" in question else question | {"expected": expected}
+        request, labels = parse_case(record | {"state": entry.state}, name)
+    except ValueError as error:
+        raise BadInputError(f"{entry.file}, row {entry.row}: {error}") from error
+    return Case(
+        id=name,
+        file=entry.file,
+        row=entry.row,
+        request=request,
+        labels=[replace(label, question=question) for label in labels],
+        picked=None if entry.picked == RANDOM else entry.picked,
+    )
+
+
+def _damaged(cause: object) -> str:
+    return f"its {DETAILS!r} is not as it was exported ({cause}); restore it, or empty its label"

@@ -1,0 +1,203 @@
+"""Turns rows and labels into the very requests that `DecisionClient` sends."""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from decision_cli.flags.tables import Questions, given, has_options, questions_from, state_columns
+from decision_client.questions import ONLY_QUESTION
+from decision_lab.cases.case import DISPUTED, FLAGGED, Case, Label, LabelledCases
+from decision_lab.cases.label_columns import LabelColumns
+from decision_lab.cases.labels import label_in, labels_found, several_in
+from decision_lab.cases.mapping import LabelMap, Options
+from decision_lab.cases.sheet_cases import PICKED
+from decision_lab.errors import BadInputError
+from decision_lab.grouping import grouped
+from decision_lab.progress import log
+from decision_lab.tables.cells import cell_text
+from decision_lab.tables.header import Wanted
+from decision_lab.tables.names import column_key, folded, listed, tidy
+from decision_lab.tables.states import FAMILY, GROUP, StateReader
+from decision_lab.tables.table import Row, Table
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    file: str
+    counted_as: str
+    row: int
+    state: Any
+    labels: dict[str, str]
+    family: str | None
+    group: str | None
+    picked: str | None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, {self.counted_as} {self.row}"
+
+
+class TableCases:
+    """Gathers the rows of every file first, since the options may come from their labels."""
+
+    def __init__(self, arguments: argparse.Namespace, need_labels: bool) -> None:
+        self._arguments, self._need_labels = arguments, need_labels
+        named = arguments.questions or has_options(arguments)
+        self._questions = questions_from(arguments) if named else {}
+        self._names = list(self._questions) if arguments.questions else []
+        self._states = state_columns(arguments)
+        self._columns = LabelColumns(given(arguments.label_column), self._names)
+        self._map = LabelMap(arguments.map_label or ())
+        self._entries: list[_Entry] = []
+        self._without_state: list[str] = []
+        self._has_groups = False
+
+    @property
+    def wanted(self) -> Wanted:
+        return self._columns.wanted(self._states.text, required=self._need_labels)
+
+    def add(self, table: Table) -> None:
+        places = self._columns.places(table, self._states.text)
+        family_at = self._column(table, self._arguments.slice_column, FAMILY, places)
+        group_at = self._column(table, self._arguments.group_column, GROUP, places)
+        self._has_groups |= group_at is not None
+        taken = [table.columns[at] for at in (*places.values(), group_at) if at is not None]
+        reader = StateReader(table, self._states, [*taken, *(self._names or [ONLY_QUESTION])])
+        # A review sheet that has lost its details is a plain table, and still no fair sample.
+        was_sheet = Wanted(("question", "options", PICKED)).named_in(table.header.cells)
+        picked_at = table.find(PICKED) if was_sheet else None
+        counted_as = "line" if table.kind == "jsonl" else "row"
+        for row in filter(table.is_data, table.rows()):
+            try:
+                labels = {
+                    key: text for key, at in places.items() if (text := label_in(row.cell(at)))
+                }
+                family, group = _value(row, family_at), _value(row, group_at)
+            except ValueError as error:
+                raise BadInputError(f"{table.place(row)}: {error}") from error
+            if (state := reader.state(row)) is None:
+                self._without_state.append(table.place(row))
+                continue
+            reason = folded(_value(row, picked_at) or "")
+            picked = reason if reason in (FLAGGED, DISPUTED) else None
+            entry = _Entry(table.name, counted_as, row.number, state, labels, family, group, picked)
+            self._entries.append(entry)
+
+    def finish(self) -> LabelledCases:
+        if self._without_state:
+            log.info(f"{self._without_state[0]}: it has no text, so it is left out")
+        questions = self._questions or self._questions_of_labels()
+        sent = {key: question.to_json() for key, question in questions.items()}
+        labels = self._labels(sent) if questions else {}
+        cases = [
+            Case(
+                id=str(number),
+                file=entry.file,
+                counted_as=entry.counted_as,
+                row=entry.row,
+                request={"state": entry.state, "questions": sent},
+                labels=[labels[key, entry.labels[key]] for key in sent if key in entry.labels],
+                family=entry.family,
+                group=entry.group,
+                picked=entry.picked,
+            )
+            for number, entry in enumerate(self._entries, 1)
+        ]
+        self._warn_of_swallowed_rows({text for _, text in labels})
+        notes = [*self._notes(questions), *self._merges(labels)]
+        return LabelledCases(cases=cases, questions=questions, notes=notes)
+
+    def _column(
+        self, table: Table, named: str | None, default: str, labels: dict[str, int]
+    ) -> int | None:
+        if named:
+            if (at := table.find(named)) is None:
+                flag = "--slice-column" if default == FAMILY else "--group-column"
+                raise Wanted([named], flags=flag).not_found(table.name, [table.header])
+            return at
+        if default in map(column_key, (*self._states.text, *self._states.ignored)):
+            return None
+        return None if (at := table.find(default)) in labels.values() else at
+
+    def _questions_of_labels(self) -> Questions:
+        texts = [self._map.renamed(text) for e in self._entries for text in e.labels.values()]
+        if not texts and self._need_labels:
+            raise BadInputError(f"there is no labelled case in {', '.join(self._arguments.files)}")
+        found = labels_found(texts)
+        if joined := several_in(found):
+            first = next(
+                e for e in self._entries if joined in map(self._map.renamed, e.labels.values())
+            )
+            raise BadInputError(
+                f"{first.place}: {joined[:80]!r} looks like several labels; give each a column and "
+                "a yes-or-no question, pick one with --map-label, or name the options with --option"
+            )
+        questions = questions_from(self._arguments, found if texts else None)
+        log.info(f"Options, in this order: {listed(found)}")
+        return questions
+
+    def _labels(self, sent: dict[str, dict[str, Any]]) -> dict[tuple[str, str], Label]:
+        """For each question and each text in its column."""
+        first: dict[tuple[str, str], _Entry] = {}
+        for entry in self._entries:
+            for pair in entry.labels.items():
+                first.setdefault(pair, entry)
+        options = {
+            key: Options(question, self._map, [text for its, text in first if its == key])
+            for key, question in sent.items()
+        }
+        self._map.require_known(options.values())
+        labels = {}
+        for (key, text), entry in first.items():
+            try:
+                expected = options[key].key_for(text)
+            except ValueError as error:
+                question = f"question {key!r}: " * (len(sent) > 1)
+                raise BadInputError(f"{entry.place}: {question}{error}") from error
+            labels[key, text] = Label(
+                key=key, question=sent[key], options=options[key].keys, expected=expected
+            )
+        return labels
+
+    def _warn_of_swallowed_rows(self, labels: set[str]) -> None:
+        """In a CSV, two stray quotes make one well-formed cell of all that is between them."""
+        for entry in self._entries:
+            if isinstance(entry.state, str) and "\n" in entry.state:
+                for line in entry.state.split("\n")[:-1]:
+                    for cells in (line.split(delimiter) for delimiter in ",;\t|"):
+                        if len(cells) > 1 and labels.intersection(cells):
+                            log.info(
+                                f"{entry.place}: its text holds {line[-60:]!r}, which looks like "
+                                "a row of its own. If it is one, a stray quote has joined rows."
+                            )
+                            return
+
+    def _merges(self, labels: dict[tuple[str, str], Label]) -> Iterator[str]:
+        unasked = [pair for pair in sorted(labels) if not self._map.targets(pair[1])]
+        alike = grouped(unasked, lambda pair: (pair[0], labels[pair].expected)).values()
+        if merged := [listed([text for _, text in same]) for same in alike if len(same) > 1]:
+            yield f"Read as one label: {'; '.join(merged)}."
+
+    def _notes(self, questions: Questions) -> Iterator[str]:
+        if self._without_state:
+            yield f"Rows left out because they have no text: {len(self._without_state):,}."
+        labelled = [entry for entry in self._entries if entry.labels]
+        counts = Counter(key for entry in labelled for key in entry.labels)
+        for key in questions:
+            if missing := len(labelled) - counts[key]:
+                yield (
+                    f"“{key}” has no label in {missing:,} of {len(labelled):,} rows, "
+                    "where it is asked but not scored."
+                )
+        if self._has_groups:
+            groups = len({entry.group or number for number, entry in enumerate(labelled)})
+            yield (
+                f"Rows with the same group count as one piece of evidence: {len(labelled):,} rows "
+                f"make {groups:,}."
+            )
+
+
+def _value(row: Row, column: int | None) -> str | None:
+    return None if column is None else tidy(cell_text(row.cell(column))) or None

@@ -1,0 +1,229 @@
+"""predictions.jsonl: one line for each labelled question. Later releases must read it."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import MISSING, dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+from decision_lab.cases.case import (
+    YES_NO,
+    Case,
+    Label,
+    as_text,
+    digest,
+    is_off_topic,
+    wording_of,
+)
+from decision_lab.errors import BadInputError
+from decision_lab.evaluation import stored
+from decision_lab.files.io import write_whole
+
+#: A line has the lowest version that tells its meaning, so that older releases read what they can.
+#: A picked case needs 2, or they would count it as evidence. An off-topic case needs 3.
+VERSION = 3
+#: The files in a run's folder.
+PREDICTIONS, METRICS, REPORT = "predictions.jsonl", "metrics.json", "report.html"
+#: Answers to cases that the latest run left out. They were paid for, and may be wanted again.
+UNUSED = "unused.jsonl"
+_STATE_CHARACTERS = 400
+_LONGEST_LINE = 32 << 20
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Prediction:
+    id: str
+    key: str
+    file: str
+    row: int
+    group: str
+    """Decisions that share it are not independent evidence. `clustered` joins copies too."""
+    family: str | None = None
+    picked: str | None = None
+    state: str
+    """Only its start."""
+    state_hash: str
+    request_hash: str
+    question: Mapping[str, Any]
+    options: Sequence[str]
+    expected: str
+    probabilities: Sequence[float] | None = None
+    error: str | None = None
+    error_code: str | None = None
+    raw_probabilities: Sequence[float] | None = None
+    calibrated: bool | None = None
+    needs_review: bool | None = None
+    unfamiliar: bool | None = None
+    """Whether a trained model flagged the state itself, which no threshold can undo."""
+    question_hash: str | None = None
+    calibration_hash: str | None = None
+    scoring: Mapping[str, Any] | None = None
+    model: str | None = None
+    answered_by: str | None = None
+    """It is "fallback" if the endpoint's second model gave it."""
+    target: str = ""
+    instance_types: str | None = None
+    """Those behind the target, if SageMaker said."""
+    seconds: float = 0
+    """How long its request took, or 0 if it was not timed."""
+    run_seconds: float = 0
+    """Its share of the run's duration, so that these add up across interruptions."""
+
+    @classmethod
+    def unanswered(
+        cls, case: Case, label: Label, request_hash: str, copy: int = 1, **more: Any
+    ) -> Self:
+        """`copy` counts the cases that have made this very request so far."""
+        state_hash = digest(case.state)
+        return cls(
+            id=case.id,
+            key=label.key,
+            file=Path(case.file).name,
+            row=case.row,
+            group=case.group or f"{state_hash}-{copy}",
+            family=case.family,
+            picked=case.picked,
+            state=as_text(case.state)[:_STATE_CHARACTERS],
+            state_hash=state_hash,
+            request_hash=request_hash,
+            question=label.question,
+            options=label.options,
+            expected=label.expected,
+            **more,
+        )
+
+    @property
+    def failed(self) -> bool:
+        return self.probabilities is None
+
+    @property
+    def confidence(self) -> float:
+        return max(self.probabilities or [0])
+
+    @property
+    def predicted(self) -> str | None:
+        return None if self.probabilities is None else top_option(self.options, self.probabilities)
+
+    @property
+    def correct(self) -> bool:
+        return self.predicted == self.expected
+
+    @property
+    def off_topic(self) -> bool:
+        return is_off_topic(self.expected, self.options)
+
+    @property
+    def is_mistake(self) -> bool:
+        """No answer to an off-topic case is `correct`, so a flag is the best that it can get."""
+        return not (self.needs_review if self.off_topic else self.correct)
+
+    @property
+    def question_text(self) -> str:
+        return wording_of(self.question, self.key)
+
+    def to_line(self) -> str:
+        own = {name: getattr(self, name) for name in _FIELDS}
+        for_readers = {"predicted": self.predicted, "correct": self.correct}
+        for name in ("picked", "unfamiliar", "calibration_hash", "instance_types"):
+            if not own[name]:
+                del own[name]
+        version = VERSION if self.off_topic else 2 if self.picked else 1
+        return json.dumps({"version": version, **own, **for_readers}) + "\n"
+
+
+_FIELDS = [field.name for field in fields(Prediction)]
+_REQUIRED = [field.name for field in fields(Prediction) if field.default is MISSING]
+_KINDS = dict.fromkeys(_FIELDS, stored.TEXT) | {
+    "row": stored.COUNT,
+    "options": stored.list_of("a list of texts", stored.TEXT),
+    **dict.fromkeys(("question", "scoring"), stored.OBJECT),
+    **dict.fromkeys(("calibrated", "needs_review", "unfamiliar"), stored.FLAG),
+    **dict.fromkeys(("seconds", "run_seconds"), stored.AMOUNT),
+    **dict.fromkeys(
+        ("probabilities", "raw_probabilities"),
+        stored.list_of("a list of numbers from 0 to 1", stored.AMOUNT),
+    ),
+}
+#: One copy of each is kept in memory.
+_ALIKE_ON_MOST_LINES = {"question", "options", "scoring"}
+
+
+def on_topic(predictions: Iterable[Prediction]) -> list[Prediction]:
+    return [prediction for prediction in predictions if not prediction.off_topic]
+
+
+def top_option(options: Sequence[str], probabilities: Sequence[float]) -> str:
+    if (top := max(probabilities)) == 0.5 and tuple(options) == YES_NO:
+        return "false"  # an even chance is not a yes, as in JevBench's harness
+    return options[probabilities.index(top)]
+
+
+def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
+    write_whole(path, (prediction.to_line() for prediction in predictions), private=True)
+
+
+def read_run(place: Path) -> list[Prediction]:
+    """`place` is the file or its folder."""
+    path = place / PREDICTIONS if place.is_dir() else place
+    if not (predictions := read_predictions(path)):
+        raise BadInputError(f"{path} holds no predictions")
+    return predictions
+
+
+def read_predictions(path: Path) -> list[Prediction]:
+    try:
+        with path.open("rb") as file:
+            return list(_parse(iter(lambda: file.readline(_LONGEST_LINE + 1), b""), path))
+    except OSError as error:
+        raise BadInputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _parse(lines: Iterable[bytes], path: Path) -> Iterator[Prediction]:
+    shared: dict[str, Any] = {}
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            if len(line) > _LONGEST_LINE:
+                raise ValueError(f"it is longer than {_LONGEST_LINE >> 20} MiB")
+            yield parse_prediction(json.loads(line), shared, path)
+        except (ValueError, RecursionError) as error:
+            cut_short = isinstance(error, json.JSONDecodeError) and not line.endswith(b"\n")
+            if cut_short and b'{"version"'.startswith(line[:10]):
+                return  # the run was killed while it wrote this line
+            cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            raise BadInputError(
+                f"{path}, line {number}: it is not as `decisions evaluate` wrote it ({cause})"
+            ) from error
+
+
+def parse_prediction(line: object, shared: dict[str, Any], path: Path) -> Prediction:
+    """Raises ValueError with the cause. `shared` keeps what many lines have in common."""
+    if not isinstance(line, dict):
+        raise ValueError("it must be a JSON object")
+    stored.check_version(line.get("version"), VERSION, path)
+    given = stored.checked({name: line.get(name) for name in _FIELDS}, _KINDS)
+    given.setdefault("group", given.get("state_hash"))
+    if missing := next((name for name in _REQUIRED if name not in given), None):
+        raise ValueError(f'"{missing}" is missing')
+    for name in given.keys() & _ALIKE_ON_MOST_LINES:
+        if (text := repr(given[name])) not in shared:
+            stored.check_writable(name, given[name])
+        given[name] = shared.setdefault(text, given[name])
+    prediction = Prediction(**given)
+    if prediction.expected not in prediction.options and not prediction.off_topic:
+        raise ValueError("the expected answer is none of the options")
+    for values in (prediction.probabilities, prediction.raw_probabilities):
+        if values is not None and not (
+            len(values) == len(prediction.options) and 0.9 < sum(values) < 1.1
+        ):
+            raise ValueError("the probabilities do not fit the options")
+    return prediction
+
+
+def option_names(asked: Label | Prediction) -> list[str]:
+    """As a person would call them."""
+    levels = asked.question.get("criteria")
+    if asked.question.get("type") == "score" and isinstance(levels, list):
+        return [as_text(level) or str(number) for number, level in enumerate(levels)]
+    return ["yes", "no"] if asked.question.get("type") == "noul" else list(asked.options)

@@ -1,0 +1,1 @@
+"""Reads and writes files so that no work is lost."""

@@ -1,0 +1,145 @@
+"""A command's `--out`, which never takes the place of a person's work or of a better result.
+
+Beside each output is a receipt, with its checksum and what it holds. A file is replaced only if it
+still has that checksum, and the new one holds all that it does.
+"""
+
+import argparse
+import filecmp
+import json
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from decision_client import ConfigurationError
+from decision_lab.files.io import put_in_place, sha256_of, write_json, writing
+from decision_lab.progress import log
+
+NOT_OURS = "exists, and may hold labels or other work that cannot be made again"
+OVERWRITE = "choose another --out, or add --overwrite to replace it"
+_MOST_NAMED = 3
+
+
+def add_overwrite_flag(parser: argparse.ArgumentParser, flag: str = "--out") -> None:
+    parser.add_argument(
+        "--overwrite", action="store_true", help=f"replace whatever is at {flag}, even if edited"
+    )
+
+
+@dataclass(kw_only=True)
+class Draft:
+    path: Path
+    """Where to write. It has the output's name, and afterwards says where the file went."""
+    falls_short: bool = False
+    """Whether it misses a promise, and so must not replace a file that does not."""
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path
+    holds: Collection[str]
+    """Its kind, then its questions and flags, as a refusal names them. With none, it is final."""
+    overwrite: bool = False
+    private: bool = False
+    """Whether it quotes cases."""
+    recognise: Callable[[Path], Collection[str]] = field(default=lambda _: ())
+    """What a file holds that has no receipt, as one from git. Nothing, if it is of another kind."""
+    flag: str = "--out"
+
+    def check(self) -> None:
+        """Before any work, so that a slip costs nothing."""
+        if objection := self._objection():
+            fix = OVERWRITE.replace("--out", self.flag)
+            raise ConfigurationError(f"{self.path} {objection}; {fix}")
+
+    @contextmanager
+    def drafting(self) -> Iterator[Draft]:
+        """For the holder of the output's lock. A result that may not replace it goes beside it."""
+        folder = self.path.with_name(f".{self.path.name}.draft")
+        with writing(self.path):
+            shutil.rmtree(folder, ignore_errors=True)  # of a run that was killed
+            folder.mkdir(mode=0o700)
+        try:
+            yield (draft := Draft(path=folder / self.path.name))
+            with writing(self.path):
+                self._deliver(draft)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _deliver(self, draft: Draft) -> None:
+        if objection := self._objection():  # which has arisen since `check`
+            self._beside()._take(draft)
+            raise ConfigurationError(f"{self.path} {objection}, so the result is in {draft.path}")
+        is_guarded = self._is_guarded()
+        receipt = self._receipt()
+        if is_guarded and draft.falls_short and not (receipt and receipt.falls_short):
+            log.info(f"Keeping {self.path}, since the new file misses its promise.")
+            self._beside()._take(draft)
+            return
+        if is_guarded and not receipt and not filecmp.cmp(self.path, draft.path, shallow=False):
+            # Nothing shows whether it was edited.
+            copy = next(path for path in self._names("earlier") if not path.exists())
+            shutil.copy2(self.path, copy)
+            log.info(f"The earlier {self.path} is kept as {copy}.")
+        self._take(draft)
+
+    def _is_guarded(self) -> bool:
+        is_empty = self.path.is_file() and not self.path.stat().st_size  # as `mktemp` leaves one
+        return self.path.exists() and not (self.overwrite or is_empty)
+
+    def _objection(self) -> str | None:
+        with writing(self.path):
+            if self.path.is_dir():
+                raise ConfigurationError(f"--out ({self.path}) is a folder; name a file")
+            if not self._is_guarded():
+                return None
+            receipt = self._receipt()
+            if receipt and receipt.sha256 != sha256_of(self.path):
+                return "has been changed since it was written"
+            held = list(receipt.holds if receipt else self.recognise(self.path))
+        if not held or held[0] not in self.holds:
+            return NOT_OURS
+        if lost := [each for each in dict.fromkeys(held) if each not in self.holds]:
+            named = ", ".join(lost[:_MOST_NAMED]) + (" and more" if lost[_MOST_NAMED:] else "")
+            return f"was made with {named}, which the new one would lack; give that again"
+        return None
+
+    def _take(self, draft: Draft) -> None:
+        receipt = _Receipt(sha256_of(draft.path), list(self.holds), draft.falls_short)
+        put_in_place(draft.path, self.path, private=self.private)
+        draft.path = self.path
+        if self.holds:
+            write_json(self._receipt_file, vars(receipt))
+        else:
+            self._receipt_file.unlink(missing_ok=True)
+
+    def _beside(self) -> "Output":
+        others = (Output(path, self.holds, private=self.private) for path in self._names("new"))
+        return next(each for each in others if not (each.path.is_dir() or each._objection()))
+
+    def _names(self, word: str) -> Iterator[Path]:
+        """With the same extension, such as out.new.csv.gz and out.new-2.csv.gz."""
+        extension = "".join(self.path.suffixes[-2 if self.path.suffix == ".gz" else -1 :])
+        stem = f"{self.path.name.removesuffix(extension)}.{word}"
+        for number in count(1):
+            yield self.path.with_name(f"{stem}{f'-{number}' if number > 1 else ''}{extension}")
+
+    @property
+    def _receipt_file(self) -> Path:
+        return self.path.with_name(f".{self.path.name}.receipt")
+
+    def _receipt(self) -> "_Receipt | None":
+        with suppress(OSError, LookupError, RecursionError, TypeError, ValueError):
+            stored = json.loads(self._receipt_file.read_bytes())
+            return _Receipt(stored["sha256"], [*map(str, stored["holds"])], stored["falls_short"])
+        return None
+
+
+@dataclass(frozen=True)
+class _Receipt:
+    sha256: str
+    holds: list[str]
+    falls_short: bool

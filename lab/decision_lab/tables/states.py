@@ -1,0 +1,96 @@
+"""Turns a row into the state that a question is asked about."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from decision_lab.errors import BadInputError
+from decision_lab.progress import log
+from decision_lab.tables.cells import cell_text, cell_value, is_blank, json_value, word_value
+from decision_lab.tables.header import Wanted
+from decision_lab.tables.names import column_key, listed, tidy
+from decision_lab.tables.table import Row, Table
+
+#: These say something about a case, and are no part of it.
+LABEL, FAMILY, GROUP = "label", "family", "group"
+_MOST_REMEMBERED = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class StateColumns:
+    text: Sequence[str] = ("text",)
+    """One gives a text, and several an object. With none, all other columns give an object."""
+    ignored: Sequence[str] = ()
+    types: Mapping[str, str] = field(default_factory=dict)
+    """By field, as the user stated them. Such a column's cells are sent as they are spelled."""
+
+    @property
+    def wanted(self) -> Wanted:
+        return Wanted(self.text)
+
+
+class StateReader:
+    def __init__(self, table: Table, columns: StateColumns, without: Collection[str] = ()) -> None:
+        """`without` names columns that are not among "all others": the labels or the answers."""
+        self._table, self._is_typed = table, not columns.text
+        self._decimals_seen: dict[tuple[str, float], str] = {}
+        self._noted: set[str] = set()
+        names = columns.text or _other_columns(table, columns.ignored, without)
+        self._places = {name: at for name in names if (at := table.find(name)) is not None}
+        stated = {column_key(name) for name, kind in columns.types.items() if kind != "number"}
+        self._as_spelled = {name for name in names if column_key(name) in stated}
+        if len(self._places) < len(names):
+            raise columns.wanted.not_found(table.name, [table.header])
+
+    def state(self, row: Row) -> Any:
+        """None if the row has nothing in these columns. An empty cell is left out of an object."""
+        try:
+            values = {name: self._value(name, row, at) for name, at in self._places.items()}
+        except ValueError as error:
+            raise BadInputError(f"{self._table.place(row)}: {error}") from error
+        if len(values) == 1 and not self._is_typed:
+            return next(iter(values.values()))
+        return {name: value for name, value in values.items() if value is not None} or None
+
+    def _value(self, name: str, row: Row, at: int) -> Any:
+        cell = row.cell(at)
+        if isinstance(cell, dict | list):
+            return json_value(cell) or None
+        if not self._is_typed:
+            text = cell_text(cell)
+            return text if tidy(text) else None
+        if name in self._as_spelled and isinstance(cell, str):
+            return word_value(cell_text(cell))
+        value = cell_value(cell, decimal_comma=self._table.delimiter == ";")
+        if isinstance(value, float) and isinstance(cell, str) and name not in self._noted:
+            self._note_merged_codes(name, row, value, cell_text(cell))
+        return value
+
+    def _note_merged_codes(self, name: str, row: Row, value: float, text: str) -> None:
+        if len(self._decimals_seen) < _MOST_REMEMBERED:
+            self._decimals_seen.setdefault((name, value), text)
+        if (earlier := self._decimals_seen.get((name, value), text)) != text:
+            self._noted.add(name)
+            log.info(
+                f"{self._table.place(row)}: {name!r} has both {earlier} and {text}, which are read "
+                f"as one number. If they are codes, add --field-type {f'{name}=category'!r}."
+            )
+
+
+def _other_columns(table: Table, ignored: Sequence[str], without: Collection[str]) -> list[str]:
+    # A misspelt name would leave in the very column that gives the answer away.
+    if unknown := [name for name in ignored if table.find(name) is None]:
+        raise BadInputError(
+            f"--ignore-column names {unknown[0]!r}, and {table.name} has {listed(table.columns)}"
+        )
+    left_out = {column_key(name) for name in (*ignored, *without, LABEL, FAMILY, GROUP)}
+    names = [name for name in table.columns if name and column_key(name) not in left_out]
+    if not names:
+        raise BadInputError(f"{table.name} has no other columns to make a state of")
+    nameless = any(map(is_blank, table.header.cells))
+    rest = [name for name in table.columns if name and name not in names]
+    omitted = " and ".join(filter(None, [listed(rest), "columns with no name" * nameless]))
+    log.info(
+        f"The state holds {listed(names, 30)}." + (f" Left out: {omitted}." if omitted else "")
+    )
+    return names

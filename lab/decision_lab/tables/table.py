@@ -1,0 +1,69 @@
+"""An open table, whichever kind of file it is in."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from decision_lab.errors import BadInputError
+from decision_lab.tables.cells import cell_text, is_blank
+from decision_lab.tables.names import column_key, tidy
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    number: int
+    """As a spreadsheet shows it. In JSON, the line on which the record starts."""
+    cells: Sequence[Any]
+    """As the file has them. There may be fewer or more than the header has."""
+    record: Mapping[str, Any] | None = None
+    """In JSON, the object itself."""
+
+    def cell(self, column: int) -> Any:
+        return self.cells[column] if column < len(self.cells) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    name: str
+    kind: Literal["delimited", "xlsx", "parquet", "jsonl"]
+    header: Row
+    rows: Callable[[], Iterator[Row]]
+    """Streams all rows below the header, blank ones too. Each call starts again, one at a time."""
+    row_count: int
+    """How many `rows` gives. For xlsx it is the workbook's own claim, good only for progress."""
+    above: Sequence[Row] = ()
+    """Titles and blank rows above the header."""
+    delimiter: str | None = None
+    encoding: str | None = None
+    gzipped: bool = False
+    sheet: str | None = None
+    schema: Any = None
+    """Of a Parquet file, as pyarrow gives it."""
+    holds_requests: bool = False
+    """Whether it is JSON whose records have their own questions."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [tidy(cell_text(cell)) for cell in self.header.cells]
+
+    def find(self, name: str) -> int | None:
+        """Where the column of this name is. Letter case and spaces do not count."""
+        key = column_key(name)
+        found = [at for at, column in enumerate(self.columns) if column_key(column) == key]
+        if len(found) > 1:
+            raise BadInputError(f"{self.place(self.header)}: two columns are called {name!r}")
+        return found[0] if found else None
+
+    def is_data(self, row: Row) -> bool:
+        """Not if it is blank, or repeats the header as files that were joined do."""
+        if all(map(is_blank, row.cells)):
+            return False
+        named = [(at, name) for at, name in enumerate(self.header.cells) if not is_blank(name)]
+        # In a table of one column, the header's word may be a text.
+        return len(named) < 2 or not all(
+            isinstance(cell := row.cell(at), str) and column_key(cell) == column_key(str(name))
+            for at, name in named
+        )
+
+    def place(self, row: Row) -> str:
+        return f"{self.name}, {'line' if self.kind == 'jsonl' else 'row'} {row.number}"

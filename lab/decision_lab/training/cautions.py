@@ -1,0 +1,61 @@
+"""What the person who trains a model should know before trusting its figures."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from decision_lab.cases.case import Case
+from decision_lab.evaluation.predictions import option_names
+from decision_lab.tables.names import listed
+from decision_lab.training.experts import Examples
+from decision_lab.training.lessons import Lesson
+from decision_runtime.settings import ModelSettings
+from decision_runtime.trained.heads import Array
+from decision_runtime.trained.states import State
+
+ENOUGH_EXAMPLES = 10
+_GIVES_AWAY = 0.98
+
+
+def scarce_options(lesson: Lesson, examples: Examples) -> Iterator[str]:
+    counts = np.bincount(examples.labels, minlength=len(lesson.options))
+    named = list(zip(option_names(lesson.labels[0]), counts, strict=True))
+    if unseen := [name for name, count in named if not count]:
+        yield f"{lesson.title} has no example of {listed(unseen)}, so that is never the answer."
+    if few := [name for name, count in named if 0 < count < ENOUGH_EXAMPLES]:
+        yield (
+            f"{lesson.title} has too few examples of {listed(few)}: with under "
+            f"{ENOUGH_EXAMPLES}, a class is often missed. Label more of them."
+        )
+
+
+def too_long(cases: Sequence[Case], tokens: Array) -> Iterator[str]:
+    if count := np.count_nonzero(tokens > (limit := ModelSettings.max_tokens)):
+        longest = cases[int(tokens.argmax())]
+        yield (
+            f"An endpoint by default refuses a state of over {limit:,} tokens. Such cases: "
+            f"{count:,}, of which the longest is {longest.counted_as} {longest.row}, with "
+            f"{tokens.max():,}. They count in these figures, so raise the endpoint's max_tokens."
+        )
+
+
+def giveaways(lesson: Lesson, examples: Examples, state: State, folds: Array) -> Iterator[str]:
+    """Such a field is usually filled in after the decision, and missing when it is needed."""
+    labels, testing, start = examples.labels, folds % 2 == 0, 0
+    counts = np.bincount(labels[testing])
+    for name, reading in state.fields.items():
+        if not (width := len(reading.columns)):
+            continue
+        columns = examples.features.columns[:, start : (start := start + width)].clip(-1e30, 1e30)
+        tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(lesson.options), random_state=0)
+        if np.isnan(columns[~testing]).all() or np.count_nonzero(counts) < 2:
+            continue
+        learning = Examples(examples.features, examples.targets[~testing].round())
+        answers = learning.fitted(tree, columns[~testing]).predict(columns[testing])
+        right = np.bincount(labels[testing], answers == labels[testing])
+        if (right[counts > 0] / counts[counts > 0]).mean() >= _GIVES_AWAY:
+            yield (
+                f"{name!r} alone gives away the answer to {lesson.title}. If it is not known "
+                "at the time of the decision, leave it out with --ignore-column."
+            )

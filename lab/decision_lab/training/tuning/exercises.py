@@ -1,0 +1,168 @@
+"""Labelled cases as the runtime reads them: which are held out, and the order of the others."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from typing import Any
+
+from decision_lab.cases.case import Case, Label, digest
+from decision_lab.errors import BadInputError
+from decision_lab.evaluation.evidence import clustered
+from decision_lab.evaluation.predictions import Prediction
+from decision_lab.grouping import grouped
+from decision_lab.training.lessons import FEWEST_CASES, place_of, target_of
+from decision_runtime.api import semif, system_one
+from decision_runtime.api.images import Images
+from decision_runtime.api.validation import validate
+from decision_runtime.errors import RequestError
+from decision_runtime.job import Option, Question, as_text
+
+_FEWEST_HELD_OUT, _MOST_HELD_OUT = 50, 500
+_CASES_FOR_EACH_GENERAL = 16
+_BATCHES_SORTED_TOGETHER = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exercise:
+    """One question about one state."""
+
+    place: str
+    state: str
+    question: Question
+    target: Sequence[float]
+    """The probability that each option should get."""
+
+    def shuffled(self, chance: random.Random) -> "Exercise":
+        order = list(range(len(self.target)))
+        if self.question.kind == "score":
+            order = chance.choice(self.question.orders(2))
+        else:
+            chance.shuffle(order)
+        return self._with(order)
+
+    def narrowed(self, most: int, chance: random.Random) -> "Exercise":
+        """With the right option and some of the others. A scale keeps all its levels."""
+        if self.question.kind == "score" or len(self.target) <= most:
+            return self
+        others = list(range(len(self.target)))
+        right = others.pop(self.target.index(max(self.target)))
+        return self._with(sorted([right, *chance.sample(others, most - 1)]))
+
+    def reversed(self) -> "Exercise":
+        return self._with(range(len(self.target))[::-1])
+
+    def _with(self, order: Sequence[int]) -> "Exercise":
+        total = math.fsum(self.target[at] for at in order)
+        options = [self.question.options[at] for at in order]
+        question = replace(self.question, options=options)
+        return replace(self, question=question, target=[self.target[at] / total for at in order])
+
+    @property
+    def answer(self) -> tuple[str, str]:
+        """Its question, and the option that is right."""
+        right = self.question.options[self.target.index(max(self.target))]
+        return as_text(self.question.instructions), right.key
+
+
+def exercises_of(cases: Iterable[Case]) -> list[Exercise]:
+    exercises, questions = [], dict[int, Question]()
+    for case in _on_topic(cases):
+        try:
+            state = _state(case)
+            for label in case.labels:
+                # A table's rows share one question, which may have 255 options.
+                if (question := questions.get(id(label.question))) is None:
+                    question = questions[id(label.question)] = _question(case, label)
+                given = target_of(label)
+                target = [given.get(option.key, 0.0) for option in question.options]
+                exercises.append(
+                    Exercise(place=place_of(case), state=state, question=question, target=target)
+                )
+        except RequestError as error:
+            raise BadInputError(f"{place_of(case)}: {error}") from error
+    return exercises
+
+
+def hold_out(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
+    """Those to learn from, and those to test on. Copies and groups stay on one side."""
+    cases = _on_topic(cases)
+    firsts = clustered([Prediction.unanswered(case, case.labels[0], "") for case in cases])
+    groups = grouped(range(len(cases)), lambda at: firsts[at].group)
+    if len(groups) < FEWEST_CASES:
+        raise BadInputError(
+            f"there are {len(groups)} distinct cases, and tuning needs {FEWEST_CASES} or more; "
+            "it seldom helps with fewer than several hundred"
+        )
+    # A case that was picked for review because it was hard may back no figure.
+    fair = {name: g for name, g in groups.items() if any(cases[at].picked is None for at in g)}
+    groups = fair if len(fair) >= FEWEST_CASES else groups
+    count = min(max(len(groups) // 10, min(len(groups) // 5, _FEWEST_HELD_OUT)), _MOST_HELD_OUT)
+    # At even steps through the labels, so that each has its share.
+    in_turn = sorted(groups, key=lambda name: (firsts[groups[name][0]].expected, digest(name)))
+    names = (in_turn[(2 * turn + 1) * len(groups) // (2 * count)] for turn in range(count))
+    held = {at for name in names for at in groups[name]}
+    return [c for at, c in enumerate(cases) if at not in held], [cases[at] for at in sorted(held)]
+
+
+def batches(
+    exercises: Sequence[Exercise], general: Sequence[Exercise], size: int, epoch: int
+) -> list[list[Exercise]]:
+    """One pass over the exercises. It is the same every time, so a run can resume within it."""
+    chance = random.Random(epoch)
+    extra = len(exercises) // _CASES_FOR_EACH_GENERAL
+    mixed = [*exercises, *islice(cycle(chance.sample(general, len(general))), extra)]
+    chance.shuffle(mixed)
+    found = []
+    for pool in _parts(mixed, size * _BATCHES_SORTED_TOGETHER):
+        # Prompts of like length need little padding.
+        pool.sort(key=lambda each: len(each.state) + each.question.characters)
+        found += _parts([each.shuffled(chance) for each in pool], size)
+    chance.shuffle(found)
+    return found
+
+
+def guessing_loss(learned: Sequence[Exercise], held_out: Sequence[Exercise]) -> float:
+    """That of a model which knows how common each answer is, and does not read the state."""
+    answers = Counter(each.answer for each in learned)
+    asked = Counter(each.answer[0] for each in learned)
+    return -math.fsum(
+        math.log((answers[each.answer] + 1) / (asked[each.answer[0]] + len(each.target)))
+        for each in held_out
+    ) / len(held_out)
+
+
+def _on_topic(cases: Iterable[Case]) -> list[Case]:
+    """A language model learns to pick an option, and an off-topic label names none."""
+    kept = (replace(c, labels=[each for each in c.labels if not each.off_topic]) for c in cases)
+    return [case for case in kept if case.labels]
+
+
+def _parts(items: list[Exercise], size: int) -> list[list[Exercise]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _state(case: Case) -> str:
+    images = Images(dict(case.request), {})
+    state = images.take_from_state(deepcopy(case.state))
+    if images.urls:
+        raise BadInputError(f"{place_of(case)}: it has images, and only text can be tuned on")
+    if "decision" not in case.request:
+        validate(system_one.Request, dict[str, Any](case.request))
+    return as_text(state)
+
+
+def _question(case: Case, label: Label) -> Question:
+    if "decision" not in case.request:
+        return system_one.read_question(label.key, label.question, ["questions", label.key])
+    [decision] = semif.parse(dict(case.request), 1).by_field().values()
+    options = [
+        Option(key=each.id, description=None, text=each.description or each.id)
+        for each in decision.options
+    ]
+    return Question(
+        field="decision", key=label.key, instructions=decision.question, options=options
+    )

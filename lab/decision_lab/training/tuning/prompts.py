@@ -1,0 +1,94 @@
+"""Makes the training prompts with the engine and the code that will serve the model."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, redirect_stdout
+from io import StringIO
+from pathlib import Path
+
+from decision_core.errors import StartupError
+from decision_core.model_file import read_model_file
+from decision_core.names import Env
+from decision_lab.errors import BadInputError, LocalError
+from decision_lab.local.engine import engine_for
+from decision_lab.training.tuning.exercises import Exercise
+from decision_runtime.engine.command import as_arguments
+from decision_runtime.engine.process import running_engine
+from decision_runtime.engine.tokenizer import Tokenizer
+from decision_runtime.errors import RequestError
+from decision_runtime.instruct.encoder import Encoder
+from decision_runtime.instruct.frame import make_frame
+from decision_runtime.instruct.template import render_template
+from decision_runtime.job import Prompt, as_text
+from decision_runtime.settings import ModelSettings, read_settings
+
+# This engine only tokenizes, so it leaves the memory and the GPU to PyTorch.
+_IDLE = {"ctx-size": "256", "parallel": "1", "threads": "1", "device": "none", "fit": "off"}
+_IDLE |= {"no-warmup": "true", "no-repack": "true", "log-verbosity": "1"}
+
+
+class Prompter:
+    def __init__(self, runner: asyncio.Runner, encoder: Encoder, max_tokens: int) -> None:
+        self._runner, self._encoder, self._max_tokens = runner, encoder, max_tokens
+
+    def prompts(self, exercises: Sequence[Exercise]) -> list[Prompt]:
+        try:
+            return self._runner.run(self._encode(exercises))
+        except RequestError as error:
+            raise LocalError(f"could not tokenize the cases: {error}") from error
+
+    def require_servable(self, exercises: Sequence[Exercise]) -> None:
+        for each in exercises:
+            [prompt] = self.prompts([each])
+            if len(prompt.answer_tokens) < len(each.target):
+                raise BadInputError(
+                    f"{each.place}: it has {len(each.target)} options, and this model's "
+                    f"vocabulary has labels for {len(prompt.answer_tokens)}"
+                )
+            if len(prompt.tokens) > self._max_tokens:
+                raise BadInputError(
+                    f"{each.place}: its prompt has {len(prompt.tokens):,} tokens, and the limit is "
+                    f"{self._max_tokens:,}; shorten it, or raise {Env.MAX_TOKENS}"
+                )
+
+    async def _encode(self, exercises: Sequence[Exercise]) -> list[Prompt]:
+        prompts = []
+        for each in exercises:
+            options = [option.text for option in each.question.options]
+            menu = (as_text(each.question.instructions), options)
+            prompts += await self._encoder.encode(each.state, [menu])
+        return prompts
+
+
+def prompt_settings() -> ModelSettings:
+    """From the `SEMIF_*` variables, as for `decisions local`."""
+    try:
+        return read_settings(os.environ).model
+    except StartupError as error:
+        raise BadInputError(str(error)) from error
+
+
+@contextmanager
+def prompter_for(gguf: Path, settings: ModelSettings) -> Iterator[Prompter]:
+    template = {k: v for k, v in settings.engine_flags.items() if k.startswith("chat-template")}
+    command = [str(engine_for(gguf)), *as_arguments(_IDLE | template | {"model": str(gguf)})]
+
+    async def start(stack: AsyncExitStack) -> Encoder:
+        engine = (await stack.enter_async_context(running_engine(command))).client
+        tokenizer = Tokenizer(engine, read_model_file(gguf).special_tokens)
+        rendering = await render_template(engine, (await engine.call("/props"))["chat_template"])
+        frame = await make_frame(rendering, tokenizer, settings.instruction)
+        return Encoder(tokenizer, frame, settings.layout)
+
+    with asyncio.Runner() as runner:
+        stack = AsyncExitStack()
+        try:
+            try:
+                with redirect_stdout(StringIO()):  # the runtime's log
+                    encoder = runner.run(start(stack))
+            except (StartupError, RequestError) as error:
+                raise LocalError(f"could not run the base model: {error}") from error
+            yield Prompter(runner, encoder, settings.max_tokens)
+        finally:
+            runner.run(stack.aclose())

@@ -1,0 +1,92 @@
+"""From labelled cases and a base model to a tuned GGUF."""
+
+import gc
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from decision_lab.cases.case import Case, digest
+from decision_lab.errors import LocalError
+from decision_lab.files.io import whole_file
+from decision_lab.progress import log
+from decision_lab.training.tuning.base import BaseWeights
+from decision_lab.training.tuning.conversion import base_gguf, convert, copy_tokenizer
+from decision_lab.training.tuning.exercises import exercises_of, hold_out
+from decision_lab.training.tuning.general import general_cases
+from decision_lab.training.tuning.prompts import prompt_settings, prompter_for
+from decision_lab.training.tuning.schedule import Check
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    base: BaseWeights
+    epochs: int
+    learning_rate: float | None
+    quantization: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuned:
+    base: Path
+    """The untuned model, in the same quantization."""
+    held_out: Sequence[Case]
+    checks: Sequence[Check]
+
+
+def tune(cases: Sequence[Case], recipe: Recipe, out: Path, checkpoint: Path) -> Tuned:
+    if off_topic := sum(label.off_topic for case in cases for label in case.labels):
+        log.info(
+            f"Off-topic labels left out, since a language model cannot learn them: {off_topic:,}. "
+            "To have a promise count them, evaluate and calibrate the tuned model."
+        )
+    learned, held_out = hold_out(cases)
+    exercises, checked = exercises_of(learned), exercises_of(held_out)
+    general = exercises_of(general_cases()[0])
+    settings, base = prompt_settings(), recipe.base
+    quantization = recipe.quantization or base.quantization
+    untuned = base_gguf(base, quantization)
+    decisive = [
+        [base.identity, recipe.epochs, recipe.learning_rate],
+        [settings.instruction, settings.layout],
+        [digest([e.state, repr(e.question), e.target]) for e in (*exercises, *checked, *general)],
+    ]
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".merged-") as folder:
+        with prompter_for(untuned, settings) as prompter:
+            prompter.require_servable([*exercises, *checked])
+            # PyTorch takes seconds to load, so every refusal comes before it.
+            import torch
+
+            from decision_lab.training.tuning.fitting import Course, Fitting
+            from decision_lab.training.tuning.network import Network
+
+            if settings.threads:
+                torch.set_num_threads(settings.threads)
+            course = Course(
+                learned=exercises,
+                general=general,
+                held_out=checked,
+                epochs=recipe.epochs,
+                learning_rate=recipe.learning_rate,
+                identity=digest(decisive),
+            )
+            try:
+                network = Network(base.folder)
+                counts = f"{len(learned):,} cases, with {len(held_out):,} more held out"
+                log.info(
+                    f"Tuning on {counts}, on the {'CPU' if network.device == 'cpu' else 'GPU'}."
+                )
+                checks = Fitting(network, prompter, course, checkpoint).run()
+                network.save_merged(Path(folder))
+            except torch.OutOfMemoryError as error:
+                raise LocalError(
+                    "the GPU ran out of memory; use a larger one, or shorten the longest cases"
+                ) from error
+        del network  # the engine needs its memory
+        gc.collect()
+        torch.cuda.empty_cache()
+        copy_tokenizer(base, Path(folder))
+        log.info(f"Converting the tuned model to {quantization}")
+        with whole_file(out) as draft:
+            convert(Path(folder), draft, quantization, out.stem)
+    return Tuned(base=untuned, held_out=held_out, checks=checks)
