@@ -9,10 +9,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from decision_cli.doctor.account import sign_in
-from decision_cli.doctor.assembly import Stack, read_assembly
+from decision_cli.doctor.assembly import Stack, read_assembly, synthesize
 from decision_cli.doctor.checkup import check
 from decision_cli.doctor.findings import Finding, Status, command
-from decision_cli.doctor.synthesis import synthesize
 from decision_cli.flags.endpoint import add_account
 from decision_client.connections.aws import aws_session
 from decision_lab.grouping import grouped

@@ -22,7 +22,7 @@ class Account:
     region: str
     partition: str
     profile: str | None
-    """For the commands that are printed."""
+    """The profile to name in the commands that a finding suggests."""
 
     def client(self, service: str) -> Any:
         return service_client(self.session, service, self.region)

@@ -176,7 +176,7 @@ def _build_environments(template: Template) -> Iterator[str]:
 
 
 def _known(template: Template, value: Any) -> Any:
-    """A parameter counts as its default. Raises KeyError for what only a deploy resolves."""
+    """A literal value, or a parameter's default. Raises KeyError if only a deploy can know it."""
     if not isinstance(value, dict):
         return value
     parameter = template.content["Parameters"][value["Ref"]]

@@ -1,4 +1,4 @@
-"""Reads Service Quotas, and words a request for more."""
+"""Reads Service Quotas, and writes the command that asks for more."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -21,7 +21,7 @@ class Quota:
 
 
 class Quotas:
-    """Those of one service, found by name: no list of their codes is published."""
+    """One service's quotas. They are found by name, since no list of their codes is published."""
 
     def __init__(self, account: Account, service: str, names: Collection[str]) -> None:
         self._account, self._service = account, service
@@ -31,7 +31,7 @@ class Quotas:
         # The first list leaves out a quota that has no value of the account's own.
         self._search("list_aws_default_service_quotas", names)
 
-    def judge(self, name: str, needed: int, reasoning: str, consequence: str) -> Finding:
+    def check(self, name: str, needed: int, reasoning: str, consequence: str) -> Finding:
         if not (quota := self.found.get(name)):
             detail = (
                 f"Service Quotas lists none in {self._account.region}; it may not be offered there"

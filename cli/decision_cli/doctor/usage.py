@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def instances_in_use(account: Account, fleets: Sequence[Fleet]) -> Counter[str]:
-    """By type, without those that `fleets` will keep, which their own maximum already counts."""
+    """Running instances by type, without those of `fleets`, which would count twice."""
     sagemaker: SageMakerClient = account.client("sagemaker")
     if not (names := _endpoint_names(sagemaker)):
         return Counter()
@@ -35,7 +35,7 @@ def instances_in_use(account: Account, fleets: Sequence[Fleet]) -> Counter[str]:
 
 
 def concurrency_in_use(account: Account, ours: Sequence[ServerlessVariant]) -> list[int]:
-    """Of each serverless endpoint that is not among `ours`."""
+    """The concurrency of each serverless endpoint that is not among `ours`."""
     sagemaker: SageMakerClient = account.client("sagemaker")
     if not (names := _endpoint_names(sagemaker)):
         return []
@@ -55,7 +55,7 @@ def _endpoint_names(sagemaker: "SageMakerClient") -> list[str]:
 def _deployed_name(
     cloudformation: "CloudFormationClient", fleet: Fleet | ServerlessVariant
 ) -> str | None:
-    """In lower case, as an ARN may have it."""
+    """The endpoint's name if it is deployed, in lower case as an ARN may have it."""
     physical_id = fleet.stack
     try:
         with aws_errors("cloudformation:DescribeStackResource"):

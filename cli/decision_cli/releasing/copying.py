@@ -22,7 +22,7 @@ Clients = Callable[[str, str], Any]
 def copy_to(
     release: ReleaseFile, clients: Clients, *, region: str, bucket: str, repository: str
 ) -> ReleaseFile:
-    """What is there already is left alone, so this also records what replication has delivered."""
+    """Copies only what is missing, so it can also record a copy that replication has made."""
     source = release.place_in(region) or release.places[0]
     ecr, s3 = clients("ecr", region), clients("s3", region)
     with aws_errors(f"the repository {repository} in {region}"):
@@ -41,7 +41,7 @@ def copy_to(
 
 
 def difference(release: ReleaseFile, stored: dict[str, int]) -> str | None:
-    """SageMaker loads every object of the folder, so one too many counts as well."""
+    """How a folder differs from the release. SageMaker loads all of it, so extra objects count."""
     named = {each.name: each.size_bytes for each in release.weights.objects}
     for name in sorted(named.keys() | stored.keys()):
         if name not in stored:

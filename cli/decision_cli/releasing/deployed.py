@@ -58,7 +58,7 @@ class DeployedStack:
         }
 
     def would_delete(self, place: Place) -> list[str]:
-        """What of the place goes with the stack, or with its last build."""
+        """The bucket and repository of `place` that would go with this stack or its builds."""
         stores = {
             f"the bucket {place.bucket}": self.ids("AWS::S3::Bucket").get(place.bucket),
             f"the repository {place.repository_name}": self.ids("AWS::ECR::Repository").get(
@@ -73,6 +73,6 @@ class DeployedStack:
         ]
 
     def require_settled(self) -> None:
-        """Meanwhile its template may be newer than its outputs."""
+        """Refuses a stack in mid-deploy, whose template may be newer than its outputs."""
         if not self.status.endswith("_COMPLETE") or self.status.startswith(("ROLLBACK", "DELETE")):
             raise ConfigurationError(f"{self.name} is {self.status}; deploy it to the end first")

@@ -56,7 +56,7 @@ def stored_sizes(s3: "S3Client", folder: S3Path) -> dict[str, int]:
 
 
 def key_of(s3: "S3Client", path: S3Path) -> str | None:
-    """S3 names the key itself, even if the bucket names an alias, which no policy could."""
+    """The ARN of the object's KMS key. The bucket may name an alias, which a policy cannot use."""
     with aws_errors(str(path)):
         return s3.head_object(Bucket=path.bucket, Key=path.key).get("SSEKMSKeyId")
 
