@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from decision_client.answers import Answers, invalid_response
 from decision_client.connections import JSON, Connection, ConnectionOptions, Reply, checked_name
@@ -53,6 +54,14 @@ class ClientBase(ConnectionOptions):
         self._check_target()
         self._warned: set[str] = set()
         self._warning = threading.RLock()
+
+    @property
+    def target(self) -> str:
+        """The endpoint's name, the URL without any secrets, or the connection's class name."""
+        if self.url is None:
+            return self.endpoint or type(self.connection).__name__
+        parts = urlsplit(self.url.strip())
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")
 
     def _check_target(self) -> None:
         if [self.endpoint, self.url, self.connection].count(None) != 2:
