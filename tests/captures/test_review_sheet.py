@@ -8,9 +8,10 @@ from collections import Counter
 import pytest
 from openpyxl import load_workbook
 
+from decision_cli.flags.tables import add_case_flags
 from decision_lab.calibration.calibrate import fit_each
 from decision_lab.calibration.targets import Target
-from decision_lab.cases.reading import add_case_flags, read_cases
+from decision_lab.cases.reading import read_cases
 from decision_lab.cases.sheet_cases import captured_answers
 from decision_lab.errors import BadInputError
 from tests.captures.support import TEAM, TEAMS, fill, reply, request, rows_of, save_csv

@@ -5,7 +5,8 @@ import shlex
 
 from openpyxl import Workbook
 
-from decision_lab.cases.reading import add_case_flags, read_cases
+from decision_cli.flags.tables import add_case_flags
+from decision_lab.cases.reading import read_cases
 
 
 def workbook(**sheets):

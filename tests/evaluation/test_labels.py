@@ -4,7 +4,8 @@ import argparse
 
 import pytest
 
-from decision_lab.cases.reading import add_case_flags, read_cases
+from decision_cli.flags.tables import add_case_flags
+from decision_lab.cases.reading import read_cases
 from decision_lab.errors import BadInputError
 
 

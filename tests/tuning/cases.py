@@ -1,7 +1,8 @@
 import argparse
 import json
 
-from decision_lab.cases.reading import add_case_flags, read_cases
+from decision_cli.flags.tables import add_case_flags
+from decision_lab.cases.reading import read_cases
 
 
 def read_files(*arguments):

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,8 +15,8 @@ from decision_cli.batch.workspace import KeptTable, Workspace
 from decision_lab.asking.verdicts import Asked, Failure, Result
 from decision_lab.errors import BatchError
 from decision_lab.prediction.labelled import LabelledTable
-from decision_lab.prediction.source import Reading, open_source
-from decision_lab.tables.states import StateColumns
+from decision_lab.prediction.source import open_source
+from decision_lab.tables.options import TableOptions
 from decision_lab.tables.table import Row
 from decision_lab.tables.writers import check_fits, write_table
 
@@ -29,7 +29,7 @@ class TablePlan:
     path: str
     """Where the table was, so that a later --out cannot replace it."""
     extension: str
-    reading: Reading
+    reading: TableOptions
     asked: Asked
 
     @classmethod
@@ -37,14 +37,30 @@ class TablePlan:
         """None for a job of requests."""
         if (stored := workspace.table_plan()) is None:
             return None
-        columns = StateColumns(**stored["reading"]["columns"])
-        reading = Reading(**stored["reading"] | {"columns": columns})
+        columns = stored["reading"].pop("columns")
+        reading = TableOptions(
+            text_column=columns["text"],
+            other_columns=not columns["text"],
+            ignore_column=columns["ignored"],
+            field_type=columns.get("types", {}),
+            **stored["reading"],
+        )
         return cls(**stored | {"reading": reading, "asked": Asked(**stored["asked"])})
+
+    def stored(self) -> dict[str, Any]:
+        options = self.reading
+        columns = {
+            "text": options.text_columns,
+            "ignored": options.ignored_columns,
+            "types": dict(options.field_type),
+        }
+        reading = {"columns": columns, "encoding": options.encoding, "sheet": options.sheet}
+        return asdict(self) | {"reading": reading}
 
 
 @contextmanager
 def table_lines(
-    source: Source, reading: Reading, asked: Asked, out: str | None
+    source: Source, reading: TableOptions, asked: Asked, out: str | None
 ) -> Iterator[tuple[Iterator[Line], KeptTable]]:
     """The lines to send, and the plan and the bytes to keep with them."""
     with _opened(source, reading, asked) as labelled:
@@ -54,7 +70,7 @@ def table_lines(
             path=source.name if "://" in source.name else os.path.realpath(source.name),
             extension=_EXTENSIONS.get(table.kind, ".tsv" if table.delimiter == "\t" else ".csv"),
             # What was detected here, since another machine might detect something else.
-            reading=Reading(columns=reading.columns, encoding=table.encoding, sheet=table.sheet),
+            reading=replace(reading, encoding=table.encoding, sheet=table.sheet),
             asked=asked,
         )
 
@@ -65,7 +81,7 @@ def table_lines(
                 yield checked_line({"file": table.name, "line": row.number}, text)
             check_fits(out or plan.extension, labelled)
 
-        yield lines(), KeptTable(asdict(plan), labelled.source.copy)
+        yield lines(), KeptTable(plan.stored(), labelled.source.copy)
 
 
 def collect_table(workspace: Workspace, plan: TablePlan, path: Path) -> LabelledTable:
@@ -91,7 +107,7 @@ def collect_table(workspace: Workspace, plan: TablePlan, path: Path) -> Labelled
 
 
 @contextmanager
-def _opened(source: Source, reading: Reading, asked: Asked) -> Iterator[LabelledTable]:
+def _opened(source: Source, reading: TableOptions, asked: Asked) -> Iterator[LabelledTable]:
     with ExitStack() as stack:
         with reading_errors(source.name), source.open() as stream:
             opened = stack.enter_context(open_source(source.name, stream, reading, asked))

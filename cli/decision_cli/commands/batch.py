@@ -21,8 +21,8 @@ from decision_cli.batch.sources import Source, find_sources
 from decision_cli.batch.table_job import TablePlan, collect_table, table_lines
 from decision_cli.batch.watching import explain, wait_for
 from decision_cli.flags.endpoint import add_account
-from decision_cli.flags.prediction import SOME_FAILED, add_labelling_flags, asked_from, reading_from
-from decision_cli.flags.tables import asks_questions
+from decision_cli.flags.prediction import SOME_FAILED, add_labelling_flags, asked_from
+from decision_cli.flags.tables import asks_questions, table_options
 from decision_cli.terminal import say
 from decision_client import ConfigurationError, DecisionError
 from decision_client.connections.aws import aws_session, service_client
@@ -144,7 +144,7 @@ def _start(arguments: argparse.Namespace, jobs: Jobs, sources: Sequence[Source])
         raise ConfigurationError(f"a job takes one table, and there are {len(sources):,} files")
     if arguments.out:
         extension_of(arguments.out)
-    reading, asked = reading_from(arguments), asked_from(arguments)
+    reading, asked = table_options(arguments), asked_from(arguments)
     with table_lines(sources[0], reading, asked, arguments.out) as (lines, table):
         return jobs.start(arguments.model, lines, *fleet, table)
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from decision_cli.flags.endpoint import add_target, own_client, target_name
 from decision_cli.flags.evaluation import count, hides_cases, hosting_for
+from decision_cli.flags.tables import add_case_flags
 from decision_cli.terminal import say
-from decision_lab.cases.reading import add_case_flags, read_cases, sample
+from decision_lab.cases.reading import read_cases, sample
 from decision_lab.evaluation.hosting import deployed_instances
 from decision_lab.evaluation.limits import check_limits
 from decision_lab.evaluation.report.promises import (

@@ -7,16 +7,14 @@ from typing import Any
 
 from decision_cli.flags.endpoint import add_target, client_for
 from decision_cli.flags.tables import (
-    Questions,
+    add_encoding_flag,
     add_question_flags,
     described_options,
     has_options,
-    questions_from,
 )
 from decision_cli.responses import describe_response
-from decision_client import InvalidRequestError
-from decision_client.questions import Choice, Score, YesNo, request_body, request_options
-from decision_lab.files.encodings import add_encoding_flag
+from decision_client import InvalidRequestError, load_questions
+from decision_client.questions import Choice, Question, Score, YesNo, request_body, request_options
 from decision_lab.files.io import read_json_object, read_text
 
 
@@ -60,9 +58,9 @@ def _body(arguments: argparse.Namespace) -> dict[str, Any]:
     return request_body(state, questions)
 
 
-def _questions(arguments: argparse.Namespace) -> Questions:
+def _questions(arguments: argparse.Namespace) -> dict[str, Question[Any]]:
     if arguments.questions:
-        return questions_from(arguments)
+        return dict(load_questions(arguments.questions))
     if not arguments.question:
         raise InvalidRequestError(
             "give a --question, or a --questions file, to ask about the state"

@@ -14,8 +14,8 @@ from decision_cli.flags.prediction import (
     SOME_FAILED,
     add_labelling_flags,
     asked_from,
-    reading_from,
 )
+from decision_cli.flags.tables import table_options
 from decision_cli.terminal import say
 from decision_lab.asking.journal import predates_receipts
 from decision_lab.asking.labeller import Labeller, progress_file
@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    asked, reading, out = asked_from(arguments), reading_from(arguments), arguments.out
+    asked, reading, out = asked_from(arguments), table_options(arguments), arguments.out
     extension_of(out)
     check_writable(out, [arguments.file])
     resumed = ANSWERS if predates_receipts(progress_file(Path(out))) else ()

@@ -9,6 +9,7 @@ from pathlib import Path
 from decision_cli.commands.train_on import add_job_flags, check_job_flags, train_on_sagemaker
 from decision_cli.flags.endpoint import add_connection_settings, aimed_at, own_client, target_name
 from decision_cli.flags.evaluation import add_hide_flag, count, hides_cases
+from decision_cli.flags.tables import add_case_flags
 from decision_cli.terminal import say
 from decision_client import ConfigurationError
 from decision_core.provisioning.bases import BASES
@@ -16,7 +17,7 @@ from decision_lab.asking.labeller import Labeller
 from decision_lab.asking.verdicts import Asked
 from decision_lab.calibration.targets import add_target_flags, target_of
 from decision_lab.cases.case import LabelledCases
-from decision_lab.cases.reading import add_case_flags, read_cases, sample
+from decision_lab.cases.reading import read_cases, sample
 from decision_lab.evaluation.predictions import PREDICTIONS, write_predictions
 from decision_lab.evaluation.report.promises import promises_of
 from decision_lab.evaluation.results import check_folder, publish

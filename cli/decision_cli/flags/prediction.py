@@ -6,12 +6,11 @@ from decision_cli.flags.tables import (
     add_question_flags,
     add_table_flags,
     questions_from,
-    state_columns,
 )
 from decision_client import ConfigurationError
 from decision_lab.asking.verdicts import Asked
 from decision_lab.files.outputs import add_overwrite_flag
-from decision_lab.prediction.source import Reading
+from decision_lab.tables.options import named_questions
 
 SOME_FAILED = 3
 #: What the output of either command holds.
@@ -26,13 +25,10 @@ def add_labelling_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def asked_from(arguments: argparse.Namespace) -> Asked:
-    if not (questions := questions_from(arguments)):
+    if (questions := questions_from(arguments)) is None:
         raise ConfigurationError("give a --questions file, or a --question, to ask about each row")
+    if isinstance(questions, str):
+        raise ConfigurationError("--question needs its --option flags, --level flags or --yes-no")
     if arguments.orders is not None and arguments.orders < 1:
         raise ConfigurationError(f"--orders ({arguments.orders}) must be 1 or more")
-    return Asked.of(questions, arguments.orders)
-
-
-def reading_from(arguments: argparse.Namespace) -> Reading:
-    columns = state_columns(arguments)
-    return Reading(columns=columns, encoding=arguments.encoding, sheet=arguments.sheet)
+    return Asked.of(named_questions(questions), arguments.orders)

@@ -1,25 +1,18 @@
-"""The flags for tables and questions, so that every command builds the same request for a row.
-
-questions, columns = questions_from(arguments), state_columns(arguments)
-with open_table(file, columns.wanted, encoding=arguments.encoding, sheet=arguments.sheet) as t:
-    reader = StateReader(t, columns, without=questions)
-    states = (reader.state(row) for row in t.rows() if t.is_data(row))
-"""
+"""The flags for tables, labels and questions, which several commands share."""
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 from decision_client import ConfigurationError, load_questions
-from decision_client.questions import ONLY_QUESTION, Choice, Question, Score, YesNo
+from decision_client.questions import Choice, Score, YesNo
 from decision_core.classifier import FIELD_TYPES
 from decision_core.limits import MAX_OPTIONS
+from decision_lab.cases.case import OFF_TOPIC
 from decision_lab.errors import BadInputError
-from decision_lab.files.encodings import add_encoding_flag
-from decision_lab.tables.names import column_key, listed
-from decision_lab.tables.states import StateColumns
-
-Questions = dict[str, Question[Any]]
+from decision_lab.tables.names import listed
+from decision_lab.tables.options import JEVBENCH_FORMATS, Questions, TableOptions
 
 
 class Once(argparse.Action):
@@ -33,26 +26,9 @@ class Once(argparse.Action):
         option_string: str | None = None,
     ) -> None:
         if getattr(namespace, self.dest) not in (None, values):
-            advice = "; put several in a --questions file" * (self.dest == "question")
+            advice = "; put several in a --questions file" if self.dest == "question" else ""
             raise argparse.ArgumentError(self, f"it can be given only once{advice}")
         setattr(namespace, self.dest, values)
-
-
-class Several(argparse.Action):
-    """Like "append", for a flag whose default may be one text. `given` lists its values."""
-
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        values: Any,
-        option_string: str | None = None,
-    ) -> None:
-        setattr(namespace, self.dest, [*given(getattr(namespace, self.dest)), values])
-
-
-def given(value: str | list[str] | None) -> list[str]:
-    return value if isinstance(value, list) else []
 
 
 def add_question_flags(parser: argparse.ArgumentParser) -> None:
@@ -69,12 +45,7 @@ def add_question_flags(parser: argparse.ArgumentParser) -> None:
 def add_table_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("tables")
     add = group.add_mutually_exclusive_group().add_argument
-    add(
-        "--text-column",
-        action=Several,
-        metavar="NAME",
-        help="default: text; may be repeated",
-    )
+    add("--text-column", action="append", metavar="NAME", help="default: text; may be repeated")
     add("--other-columns", action="store_true", help="send all columns but the labels as an object")
     add = group.add_argument
     add("--ignore-column", action="append", metavar="NAME", help="leave it out; may be repeated")
@@ -89,6 +60,55 @@ def add_table_flags(parser: argparse.ArgumentParser) -> None:
     add_encoding_flag(group)
 
 
+def add_encoding_flag(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--encoding",
+        type=_encoding,
+        metavar="NAME",
+        help="such as gbk or cp1251 (default: detected)",
+    )
+
+
+def add_case_flags(parser: argparse.ArgumentParser) -> None:
+    """The files of labelled cases, and every flag that says how to read them."""
+    parser.add_argument(
+        "files", nargs="+", metavar="FILE", help="CSV, TSV, xlsx, Parquet or JSON Lines"
+    )
+    add_question_flags(parser)
+    add_table_flags(parser)
+    add = parser.add_argument_group("labels").add_argument
+    add(
+        "--label-column",
+        action="append",
+        metavar="[QUESTION=]NAME",
+        help="one for each question (default: the question's name, or label)",
+    )
+    add(
+        "--map-label",
+        action="append",
+        metavar="LABEL=OPTION",
+        help=f"the option that a label stands for, such as hateful=yes or 'other={OFF_TOPIC}'; "
+        "repeat it",
+    )
+    add("--skip-unlabelled", action="store_true", help="leave out cases that have no label")
+    add("--slice-column", action=Once, metavar="NAME", help="figures by value (default: family)")
+    add("--group-column", action=Once, metavar="NAME", help="marks related rows (default: group)")
+    add(
+        "--jevbench-as",
+        choices=JEVBENCH_FORMATS,
+        default="semif",
+        help="the format in which JevBench's tasks are sent (default: semif)",
+    )
+
+
+def _encoding(name: str) -> str:
+    try:
+        TableOptions(encoding=name)
+    except ConfigurationError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not a known text encoding") from None
+    return name
+
+
 def _field_type(flag: str) -> tuple[str, str]:
     name, _, kind = (part.strip() for part in flag.rpartition("="))
     if not name or kind not in FIELD_TYPES:
@@ -98,12 +118,11 @@ def _field_type(flag: str) -> tuple[str, str]:
     return name, kind
 
 
-def state_columns(arguments: argparse.Namespace) -> StateColumns:
-    text = [] if arguments.other_columns else given(arguments.text_column) or ["text"]
-    if len({column_key(name) for name in text}) < len(text):
-        raise ConfigurationError(f"--text-column names a column twice: {listed(text)}")
-    types = dict(arguments.field_type or ())
-    return StateColumns(text=text, ignored=arguments.ignore_column or (), types=types)
+def table_options(arguments: argparse.Namespace) -> TableOptions:
+    """From the flags of `add_table_flags`, and those of `add_case_flags` if the command has them."""
+    given = {each.name: getattr(arguments, each.name, None) for each in fields(TableOptions)}
+    given["field_type"] = dict(arguments.field_type or ())
+    return TableOptions(**{name: value for name, value in given.items() if value})
 
 
 def asks_questions(arguments: argparse.Namespace) -> bool:
@@ -116,27 +135,25 @@ def has_options(arguments: argparse.Namespace) -> bool:
     return bool(arguments.option or arguments.level or arguments.yes_no)
 
 
-def questions_from(arguments: argparse.Namespace, found: Sequence[str] | None = None) -> Questions:
-    """Empty if the flags ask nothing. `found` are the options to use if the flags name none."""
+def questions_from(arguments: argparse.Namespace) -> Questions | None:
+    """None if the flags ask nothing, and just the wording for a --question with no options."""
     if not asks_questions(arguments):
-        return {}
+        return None
     if arguments.questions:
         return dict(load_questions(arguments.questions))
     if arguments.yes_no:
-        return {ONLY_QUESTION: YesNo(arguments.question)}
+        return YesNo(arguments.question)
     if arguments.level:
-        return {ONLY_QUESTION: Score(arguments.question, arguments.level)}
-    if not arguments.option and found is None:
-        raise ConfigurationError("--question needs its --option flags, --level flags or --yes-no")
-    options = described_options(arguments.option or ())
-    names = list(options or found or ())
-    if not 2 <= len(names) <= MAX_OPTIONS:
-        fix = "name each with --option"
+        return Score(arguments.question, arguments.level)
+    if not arguments.option:
+        return str(arguments.question)
+    options = described_options(arguments.option)
+    if not 2 <= len(options) <= MAX_OPTIONS:
         raise BadInputError(
-            f"a question needs 2 to {MAX_OPTIONS} options, and this has {len(names)} "
-            f"({listed(names, 4)}); {fix if options else f'check --label-column, or {fix}'}"
+            f"a question needs 2 to {MAX_OPTIONS} options, and this has {len(options)} "
+            f"({listed(list(options), 4)}); name each with --option"
         )
-    return {ONLY_QUESTION: Choice(arguments.question, options or names)}
+    return Choice(arguments.question, options)
 
 
 def described_options(flags: Sequence[str]) -> dict[str, str | None]:

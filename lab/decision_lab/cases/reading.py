@@ -4,14 +4,8 @@ import argparse
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from decision_cli.flags.tables import (
-    Once,
-    Several,
-    add_question_flags,
-    add_table_flags,
-    asks_questions,
-)
-from decision_lab.cases.case import OFF_TOPIC, Case, LabelledCases, digest
+from decision_cli.flags.tables import asks_questions
+from decision_lab.cases.case import Case, LabelledCases, digest
 from decision_lab.cases.json_cases import json_cases
 from decision_lab.cases.mapping import LabelMap
 from decision_lab.cases.sheet_cases import SHEET_COLUMNS, Sheets, is_sheet
@@ -20,45 +14,10 @@ from decision_lab.errors import BadInputError
 from decision_lab.tables.header import Wanted
 from decision_lab.tables.names import listed
 from decision_lab.tables.opening import open_table
-from decision_lab.tables.states import LABEL
 from decision_lab.tables.table import Row
 
 #: All cases are held in memory.
 _MOST_MB, _MOST_CASES = 500, 1_000_000
-
-
-def add_case_flags(parser: argparse.ArgumentParser) -> None:
-    """The files, and every flag that `read_cases` reads."""
-    parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="CSV, TSV, xlsx, Parquet or JSON Lines"
-    )
-    add_question_flags(parser)
-    add_table_flags(parser)
-    parser.set_defaults(text_column="text")
-    add = parser.add_argument_group("labels").add_argument
-    add(
-        "--label-column",
-        action=Several,
-        default=LABEL,
-        metavar="[QUESTION=]NAME",
-        help="one for each question (default: the question's name, or label)",
-    )
-    add(
-        "--map-label",
-        action="append",
-        metavar="LABEL=OPTION",
-        help=f"the option that a label stands for, such as hateful=yes or 'other={OFF_TOPIC}'; "
-        "repeat it",
-    )
-    add("--skip-unlabelled", action="store_true", help="leave out cases that have no label")
-    add("--slice-column", action=Once, metavar="NAME", help="figures by value (default: family)")
-    add("--group-column", action=Once, metavar="NAME", help="marks related rows (default: group)")
-    add(
-        "--jevbench-as",
-        choices=("semif", "system-one"),
-        default="semif",
-        help="the format in which JevBench's tasks are sent (default: semif)",
-    )
 
 
 def read_cases(arguments: argparse.Namespace, *, need_labels: bool = True) -> LabelledCases:

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from decision_cli.flags.tables import Questions, given, has_options, questions_from, state_columns
-from decision_client.questions import ONLY_QUESTION
+from decision_cli.flags.tables import questions_from, table_options
+from decision_client import ConfigurationError
+from decision_client.questions import ONLY_QUESTION, Choice, Question
+from decision_core.limits import MAX_OPTIONS
 from decision_lab.cases.case import DISPUTED, FLAGGED, Case, Label, LabelledCases
 from decision_lab.cases.label_columns import LabelColumns
 from decision_lab.cases.labels import label_in, labels_found, several_in
@@ -19,6 +21,7 @@ from decision_lab.progress import log
 from decision_lab.tables.cells import cell_text
 from decision_lab.tables.header import Wanted
 from decision_lab.tables.names import column_key, folded, listed, tidy
+from decision_lab.tables.options import named_questions
 from decision_lab.tables.states import FAMILY, GROUP, StateReader
 from decision_lab.tables.table import Row, Table
 
@@ -44,11 +47,11 @@ class TableCases:
 
     def __init__(self, arguments: argparse.Namespace, need_labels: bool) -> None:
         self._arguments, self._need_labels = arguments, need_labels
-        named = arguments.questions or has_options(arguments)
-        self._questions = questions_from(arguments) if named else {}
+        asked = questions_from(arguments)
+        self._questions = named_questions(asked) if asked and not isinstance(asked, str) else {}
         self._names = list(self._questions) if arguments.questions else []
-        self._states = state_columns(arguments)
-        self._columns = LabelColumns(given(arguments.label_column), self._names)
+        self._states = table_options(arguments)
+        self._columns = LabelColumns(self._states.label_columns, self._names)
         self._map = LabelMap(arguments.map_label or ())
         self._entries: list[_Entry] = []
         self._without_state: list[str] = []
@@ -56,10 +59,10 @@ class TableCases:
 
     @property
     def wanted(self) -> Wanted:
-        return self._columns.wanted(self._states.text, required=self._need_labels)
+        return self._columns.wanted(self._states.text_columns, required=self._need_labels)
 
     def add(self, table: Table) -> None:
-        places = self._columns.places(table, self._states.text)
+        places = self._columns.places(table, self._states.text_columns)
         family_at = self._column(table, self._arguments.slice_column, FAMILY, places)
         group_at = self._column(table, self._arguments.group_column, GROUP, places)
         self._has_groups |= group_at is not None
@@ -117,11 +120,11 @@ class TableCases:
                 flag = "--slice-column" if default == FAMILY else "--group-column"
                 raise Wanted([named], flags=flag).not_found(table.name, [table.header])
             return at
-        if default in map(column_key, (*self._states.text, *self._states.ignored)):
+        if default in map(column_key, (*self._states.text_columns, *self._states.ignored_columns)):
             return None
         return None if (at := table.find(default)) in labels.values() else at
 
-    def _questions_of_labels(self) -> Questions:
+    def _questions_of_labels(self) -> dict[str, Question[Any]]:
         texts = [self._map.renamed(text) for e in self._entries for text in e.labels.values()]
         if not texts and self._need_labels:
             raise BadInputError(f"there is no labelled case in {', '.join(self._arguments.files)}")
@@ -134,9 +137,17 @@ class TableCases:
                 f"{first.place}: {joined[:80]!r} looks like several labels; give each a column and "
                 "a yes-or-no question, pick one with --map-label, or name the options with --option"
             )
-        questions = questions_from(self._arguments, found if texts else None)
+        if not texts:
+            raise ConfigurationError(
+                "--question needs its --option flags, --level flags or --yes-no"
+            )
+        if not 2 <= len(found) <= MAX_OPTIONS:
+            raise BadInputError(
+                f"a question needs 2 to {MAX_OPTIONS} options, and this has {len(found)} "
+                f"({listed(found, 4)}); check --label-column, or name each with --option"
+            )
         log.info(f"Options, in this order: {listed(found)}")
-        return questions
+        return {ONLY_QUESTION: Choice(self._arguments.question, found)}
 
     def _labels(self, sent: dict[str, dict[str, Any]]) -> dict[tuple[str, str], Label]:
         """For each question and each text in its column."""
@@ -180,7 +191,7 @@ class TableCases:
         if merged := [listed([text for _, text in same]) for same in alike if len(same) > 1]:
             yield f"Read as one label: {'; '.join(merged)}."
 
-    def _notes(self, questions: Questions) -> Iterator[str]:
+    def _notes(self, questions: dict[str, Question[Any]]) -> Iterator[str]:
         if self._without_state:
             yield f"Rows left out because they have no text: {len(self._without_state):,}."
         labelled = [entry for entry in self._entries if entry.labels]

@@ -1,6 +1,5 @@
 """Works out how a file's bytes spell its text, and refuses when it cannot tell."""
 
-import argparse
 import codecs
 import json
 import re
@@ -30,12 +29,6 @@ _GARBLED = re.compile("\ufffd|Ã[\xa0-\xbf]|â€")
 _FIX = "name its encoding with --encoding, or save it as UTF-8"
 
 
-def add_encoding_flag(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--encoding", type=_known, metavar="NAME", help="such as gbk or cp1251 (default: detected)"
-    )
-
-
 def encoding_of(data: IO[bytes], name: str, given: str | None = None) -> str:
     """A codec that decodes all of `data`, which must be seekable. A byte order mark goes first."""
     data.seek(0)
@@ -51,14 +44,6 @@ def encoding_of(data: IO[bytes], name: str, given: str | None = None) -> str:
         raise BadInputError(f"{name}, line {line}: it is not valid {encoding}; {_FIX}")
     data.seek(0)
     return encoding
-
-
-def _known(name: str) -> str:
-    try:
-        "a".encode(name)
-    except (LookupError, ValueError):
-        raise argparse.ArgumentTypeError(f"{name!r} is not a known text encoding") from None
-    return name
 
 
 def _first_bad_line(data: IO[bytes], name: str, encoding: str) -> int | None:

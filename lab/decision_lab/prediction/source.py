@@ -11,17 +11,12 @@ from typing import IO, Any
 from decision_lab.asking.verdicts import Asked
 from decision_lab.errors import BadInputError
 from decision_lab.tables.cells import is_blank
+from decision_lab.tables.header import Wanted
 from decision_lab.tables.opening import open_table
-from decision_lab.tables.states import StateColumns, StateReader
+from decision_lab.tables.options import TableOptions
+from decision_lab.tables.states import StateReader
 from decision_lab.tables.table import Row, Table
 from decision_lab.tables.values import as_text, kind_of
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    columns: StateColumns
-    encoding: str | None = None
-    sheet: str | None = None
 
 
 @dataclass
@@ -69,7 +64,7 @@ class SourceTable:
 
 @contextmanager
 def open_source(
-    name: str, stream: IO[bytes], reading: Reading, asked: Asked
+    name: str, stream: IO[bytes], options: TableOptions, asked: Asked
 ) -> Iterator[SourceTable]:
     """Works on a copy, since a run takes hours and the file may be saved again meanwhile."""
     with ExitStack() as stack:
@@ -79,9 +74,9 @@ def open_source(
             copy.seek(0)
         except OSError as error:
             raise BadInputError(f"cannot copy {name} to a temporary file: {error}") from error
-        wanted, encoding, sheet = reading.columns.wanted, reading.encoding, reading.sheet
+        wanted, encoding, sheet = Wanted(options.text_columns), options.encoding, options.sheet
         table = stack.enter_context(
             open_table(name, wanted, encoding=encoding, sheet=sheet, stream=copy)
         )
-        reader = StateReader(table, reading.columns, without=asked.questions)
+        reader = StateReader(table, options, without=asked.questions)
         yield SourceTable(table, reader, copy, Shape(len(table.header.cells)))

@@ -1,7 +1,6 @@
 """Turns a row into the state that a question is asked about."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from decision_lab.errors import BadInputError
@@ -9,6 +8,7 @@ from decision_lab.progress import log
 from decision_lab.tables.cells import cell_text, cell_value, is_blank, json_value, word_value
 from decision_lab.tables.header import Wanted
 from decision_lab.tables.names import column_key, listed, tidy
+from decision_lab.tables.options import TableOptions
 from decision_lab.tables.table import Row, Table
 
 #: These say something about a case, and are no part of it.
@@ -16,31 +16,18 @@ LABEL, FAMILY, GROUP = "label", "family", "group"
 _MOST_REMEMBERED = 10_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class StateColumns:
-    text: Sequence[str] = ("text",)
-    """One gives a text, and several an object. With none, all other columns give an object."""
-    ignored: Sequence[str] = ()
-    types: Mapping[str, str] = field(default_factory=dict)
-    """By field, as the user stated them. Such a column's cells are sent as they are spelled."""
-
-    @property
-    def wanted(self) -> Wanted:
-        return Wanted(self.text)
-
-
 class StateReader:
-    def __init__(self, table: Table, columns: StateColumns, without: Collection[str] = ()) -> None:
+    def __init__(self, table: Table, options: TableOptions, without: Collection[str] = ()) -> None:
         """`without` names columns that are not among "all others": the labels or the answers."""
-        self._table, self._is_typed = table, not columns.text
+        self._table, self._is_typed = table, options.other_columns
         self._decimals_seen: dict[tuple[str, float], str] = {}
         self._noted: set[str] = set()
-        names = columns.text or _other_columns(table, columns.ignored, without)
+        names = options.text_columns or _other_columns(table, options.ignored_columns, without)
         self._places = {name: at for name in names if (at := table.find(name)) is not None}
-        stated = {column_key(name) for name, kind in columns.types.items() if kind != "number"}
+        stated = {column_key(name) for name, kind in options.field_type.items() if kind != "number"}
         self._as_spelled = {name for name in names if column_key(name) in stated}
         if len(self._places) < len(names):
-            raise columns.wanted.not_found(table.name, [table.header])
+            raise Wanted(names).not_found(table.name, [table.header])
 
     def state(self, row: Row) -> Any:
         """None if the row has nothing in these columns. An empty cell is left out of an object."""
