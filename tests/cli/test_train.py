@@ -14,9 +14,9 @@ from decision_cli.main import main
 from decision_core.model_file import read_model_file
 from decision_lab.local.models import resolve_model
 from decision_lab.training.encoders import find_encoder
-from decision_lab.training.experts import Examples, fit_meaning
+from decision_lab.training.ensemble import assign_folds, fit_ensemble
+from decision_lab.training.estimators import LabelledFeatures, fit_logistic
 from decision_lab.training.fields import infer_schema
-from decision_lab.training.learning import assign_folds, learn
 from decision_runtime.trained.heads import Features, softmax, unit
 from tests.evaluation.support import echoing
 from tests.support.servers import model, server
@@ -127,7 +127,7 @@ def test_a_teachers_answers_outlive_a_training_that_is_interrupted(
     flags = ["--question=Which team?", *options, f"--teacher={sagemaker_stand_in.url}"]
     sagemaker_stand_in.play(echoing())
     with monkeypatch.context() as patched:
-        patched.setattr("decision_lab.training.train.embed_all", interrupt)
+        patched.setattr("decision_lab.training.classifier.embed_all", interrupt)
         train(rows, *flags, status=130)
     sagemaker_stand_in.play(echoing())
 
@@ -311,16 +311,16 @@ def examples(options, soft=False):
     grams = [np.array([label, 100 + row], np.uint32) for row, label in enumerate(labels % 2)]
     features = Features(vectors.astype(np.float32), grams, chance.normal(size=(300, 2)))
     targets = np.eye(options + 1)[labels]  # the last option has no example
-    return Examples(features, 0.7 * targets + 0.3 * targets[::-1] if soft else targets)
+    return LabelledFeatures(features, 0.7 * targets + 0.3 * targets[::-1] if soft else targets)
 
 
 @pytest.mark.parametrize("options", [2, 5])
 def test_the_stored_regression_gives_scikit_learns_probabilities(options):
     taught = examples(options)
-    meaning = fit_meaning(taught, 30)
-    inputs = unit((taught.features.vectors - meaning.centre) @ meaning.whitening)
+    logistic = fit_logistic(taught, 30)
+    inputs = unit((taught.features.vectors - logistic.centre) @ logistic.whitening)
     theirs = LogisticRegression(C=30, tol=1e-6).fit(inputs, taught.labels).predict_proba(inputs)
-    assert softmax(meaning.logits(taught.features))[:, :options] == pytest.approx(theirs, abs=0.02)
+    assert softmax(logistic.logits(taught.features))[:, :options] == pytest.approx(theirs, abs=0.02)
 
 
 @pytest.mark.parametrize(("options", "soft"), [(2, False), (5, False), (2, True)])
@@ -328,12 +328,12 @@ def test_a_case_has_no_part_in_its_own_held_out_answer(options, soft):
     taught = examples(options, soft)
     folds = assign_folds([str(row) for row in range(300)], taught.labels)
     with threadpool_limits(1):
-        learned = learn(taught, folds, lambda: None)
+        learned = fit_ensemble(taught, folds, lambda: None)
 
-    assert learned.head.probabilities(taught.features)[:, -1].max() < 1e-6
+    assert learned.ensemble.probabilities(taught.features)[:, -1].max() < 1e-6
     own, held_out = (
         (each * taught.targets).sum(axis=1).mean()
-        for each in (learned.head.probabilities(taught.features), learned.held_out)
+        for each in (learned.ensemble.probabilities(taught.features), learned.held_out)
     )
     assert 1 / options < held_out < own
 

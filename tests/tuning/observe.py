@@ -13,13 +13,13 @@ from pathlib import Path
 import torch
 
 from decision_cli.main import main
-from decision_lab.training.tuning import fitting, network, report
+from decision_lab.training.tuning import network, report, trainer
 
 record, arguments = Path(sys.argv[1]), sys.argv[2:]
 seen = {"steps": [], "statuses": []}
 checked = []
 interrupt_at = [int(os.environ.get("INTERRUPT_AT", -1))]
-read, learn = network.Network.read, fitting.Fitting._learn
+read, learn = network.Network.read, trainer.Trainer._learn
 save_merged = network.Network.save_merged
 
 
@@ -64,7 +64,7 @@ def observed_save(self, folder):
 
 
 network.Network.read, network.Network.save_merged = observed_read, observed_save
-fitting.Fitting._learn = observed_learn
+trainer.Trainer._learn = observed_learn
 learned, tested = report.general_cases()
 report.general_cases = lambda: (
     learned,

@@ -7,8 +7,8 @@ import pytest
 
 from decision_lab.errors import BadInputError
 from decision_lab.local.engine import packaged_engine
-from decision_lab.training.tuning.exercises import exercises_of
-from decision_lab.training.tuning.prompts import prompt_settings, prompter_for
+from decision_lab.training.tuning.examples import examples_of
+from decision_lab.training.tuning.prompts import prompt_encoder, prompt_settings
 from tests.support.servers import TYPED_QUESTIONS, decision, model, server, words
 from tests.tuning.cases import read_records
 
@@ -40,13 +40,13 @@ RECORDS = [
 ]
 
 
-def request_for(case, exercise):
-    """What a caller sends to ask this exercise, with its options in that order."""
-    keys, request = [option.key for option in exercise.question.options], case.request
+def request_for(case, example):
+    """What a caller sends to ask this example, with its options in that order."""
+    keys, request = [option.key for option in example.question.options], case.request
     if asked := request.get("decision"):
         options = sorted(asked["options"], key=lambda option: keys.index(option["id"]))
         return {"decision": asked | {"options": options}}
-    question = request["questions"][exercise.question.key]
+    question = request["questions"][example.question.key]
     if question["type"] == "choice":
         question = question | {"criteria": {key: question["criteria"][key] for key in keys}}
     # The runtime's second order of a score or a noul is the reverse.
@@ -66,22 +66,22 @@ def test_they_are_equal_token_for_token(weights, settings, tmp_path, monkeypatch
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", str(packaged_engine().parent), prepend=":")
-    chance, sent = random.Random(0), tmp_path / "sent.jsonl"
+    rng, sent = random.Random(0), tmp_path / "sent.jsonl"
     pairs = [
-        (case, exercise.shuffled(chance))
+        (case, example.shuffled(rng))
         for case in read_records(tmp_path, RECORDS[::4] if weights == "smollm2" else RECORDS)
-        for exercise in exercises_of([case])
+        for example in examples_of([case])
     ]
-    with prompter_for(model(weights).path, prompt_settings()) as prompter:
-        prompts = prompter.prompts([exercise for _, exercise in pairs])
+    with prompt_encoder(model(weights).path, prompt_settings()) as encoder:
+        prompts = encoder.prompts([example for _, example in pairs])
     (tmp_path / "sitecustomize.py").write_text(SPY)
 
     with server(
         weights=weights, PYTHONPATH=tmp_path, SENT=sent, SEMIF_REPEATABLE="true"
     ) as running:
-        for (case, exercise), prompt in zip(pairs, prompts, strict=True):
+        for (case, example), prompt in zip(pairs, prompts, strict=True):
             sent.write_text("")
-            running.ok(request_for(case, exercise))
+            running.ok(request_for(case, example))
             bodies = map(json.loads, sent.read_text().splitlines())
             asked = [(b["prompt"], [token for token, _ in b["logit_bias"]]) for b in bodies]
             assert (list(prompt.tokens), list(prompt.answer_tokens)) in asked
@@ -91,9 +91,9 @@ def test_a_case_that_the_endpoint_would_refuse_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("SEMIF_MAX_TOKENS", "256")
     records = [decision(state) | {"expected": "o0"} for state in ("Short.", words(300, 0))]
     with (
-        prompter_for(model("hybrid").path, prompt_settings()) as prompter,
+        prompt_encoder(model("hybrid").path, prompt_settings()) as encoder,
         pytest.raises(
             BadInputError, match=r"line 2: its prompt has \d+ tokens, and the limit is 256"
         ),
     ):
-        prompter.require_servable(exercises_of(read_records(tmp_path, records)))
+        encoder.require_servable(examples_of(read_records(tmp_path, records)))

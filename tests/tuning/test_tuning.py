@@ -181,6 +181,6 @@ def test_it_learns_from_a_review_sheet_and_holds_out_only_random_rows(tmp_path):
 def test_tuning_loads_beside_a_transformer_engine_that_needs_a_gpu_driver(tmp_path):
     """AWS's PyTorch containers have one, and the image is built where there is no GPU."""
     (tmp_path / "transformer_engine.py").write_text("raise OSError('libcuda.so.1: no such file')")
-    command = [lora_python(), "-c", "import decision_lab.training.tuning.fitting"]
+    command = [lora_python(), "-c", "import decision_lab.training.tuning.trainer"]
     loaded = subprocess.run(command, cwd=tmp_path, env=os.environ | STEADY, capture_output=True)
     assert loaded.returncode == 0, loaded.stderr.decode()

@@ -7,15 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from decision_cli.commands.train_on import add_job_flags, check_job_flags, train_on_sagemaker
+from decision_cli.flags import add_overwrite_flag, count
 from decision_cli.flags.endpoint import add_connection_settings, aimed_at, own_client, target_name
-from decision_cli.flags.evaluation import add_hide_flag, count, hides_cases
+from decision_cli.flags.evaluation import add_hide_flag, hides_cases
 from decision_cli.flags.tables import add_case_flags
+from decision_cli.flags.targets import add_target_flags, target_of
 from decision_cli.terminal import say
 from decision_client import ConfigurationError
 from decision_core.provisioning.bases import BASES
 from decision_lab.asking.labeller import Labeller
 from decision_lab.asking.verdicts import Asked
-from decision_lab.calibration.targets import add_target_flags, target_of
 from decision_lab.cases.case import LabelledCases
 from decision_lab.cases.reading import read_cases, sample
 from decision_lab.evaluation.predictions import PREDICTIONS, write_predictions
@@ -24,7 +25,7 @@ from decision_lab.evaluation.results import check_folder, publish
 from decision_lab.evaluation.stored import report_beside
 from decision_lab.files.io import sha256_of, write_whole
 from decision_lab.files.lock import sole_writer
-from decision_lab.files.outputs import Output, add_overwrite_flag
+from decision_lab.files.outputs import Output
 from decision_lab.installed import require, require_runtime
 from decision_lab.text import printable_lines
 from decision_lab.training.model_file import (
@@ -145,7 +146,7 @@ def _read(arguments: argparse.Namespace) -> LabelledCases:
 @contextmanager
 def _with_teacher(arguments: argparse.Namespace, found: LabelledCases) -> Iterator[LabelledCases]:
     """Its answers are kept until the block ends well. Asked again, it might give others."""
-    from decision_lab.training.lessons import taught
+    from decision_lab.training.datasets import taught
 
     if not arguments.teacher:
         yield found
@@ -167,10 +168,9 @@ def _train(
 ) -> int:
     from decision_lab.calibration.calibrate import Result
     from decision_lab.calibration.describe import describe, document, warnings
+    from decision_lab.training.classifier import read_states, train_classifier
     from decision_lab.training.encoders import find_encoder
-    from decision_lab.training.lessons import find_lessons
     from decision_lab.training.second_opinion import second_opinion
-    from decision_lab.training.train import read_states, train
 
     target = target_of(arguments)
     types = dict(arguments.field_type or ())
@@ -178,7 +178,7 @@ def _train(
         read_states(found.cases, types)
         find_encoder(arguments.encoder or "english")
     with _with_teacher(arguments, found) as found, output.drafting() as draft:
-        trained = train(found.cases, find_lessons(found.cases), target, arguments.encoder, types)
+        trained = train_classifier(found.cases, target, arguments.encoder, types)
         result = Result.of_fits(trained.fits, target)
         write_model(draft.path, trained.encoder_file, trained.classifier)
         draft.falls_short = result.falls_short
@@ -210,7 +210,7 @@ def _train(
 def _tune(arguments: argparse.Namespace, found: LabelledCases, output: Output, folder: Path) -> int:
     from decision_lab.training.tuning.base import find_base
     from decision_lab.training.tuning.checkpoints import Checkpoints
-    from decision_lab.training.tuning.exercises import hold_out
+    from decision_lab.training.tuning.examples import hold_out
     from decision_lab.training.tuning.report import compare_with_base
     from decision_lab.training.tuning.tune import Recipe, tune
 

@@ -37,9 +37,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def prepare() -> None:
-    import_module("decision_lab.training.train")
+    import_module("decision_lab.training.classifier")
     if find_spec("torch"):  # an image for classifiers alone has none
-        import_module("decision_lab.training.tuning.fitting")
+        import_module("decision_lab.training.tuning.trainer")
         import_module("decision_lab.training.tuning.report")
         llama_source()
 

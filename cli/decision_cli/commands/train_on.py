@@ -8,6 +8,7 @@ import tempfile
 from datetime import timedelta
 from pathlib import Path
 
+from decision_cli.flags.targets import target_of
 from decision_cli.jobs.collecting import fetch, find_result
 from decision_cli.jobs.training import QUOTA_HOURS, TIME_QUOTA, Job, TrainingJobs
 from decision_cli.terminal import say
@@ -17,7 +18,6 @@ from decision_core.names import Env
 from decision_core.provisioning.bases import BASES, base_named
 from decision_core.provisioning.prices import hourly_price
 from decision_core.provisioning.training_site import TrainingSite
-from decision_lab.calibration.targets import target_of
 from decision_lab.cases.case import LabelledCases, digest
 from decision_lab.errors import BatchError
 from decision_lab.files.io import sha256_of
@@ -91,10 +91,10 @@ def _order(
     arguments: argparse.Namespace, found: LabelledCases, site: TrainingSite, files: Path
 ) -> Order:
     """It refuses what the job would refuse, as far as that is known without the model."""
+    from decision_lab.training.classifier import choose_encoder, read_states
+    from decision_lab.training.datasets import datasets_of
     from decision_lab.training.encoders import PINNED, find_encoder
-    from decision_lab.training.lessons import find_lessons
-    from decision_lab.training.train import checked_blanks, choose_encoder, read_states
-    from decision_lab.training.tuning.exercises import exercises_of, hold_out
+    from decision_lab.training.tuning.examples import examples_of, hold_out
     from decision_lab.training.tuning.prompts import prompt_settings
 
     values = {name: getattr(arguments, name) for name in _PASSED_ON}
@@ -103,11 +103,11 @@ def _order(
         base = BASES[_base(arguments, site)]
         values["quantize"] = arguments.quantize or base.quantization
         hold_out(found.cases)
-        exercises_of(found.cases)
+        examples_of(found.cases)
         prompt_settings()
         settings = {str(name): os.environ[name] for name in _PROMPT_SETTINGS if name in os.environ}
     else:
-        checked_blanks(found.cases, find_lessons(found.cases), target_of(arguments))
+        datasets_of(found.cases, target_of(arguments))
         _, states = read_states(found.cases, dict(arguments.field_type or ()))
         path = find_encoder(chosen := arguments.encoder or choose_encoder(states))[1].path
         values["encoder"] = chosen if chosen in PINNED else None

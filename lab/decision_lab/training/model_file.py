@@ -6,10 +6,11 @@ import shutil
 import struct
 from pathlib import Path
 
+from decision_cli.flags.targets import target_of
 from decision_core.classifier import ENCODER_KEY, Classifier
 from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file, seal_of_rest
-from decision_lab.calibration.targets import promises_in, question_in, target_of
+from decision_lab.calibration.targets import promises_in, question_in
 from decision_lab.cases.case import LabelledCases
 from decision_lab.files.io import whole_file, write_json
 from decision_lab.files.outputs import Output

@@ -63,7 +63,7 @@ class TrainedDecider(Decider):
     def near_miss(self, question: Question) -> str | None:
         return None if self.knows(question) else self._known.near_miss(question)
 
-    def identity(self, question: Question, *, as_sent: bool) -> list[Any]:
+    def identity(self, question: Question) -> list[Any]:
         return _identity(self._known.find(question))
 
     async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Outcome]:
@@ -98,7 +98,7 @@ class TrainedDecider(Decider):
     def _problems(self, state: State, vectors: Array) -> dict[str, str]:
         problems = state.problems
         texts = [(name, each.text) for name, each in state.fields.items() if each.text is not None]
-        far = self._heads.familiar.far(vectors)
+        far = self._heads.novelty.far(vectors)
         for (name, text), vector, is_far in zip(texts, vectors, far, strict=True):
             # A text with no tokens is not a missing one, and is near nothing.
             if text and (is_empty(text) or not vector.any()):

@@ -1,7 +1,7 @@
 """The arithmetic that turns a state's features into probabilities, for one question.
 
-A head adds up the opinions of up to three experts: on what the text means, on the words that it
-uses, and on the numbers and categories.
+Each question has an ensemble: a weighted sum of the logits of up to three estimators. Logistic
+regression reads the texts' embeddings, naive Bayes their words, and boosted trees the other fields.
 """
 
 import io
@@ -25,10 +25,10 @@ _PIECE = 4
 
 @dataclass(frozen=True)
 class Idf:
-    """How rare each gram was in training's texts, to measure what two texts have in common."""
+    """Each n-gram's inverse document frequency, to measure what two texts have in common."""
 
     grams: Array
-    """Sorted. The last stands for all that are not here."""
+    """Sorted checksums. The last stands for every n-gram that is not listed."""
     weights: Array
 
     def overlaps(self, texts: Sequence[Array]) -> list[float]:
@@ -48,10 +48,10 @@ class Idf:
 
 @dataclass(frozen=True)
 class Features:
-    """Of several states, with a row for each."""
+    """What the estimators read, with one row for each state."""
 
     vectors: Array
-    """The encoder's, side by side for each text field."""
+    """The embeddings of the text fields, side by side."""
     grams: Sequence[Array]
     columns: Array
     """What the trees read."""
@@ -59,7 +59,7 @@ class Features:
 
     @classmethod
     def of(cls, states: Sequence[State], idf: Idf | None = None) -> Self:
-        """All but the vectors. With `idf`, the trees also read how the texts relate."""
+        """`with_vectors` adds the embeddings. With `idf`, the trees also compare the texts."""
         if idf is None:
             grams = [grams_of(state.texts) for state in states]
             return cls(np.empty((len(states), 0)), grams, np.array([s.columns for s in states]))
@@ -71,7 +71,7 @@ class Features:
         return cls(np.empty((len(states), 0)), grams, np.array(columns), relates_texts=True)
 
     def with_vectors(self, vectors: Array) -> Self:
-        """`vectors` is by state and text field."""
+        """`vectors` has the shape (states, text fields, dimensions)."""
         columns = self.columns
         if self.relates_texts:
             one, other = np.triu_indices(vectors.shape[1], 1)
@@ -106,7 +106,7 @@ def softmax(logits: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Meaning:
+class LogisticHead:
     """Logistic regression on the vectors, with the directions that vary within a class shrunk."""
 
     centre: Array
@@ -120,7 +120,7 @@ class Meaning:
 
 
 @dataclass(frozen=True)
-class Wording:
+class NaiveBayesHead:
     """Naive Bayes, which knows a trade's own words where the encoder does not."""
 
     grams: Array
@@ -138,7 +138,7 @@ class Wording:
 
 
 @dataclass(frozen=True)
-class Trees:
+class BoostedTreesHead:
     """Boosted trees, as flat arrays of nodes. A leaf is its own left and right child."""
 
     roots: Array
@@ -162,32 +162,37 @@ class Trees:
                 return np.asarray(self.value[nodes].sum(axis=1))
 
 
-Expert = Meaning | Wording | Trees
-_EXPERTS: dict[str, type[Expert]] = {kind.__name__: kind for kind in (Meaning, Wording, Trees)}
+Estimator = LogisticHead | NaiveBayesHead | BoostedTreesHead
+#: By the names that trained files store, which must not change.
+_ESTIMATORS: dict[str, type[Estimator]] = {
+    "Meaning": LogisticHead,
+    "Wording": NaiveBayesHead,
+    "Trees": BoostedTreesHead,
+}
+_STORED_NAMES = {kind: name for name, kind in _ESTIMATORS.items()}
 
 
 @dataclass(frozen=True)
-class Head:
-    experts: Sequence[Expert]
-    shares: Array
-    """How much each expert counts."""
+class Ensemble:
+    estimators: Sequence[Estimator]
+    weights: Array
     bias: Array
 
     def probabilities(self, features: Features) -> Array:
-        opinions = zip(self.shares, self.experts, strict=True)
+        weighted = zip(self.weights, self.estimators, strict=True)
         start = np.broadcast_to(self.bias, (len(features.grams), len(self.bias)))
-        return softmax(sum((share * expert.logits(features) for share, expert in opinions), start))
+        return softmax(sum((weight * each.logits(features) for weight, each in weighted), start))
 
 
 @dataclass(frozen=True)
-class Familiar:
-    """Where the training texts lie: the centres of their clusters, for each text field."""
+class NoveltyDetector:
+    """Finds texts unlike those of training, from the centres of each text field's clusters."""
 
     centres: Sequence[Array]
     least_similarity: Array
 
     def far(self, vectors: Array) -> list[bool]:
-        """For each text of one state, whether it is far from all of them. A missing text is not."""
+        """For each text of one state, whether it is far from every centre. A missing one is not."""
         limits = zip(self.centres, vectors, self.least_similarity, strict=True)
         return [one.any() and (centres @ one).max() < least for centres, one, least in limits]
 
@@ -196,23 +201,25 @@ class Familiar:
 class Heads:
     """All the numbers in a trained model's file, apart from the encoder's."""
 
-    heads: Sequence[Head]
-    familiar: Familiar
+    heads: Sequence[Ensemble]
+    """One for each question."""
+    novelty: NoveltyDetector
     probe: Array
     """The vector that the encoder gave a fixed text, to notice one that is damaged."""
     idf: Idf | None = None
     """Only for a model with several text fields."""
 
     def pack(self) -> bytes:
-        arrays = {"probe": self.probe, "least_similarity": self.familiar.least_similarity}
-        arrays |= {f"centres.{at}": each for at, each in enumerate(self.familiar.centres)}
+        arrays = {"probe": self.probe, "least_similarity": self.novelty.least_similarity}
+        arrays |= {f"centres.{at}": each for at, each in enumerate(self.novelty.centres)}
         if self.idf:
             arrays |= {"idf.grams": self.idf.grams, "idf.weights": self.idf.weights}
         for at, head in enumerate(self.heads):
-            names = np.array([type(expert).__name__ for expert in head.experts], dtype=str)
-            arrays |= {f"{at}.experts": names, f"{at}.shares": head.shares, f"{at}.bias": head.bias}
-            for name, expert in zip(names, head.experts, strict=True):
-                arrays |= {f"{at}.{name}.{key}": value for key, value in vars(expert).items()}
+            names = np.array([_STORED_NAMES[type(each)] for each in head.estimators], dtype=str)
+            stored = {"experts": names, "shares": head.weights, "bias": head.bias}
+            arrays |= {f"{at}.{key}": value for key, value in stored.items()}
+            for name, estimator in zip(names, head.estimators, strict=True):
+                arrays |= {f"{at}.{name}.{key}": value for key, value in vars(estimator).items()}
         np.savez_compressed(file := io.BytesIO(), allow_pickle=False, **arrays)
         return file.getvalue()
 
@@ -220,15 +227,17 @@ class Heads:
     def unpack(cls, packed: bytes, questions: int) -> Self:
         with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
             least = arrays["least_similarity"]
-            familiar = Familiar([arrays[f"centres.{at}"] for at in range(len(least))], least)
+            novelty = NoveltyDetector([arrays[f"centres.{at}"] for at in range(len(least))], least)
             idf = Idf(arrays["idf.grams"], arrays["idf.weights"]) if "idf.grams" in arrays else None
-            heads = [_head(arrays, at) for at in range(questions)]
-            return cls(heads, familiar, arrays["probe"], idf)
+            heads = [_ensemble(arrays, at) for at in range(questions)]
+            return cls(heads, novelty, arrays["probe"], idf)
 
 
-def _head(arrays: Mapping[str, Array], at: int) -> Head:
-    experts = [
-        _EXPERTS[name](*(arrays[f"{at}.{name}.{each.name}"] for each in fields(_EXPERTS[name])))
+def _ensemble(arrays: Mapping[str, Array], at: int) -> Ensemble:
+    estimators = [
+        _ESTIMATORS[name](
+            *(arrays[f"{at}.{name}.{each.name}"] for each in fields(_ESTIMATORS[name]))
+        )
         for name in arrays[f"{at}.experts"]
     ]
-    return Head(experts, arrays[f"{at}.shares"], arrays[f"{at}.bias"])
+    return Ensemble(estimators, arrays[f"{at}.shares"], arrays[f"{at}.bias"])

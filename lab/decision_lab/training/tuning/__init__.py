@@ -1,4 +1,4 @@
-"""Fine-tunes a language model with LoRA. Only `network` and `fitting` import PyTorch."""
+"""Fine-tunes a language model with LoRA. Only `network` and `trainer` need PyTorch."""
 
 import sys
 

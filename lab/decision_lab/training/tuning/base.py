@@ -20,7 +20,7 @@ TOKENIZER_FILES = (
 class BaseWeights:
     folder: Path
     identity: str
-    """It follows from the files' content, so it is the same on every machine."""
+    """A hash of the files' content, so it is the same on every machine."""
     quantization: str
 
 

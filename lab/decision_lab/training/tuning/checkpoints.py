@@ -19,7 +19,7 @@ _KEPT = 2
 
 
 class Checkpoints:
-    """They are named `path`, with `.save-1`, `.save-2` and so on."""
+    """The files are named `path`, followed by `.save-1`, `.save-2` and so on."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -39,7 +39,7 @@ class Checkpoints:
         return self._path if self._path.exists() and _is_whole(self._path) else None
 
     def adopt(self, file: Path) -> None:
-        """`latest` has proved to be of this run, so it may be deleted in its turn."""
+        """Numbers the file that this run resumes from, so that a later save may delete it."""
         if file == self._path:
             with writing(file):
                 file.rename(self._numbered(0))

@@ -18,7 +18,7 @@ _HERE = Path(__file__).parent
 
 
 def base_gguf(base: BaseWeights, quantization: str) -> Path:
-    """The untuned model, made as the tuned one will be. So a failure comes before the training."""
+    """Converts the untuned model as the tuned one will be, so that a failure comes early."""
     with cache_entry(f"base-{base.identity}-{recipe_hash()}-{quantization}.gguf") as target:
         if not target.exists():
             log.info(f"Converting the base model to {quantization}")
@@ -28,7 +28,7 @@ def base_gguf(base: BaseWeights, quantization: str) -> Path:
 
 
 def copy_tokenizer(base: BaseWeights, merged: Path) -> None:
-    """As they are, so that both GGUFs have the same vocabulary and chat template."""
+    """Copies the files unchanged, so that both GGUFs have one vocabulary and chat template."""
     for name in TOKENIZER_FILES:
         if (base.folder / name).is_file():
             shutil.copyfile(base.folder / name, merged / name)

@@ -14,7 +14,7 @@ _KEY = "general"
 
 
 def general_cases() -> tuple[list[Case], list[Case]]:
-    """Those to learn from, and those to test on."""
+    """The training cases and the held-out ones."""
     cases, family = [], ""
     for number, line in enumerate(_FILE.read_text(encoding="utf-8").splitlines(), 1):
         if line.startswith("#"):

@@ -41,7 +41,7 @@ class Network:
         }
 
     def read(self, prompts: Sequence[Prompt]) -> Iterator[list[tuple[int, Any]]]:
-        """Each prompt's place and its options' log probabilities, in parts that fit in memory."""
+        """Each prompt's index and its options' log probabilities, in parts that fit in memory."""
         order = sorted(range(len(prompts)), key=lambda at: -len(prompts[at].tokens))
         while order:
             count = max(1, _TOKENS_AT_ONCE // len(prompts[order[0]].tokens))

@@ -12,7 +12,7 @@ from decision_core.model_file import read_model_file
 from decision_core.names import Env
 from decision_lab.errors import BadInputError, LocalError
 from decision_lab.local.engine import engine_for
-from decision_lab.training.tuning.exercises import Exercise
+from decision_lab.training.tuning.examples import Example
 from decision_runtime.engine.command import as_arguments
 from decision_runtime.engine.process import running_engine
 from decision_runtime.engine.tokenizer import Tokenizer
@@ -28,18 +28,18 @@ _IDLE = {"ctx-size": "256", "parallel": "1", "threads": "1", "device": "none", "
 _IDLE |= {"no-warmup": "true", "no-repack": "true", "log-verbosity": "1"}
 
 
-class Prompter:
+class PromptEncoder:
     def __init__(self, runner: asyncio.Runner, encoder: Encoder, max_tokens: int) -> None:
         self._runner, self._encoder, self._max_tokens = runner, encoder, max_tokens
 
-    def prompts(self, exercises: Sequence[Exercise]) -> list[Prompt]:
+    def prompts(self, examples: Sequence[Example]) -> list[Prompt]:
         try:
-            return self._runner.run(self._encode(exercises))
+            return self._runner.run(self._encode(examples))
         except RequestError as error:
             raise LocalError(f"could not tokenize the cases: {error}") from error
 
-    def require_servable(self, exercises: Sequence[Exercise]) -> None:
-        for each in exercises:
+    def require_servable(self, examples: Sequence[Example]) -> None:
+        for each in examples:
             [prompt] = self.prompts([each])
             if len(prompt.answer_tokens) < len(each.target):
                 raise BadInputError(
@@ -52,9 +52,9 @@ class Prompter:
                     f"{self._max_tokens:,}; shorten it, or raise {Env.MAX_TOKENS}"
                 )
 
-    async def _encode(self, exercises: Sequence[Exercise]) -> list[Prompt]:
+    async def _encode(self, examples: Sequence[Example]) -> list[Prompt]:
         prompts = []
-        for each in exercises:
+        for each in examples:
             options = [option.text for option in each.question.options]
             menu = (as_text(each.question.instructions), options)
             prompts += await self._encoder.encode(each.state, [menu])
@@ -70,7 +70,7 @@ def prompt_settings() -> ModelSettings:
 
 
 @contextmanager
-def prompter_for(gguf: Path, settings: ModelSettings) -> Iterator[Prompter]:
+def prompt_encoder(gguf: Path, settings: ModelSettings) -> Iterator[PromptEncoder]:
     template = {k: v for k, v in settings.engine_flags.items() if k.startswith("chat-template")}
     command = [str(engine_for(gguf)), *as_arguments(_IDLE | template | {"model": str(gguf)})]
 
@@ -89,6 +89,6 @@ def prompter_for(gguf: Path, settings: ModelSettings) -> Iterator[Prompter]:
                     encoder = runner.run(start(stack))
             except (StartupError, RequestError) as error:
                 raise LocalError(f"could not run the base model: {error}") from error
-            yield Prompter(runner, encoder, settings.max_tokens)
+            yield PromptEncoder(runner, encoder, settings.max_tokens)
         finally:
             runner.run(stack.aclose())

@@ -12,10 +12,10 @@ from decision_lab.files.io import whole_file
 from decision_lab.progress import log
 from decision_lab.training.tuning.base import BaseWeights
 from decision_lab.training.tuning.conversion import base_gguf, convert, copy_tokenizer
-from decision_lab.training.tuning.exercises import exercises_of, hold_out
+from decision_lab.training.tuning.examples import examples_of, hold_out
 from decision_lab.training.tuning.general import general_cases
-from decision_lab.training.tuning.prompts import prompt_settings, prompter_for
-from decision_lab.training.tuning.schedule import Check
+from decision_lab.training.tuning.prompts import prompt_encoder, prompt_settings
+from decision_lab.training.tuning.schedule import Validation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class Tuned:
     base: Path
     """The untuned model, in the same quantization."""
     held_out: Sequence[Case]
-    checks: Sequence[Check]
+    checks: Sequence[Validation]
 
 
 def tune(cases: Sequence[Case], recipe: Recipe, out: Path, checkpoint: Path) -> Tuned:
@@ -41,29 +41,29 @@ def tune(cases: Sequence[Case], recipe: Recipe, out: Path, checkpoint: Path) -> 
             "To have a promise count them, evaluate and calibrate the tuned model."
         )
     learned, held_out = hold_out(cases)
-    exercises, checked = exercises_of(learned), exercises_of(held_out)
-    general = exercises_of(general_cases()[0])
+    examples, checked = examples_of(learned), examples_of(held_out)
+    general = examples_of(general_cases()[0])
     settings, base = prompt_settings(), recipe.base
     quantization = recipe.quantization or base.quantization
     untuned = base_gguf(base, quantization)
     decisive = [
         [base.identity, recipe.epochs, recipe.learning_rate],
         [settings.instruction, settings.layout],
-        [digest([e.state, repr(e.question), e.target]) for e in (*exercises, *checked, *general)],
+        [digest([e.state, repr(e.question), e.target]) for e in (*examples, *checked, *general)],
     ]
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".merged-") as folder:
-        with prompter_for(untuned, settings) as prompter:
-            prompter.require_servable([*exercises, *checked])
+        with prompt_encoder(untuned, settings) as encoder:
+            encoder.require_servable([*examples, *checked])
             # PyTorch takes seconds to load, so every refusal comes before it.
             import torch
 
-            from decision_lab.training.tuning.fitting import Course, Fitting
             from decision_lab.training.tuning.network import Network
+            from decision_lab.training.tuning.trainer import Trainer, TrainingPlan
 
             if settings.threads:
                 torch.set_num_threads(settings.threads)
-            course = Course(
-                learned=exercises,
+            plan = TrainingPlan(
+                training=examples,
                 general=general,
                 held_out=checked,
                 epochs=recipe.epochs,
@@ -76,7 +76,7 @@ def tune(cases: Sequence[Case], recipe: Recipe, out: Path, checkpoint: Path) -> 
                 log.info(
                     f"Tuning on {counts}, on the {'CPU' if network.device == 'cpu' else 'GPU'}."
                 )
-                checks = Fitting(network, prompter, course, checkpoint).run()
+                checks = Trainer(network, encoder, plan, checkpoint).run()
                 network.save_merged(Path(folder))
             except torch.OutOfMemoryError as error:
                 raise LocalError(

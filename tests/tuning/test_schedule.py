@@ -9,10 +9,9 @@ import pytest
 from decision_cli.commands import train
 from decision_cli.main import main
 from decision_lab.errors import BadInputError
-from decision_lab.training.tuning.exercises import batches, exercises_of, guessing_loss, hold_out
+from decision_lab.training.tuning.examples import baseline_loss, batches, examples_of, hold_out
 from decision_lab.training.tuning.general import general_cases
-from decision_lab.training.tuning.menus import Menus
-from decision_lab.training.tuning.schedule import Check, has_stalled, rate_at
+from decision_lab.training.tuning.schedule import Curriculum, Validation, has_stalled, rate_at
 from tests.support.servers import TYPED_QUESTIONS, decision
 from tests.tuning.cases import read_records
 from tests.tuning.support import QUESTION, write_tickets
@@ -34,7 +33,7 @@ def test_off_topic_cases_are_neither_learned_nor_held_out(tmp_path):
     cases = numbered(tmp_path, 200, expected=lambda n: "(off topic)" if n < 50 else f"o{n % 4}")
     learned, held_out = hold_out(cases)
     assert sorted(case.row for case in learned + held_out) == list(range(51, 201))
-    assert len(exercises_of(cases)) == 150
+    assert len(examples_of(cases)) == 150
 
 
 @pytest.mark.parametrize(
@@ -68,52 +67,50 @@ def test_cases_that_were_picked_for_review_are_learned_from_but_not_held_out(tmp
 
 
 def test_an_epoch_has_every_case_once_with_its_options_shuffled(tmp_path):
-    exercises, general = exercises_of(numbered(tmp_path, 400)), exercises_of(general_cases()[0])
-    first, second = ([e for b in batches(exercises, general, 4, n) for e in b] for n in (0, 1))
+    examples, general = examples_of(numbered(tmp_path, 400)), examples_of(general_cases()[0])
+    first, second = ([e for b in batches(examples, general, 4, n) for e in b] for n in (0, 1))
     own = [each for each in first if each.state.startswith("case ")]
 
-    assert sorted((e.state, e.answer) for e in own) == sorted(
-        (e.state, e.answer) for e in exercises
-    )
+    assert sorted((e.state, e.answer) for e in own) == sorted((e.state, e.answer) for e in examples)
     assert len(first) - len(own) == 25
     assert len({tuple(option.key for option in each.question.options) for each in own}) == 24
     assert [each.state for each in first] != [each.state for each in second]
 
 
 def test_the_first_prompts_have_two_options_in_both_orders(tmp_path):
-    batch = exercises_of(numbered(tmp_path, 4))
-    shown = Menus().shown(batch, 0)
+    batch = examples_of(numbered(tmp_path, 4))
+    shown = Curriculum().shown(batch, 0)
 
     assert [each.answer for each in shown] == [each.answer for each in batch] * 2
     assert {(*a.target, *b.target) for a, b in zip(shown[:4], shown[4:], strict=True)} == {
         (1, 0, 0, 1),
         (0, 1, 1, 0),
     }
-    assert Menus(width=4).shown(batch, 0) == batch
+    assert Curriculum(width=4).shown(batch, 0) == batch
 
 
 def test_more_options_come_when_most_answers_are_right_and_all_of_them_halfway():
-    menus, widths = Menus(), []
+    curriculum, widths = Curriculum(), []
     for right, done in (
         ([True, False] * 30, 0.1),
         ([True] * 30, 0.2),
         ([True] * 47, 0.3),
         ([], 0.5),
     ):
-        menus.record(right, done)
-        widths.append(menus.width)
+        curriculum.record(right, done)
+        widths.append(curriculum.width)
     assert widths == [2, 4, 4, 255]
 
 
 def test_a_scale_is_only_ever_reversed(tmp_path):
     record = {"state": "Now!", "questions": TYPED_QUESTIONS, "expected": {"urgency": 0}}
-    exercises = exercises_of(read_records(tmp_path, [record] * 15))
+    examples = examples_of(read_records(tmp_path, [record] * 15))
     shown = {
         (*(option.key for option in each.question.options), *each.target)
-        for batch in batches(exercises, [], 4, 0)
+        for batch in batches(examples, [], 4, 0)
         for each in batch
     }
-    assert Menus().shown(exercises[:1], 0)[0] == exercises[0]
+    assert Curriculum().shown(examples[:1], 0)[0] == examples[0]
     assert shown == {("0", "1", "2", 1, 0, 0), ("2", "1", "0", 0, 0, 1)}
 
 
@@ -128,14 +125,14 @@ def test_a_scale_is_only_ever_reversed(tmp_path):
     ],
 )
 def test_it_stops_after_three_checks_without_a_gain_but_not_on_the_first_plateau(losses, stops):
-    checks = [Check(epoch, loss, 0) for epoch, loss in enumerate(losses)]
+    checks = [Validation(epoch, loss, 0) for epoch, loss in enumerate(losses)]
     assert has_stalled(checks, math.log(8)) is stops
 
 
 def test_knowing_the_commonest_answer_counts_as_guessing(tmp_path):
-    exercises = exercises_of(numbered(tmp_path, 1000, expected=lambda n: f"o{int(n % 10 == 0)}"))
+    examples = examples_of(numbered(tmp_path, 1000, expected=lambda n: f"o{int(n % 10 == 0)}"))
     entropy = -(0.9 * math.log(0.9) + 0.1 * math.log(0.1))
-    assert guessing_loss(exercises, exercises) == pytest.approx(entropy, abs=0.01)
+    assert baseline_loss(examples, examples) == pytest.approx(entropy, abs=0.01)
 
 
 @pytest.mark.parametrize("steps", [1, 3, 1000])
@@ -145,7 +142,7 @@ def test_every_step_learns_something(steps):
 
 def test_the_general_questions_that_test_are_not_learned_and_favour_no_letter():
     learned, tested = general_cases()
-    places = Counter(each.target.index(1) for each in exercises_of(tested))
+    places = Counter(each.target.index(1) for each in examples_of(tested))
 
     assert (len(learned), len(tested)) == (60, 60)
     assert not {case.state for case in learned} & {case.state for case in tested}
@@ -163,7 +160,7 @@ def test_the_general_questions_that_test_are_not_learned_and_favour_no_letter():
 def test_a_case_that_the_runtime_cannot_read_is_named(tmp_path, change, message):
     record = {"state": "Late.", "questions": TYPED_QUESTIONS, "expected": {"angry": True}}
     with pytest.raises(BadInputError, match=message):
-        exercises_of(read_records(tmp_path, [record | change]))
+        examples_of(read_records(tmp_path, [record | change]))
 
 
 @pytest.mark.parametrize(

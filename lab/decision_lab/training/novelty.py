@@ -1,4 +1,4 @@
-"""Sums up where the training texts lie, so that one unlike them can be flagged."""
+"""Clusters the training texts, so that the runtime can flag a text that is unlike them all."""
 
 import warnings
 
@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from decision_runtime.trained.heads import Array, Familiar, unit
+from decision_runtime.trained.heads import Array, NoveltyDetector, unit
 
 # Unrelated texts seldom reach this cosine. The limit comes as near to it as it can while it
 # flags between these shares of ordinary cases. They were chosen on CLINC150's validation set.
@@ -16,8 +16,11 @@ _MOST_CLUSTERS, _MOST_TEXTS, _USUAL_MEMBERS = 256, 20_000, 10
 _FEWEST_MEMBERS = 4
 
 
-def find_familiar(vectors: Array, labels: Array) -> tuple[Familiar, Array]:
-    """`vectors` is by case and text field. Also returns which cases would be flagged if new."""
+def fit_novelty_detector(vectors: Array, labels: Array) -> tuple[NoveltyDetector, Array]:
+    """Also returns which cases would be flagged if they were new.
+
+    `vectors` has the shape (cases, text fields, dimensions).
+    """
     centres, limits = [], []
     flagged = np.zeros(len(vectors), bool)
     for field in vectors.transpose(1, 0, 2):
@@ -31,11 +34,11 @@ def find_familiar(vectors: Array, labels: Array) -> tuple[Familiar, Array]:
         flagged[rows] |= similarity[places] < limit
         centres.append(found)
         limits.append(limit)
-    return Familiar(centres, np.array(limits)), flagged
+    return NoveltyDetector(centres, np.array(limits)), flagged
 
 
 def _centres(vectors: Array, labels: Array) -> tuple[Array, Array]:
-    """The centres, and how like the nearest each text is when it is taken out of its own."""
+    """The centres, and each text's cosine to the nearest, with that text left out of them."""
     if len(vectors) < _USUAL_MEMBERS:
         return np.zeros((1, vectors.shape[1]), np.float32), np.full(len(vectors) or 1, -1.0)
     own = _clusters(vectors, labels)

@@ -1,4 +1,4 @@
-"""The training loop: it checks the held-out cases, keeps the best adapter, and can resume."""
+"""The training loop: it validates on the held-out cases, keeps the best adapter, and can resume."""
 
 import math
 import pickle
@@ -15,14 +15,13 @@ from decision_client import ConfigurationError
 from decision_lab.errors import LocalError
 from decision_lab.progress import log, progress_bar
 from decision_lab.training.tuning.checkpoints import Checkpoints
-from decision_lab.training.tuning.exercises import Exercise, batches, guessing_loss
-from decision_lab.training.tuning.menus import Menus
+from decision_lab.training.tuning.examples import Example, baseline_loss, batches
 from decision_lab.training.tuning.network import Network
-from decision_lab.training.tuning.prompts import Prompter
-from decision_lab.training.tuning.schedule import Check, has_stalled, rate_at
+from decision_lab.training.tuning.prompts import PromptEncoder
+from decision_lab.training.tuning.schedule import Curriculum, Validation, has_stalled, rate_at
 
 _BATCH = 4
-#: Cases learned between two checks, for each one that is held out.
+#: Cases learned between two validations, for each one that is held out.
 _LEARNED_FOR_EACH_CHECKED = 5
 # A wider model needs a smaller rate: this gives 5e-4 for SmolLM2-135M, and 1e-4 for Qwen3.5-4B.
 _RATE_TIMES_WIDTH = 0.29
@@ -30,55 +29,58 @@ _LEAST_SECONDS_BETWEEN_SAVES, _SAVING_SHARE = 30, 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
-class Course:
-    learned: Sequence[Exercise]
-    general: Sequence[Exercise]
-    held_out: Sequence[Exercise]
+class TrainingPlan:
+    training: Sequence[Example]
+    general: Sequence[Example]
+    held_out: Sequence[Example]
     epochs: int
     learning_rate: float | None
     identity: str
-    """Of all that decides the result, so that no run resumes another's work."""
+    """A hash of the data and settings, so that no run resumes another's checkpoint."""
 
-    def steps(self) -> Iterator[list[Exercise]]:
+    def steps(self) -> Iterator[list[Example]]:
         for epoch in range(self.epochs):
-            yield from batches(self.learned, self.general, _BATCH, epoch)
+            yield from batches(self.training, self.general, _BATCH, epoch)
 
 
-class Fitting:
-    def __init__(self, network: Network, prompter: Prompter, course: Course, file: Path) -> None:
-        self._network, self._prompter, self._course = network, prompter, course
+class Trainer:
+    def __init__(
+        self, network: Network, encoder: PromptEncoder, plan: TrainingPlan, file: Path
+    ) -> None:
+        self._network, self._encoder, self._plan = network, encoder, plan
         self._saved = Checkpoints(file)
-        self._rate = course.learning_rate or _RATE_TIMES_WIDTH / network.width
+        self._rate = plan.learning_rate or _RATE_TIMES_WIDTH / network.width
         self._optimizer = torch.optim.AdamW(network.parameters.values(), weight_decay=0, fused=True)
-        self._epoch_steps = len(batches(course.learned, course.general, _BATCH, 0))
+        self._epoch_steps = len(batches(plan.training, plan.general, _BATCH, 0))
         self._step, self._next_save = 0, time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
-        self._menus = Menus()
-        self._checks: list[Check] = []
+        self._curriculum = Curriculum()
+        self._checks: list[Validation] = []
         self._best: dict[str, Any] = {}
 
-    def run(self) -> list[Check]:
-        """Leaves the network with its best adapter. The first check is of the base."""
-        course, total = self._course, self._course.epochs * self._epoch_steps
-        wanted = _LEARNED_FOR_EACH_CHECKED * len(course.held_out) / _BATCH
-        checks = course.epochs * math.ceil(self._epoch_steps / wanted)
+    def run(self) -> list[Validation]:
+        """Leaves the network with its best adapter. The first validation is of the base."""
+        plan, total = self._plan, self._plan.epochs * self._epoch_steps
+        wanted = _LEARNED_FOR_EACH_CHECKED * len(plan.held_out) / _BATCH
+        checks = plan.epochs * math.ceil(self._epoch_steps / wanted)
         checked_steps = {math.ceil(total * (at + 1) / checks) for at in range(checks)}
-        guessing = guessing_loss(course.learned, course.held_out)
+        baseline = baseline_loss(plan.training, plan.held_out)
         if file := self._saved.latest():
             self._resume(file)
         else:
-            self._check()
+            self._validate()
         with progress_bar("Tuning", total, "steps", self._step) as progress:
-            for batch in islice(course.steps(), self._step, None):
-                if has_stalled(self._checks, guessing):
+            for batch in islice(plan.steps(), self._step, None):
+                if has_stalled(self._checks, baseline):
                     break
                 right = self._learn(
-                    self._menus.shown(batch, self._step), self._rate * rate_at(self._step, total)
+                    self._curriculum.shown(batch, self._step),
+                    self._rate * rate_at(self._step, total),
                 )
                 self._step += 1
-                self._menus.record(right, self._step / total)
+                self._curriculum.record(right, self._step / total)
                 progress.update()
                 if self._step in checked_steps:
-                    self._check()
+                    self._validate()
                 elif time.monotonic() > self._next_save:
                     self._save()
         if self._step < total:
@@ -86,10 +88,10 @@ class Fitting:
         self._network.set_adapter(self._best)
         return self._checks
 
-    def _learn(self, batch: Sequence[Exercise], rate: float) -> list[bool]:
+    def _learn(self, batch: Sequence[Example], rate: float) -> list[bool]:
         """Returns which of its answers were right."""
         right = []
-        for part in self._network.read(self._prompter.prompts(batch)):
+        for part in self._network.read(self._encoder.prompts(batch)):
             losses = [_loss(batch[at], logs) for at, logs in part]
             (torch.stack(losses).sum() / len(batch)).backward()
             right += [_is_right(batch[at], logs) for at, logs in part]
@@ -104,15 +106,17 @@ class Fitting:
         self._optimizer.zero_grad()
         return right
 
-    def _check(self) -> None:
-        """In the order of options that callers send."""
-        held_out, loss, right = self._course.held_out, 0.0, 0
+    def _validate(self) -> None:
+        """The options are not shuffled here: they keep the order that callers send."""
+        held_out, loss, right = self._plan.held_out, 0.0, 0
         with torch.no_grad():
-            for part in self._network.read(self._prompter.prompts(held_out)):
+            for part in self._network.read(self._encoder.prompts(held_out)):
                 for at, logs in part:
                     loss += float(_loss(held_out[at], logs))
                     right += _is_right(held_out[at], logs)
-        check = Check(self._step / self._epoch_steps, loss / len(held_out), right / len(held_out))
+        check = Validation(
+            self._step / self._epoch_steps, loss / len(held_out), right / len(held_out)
+        )
         if all(check.loss < earlier.loss for earlier in self._checks[1:]):
             self._best = self._network.adapter()
         self._checks.append(check)
@@ -122,9 +126,9 @@ class Fitting:
     def _save(self) -> None:
         started = time.monotonic()
         state = {
-            "identity": self._course.identity,
+            "identity": self._plan.identity,
             "step": self._step,
-            "menus": vars(self._menus),
+            "menus": vars(self._curriculum),
             "checks": [tuple(check) for check in self._checks],
             "adapter": self._network.adapter(),
             "best": self._best,
@@ -149,7 +153,7 @@ class Fitting:
             pickle.UnpicklingError,
         ) as error:
             raise ConfigurationError(f"{file} is not a checkpoint; {advice}") from error
-        if identity != self._course.identity:
+        if identity != self._plan.identity:
             raise ConfigurationError(
                 f"{file} holds a run with other cases, settings or base model; {advice}"
             )
@@ -157,14 +161,14 @@ class Fitting:
         self._network.set_adapter(state["adapter"])
         self._optimizer.load_state_dict(state["optimizer"])
         self._step, self._best = state["step"], state["best"]
-        self._checks = [Check(*check) for check in state["checks"]]
-        self._menus = Menus(**state["menus"])
+        self._checks = [Validation(*check) for check in state["checks"]]
+        self._curriculum = Curriculum(**state["menus"])
         log.info(f"Resuming after step {self._step:,}.")
 
 
-def _is_right(exercise: Exercise, log_probabilities: Any) -> bool:
-    return exercise.target[int(log_probabilities.argmax())] == max(exercise.target)
+def _is_right(example: Example, log_probabilities: Any) -> bool:
+    return example.target[int(log_probabilities.argmax())] == max(example.target)
 
 
-def _loss(exercise: Exercise, log_probabilities: Any) -> Any:
-    return -log_probabilities @ log_probabilities.new_tensor(exercise.target)
+def _loss(example: Example, log_probabilities: Any) -> Any:
+    return -log_probabilities @ log_probabilities.new_tensor(example.target)

@@ -1,4 +1,4 @@
-"""Fits each of a head's experts with scikit-learn, and keeps only its numbers."""
+"""Fits an ensemble's estimators with scikit-learn, and exports them as the runtime's arrays."""
 
 import warnings
 from collections.abc import Iterable
@@ -17,11 +17,11 @@ from sklearn.preprocessing import normalize
 from decision_lab.errors import LocalError
 from decision_runtime.trained.heads import (
     Array,
+    BoostedTreesHead,
     Features,
     Idf,
-    Meaning,
-    Trees,
-    Wording,
+    LogisticHead,
+    NaiveBayesHead,
     grams_of,
     unit,
 )
@@ -34,13 +34,13 @@ LEAST_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
-class Examples:
+class LabelledFeatures:
     features: Features
     targets: Array
     """Each row's probability for each option: a 1 for its label, or what a teacher said."""
 
-    def take(self, rows: Array) -> "Examples":
-        return Examples(self.features.take(rows), self.targets[rows])
+    def take(self, rows: Array) -> "LabelledFeatures":
+        return LabelledFeatures(self.features.take(rows), self.targets[rows])
 
     @cached_property
     def labels(self) -> Array:
@@ -56,13 +56,13 @@ class Examples:
     def fitted(self, model: Any, inputs: Any) -> Any:
         rows, options, weights = self.weighted
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            # It suspects a regression when most options have only an example or two.
+            # scikit-learn suspects a regression task when most classes have one or two rows.
             warnings.filterwarnings("ignore", "The number of unique classes")
             return model.fit(inputs[rows], options, sample_weight=weights)
 
 
-def fit_meaning(examples: Examples, freedom: float) -> Meaning:
-    """`freedom` is scikit-learn's C."""
+def fit_logistic(examples: LabelledFeatures, C: float) -> LogisticHead:
+    """A smaller `C` regularizes more, as in scikit-learn."""
     vectors, labels = examples.features.vectors, examples.labels
     count = examples.targets.shape[1]
     members = np.eye(count, dtype=np.float32)[labels]
@@ -72,17 +72,17 @@ def fit_meaning(examples: Examples, freedom: float) -> Meaning:
     spread = np.maximum(spread, 0)
     whitening = (directions / (spread + 0.1 * spread.mean() + 1e-6) ** 0.25).astype(np.float32)
     centre = vectors.mean(axis=0)
-    regression = LogisticRegression(C=freedom, max_iter=200, tol=3e-4)
+    regression = LogisticRegression(C=C, max_iter=200, tol=3e-4)
     model = examples.fitted(regression, unit((vectors - centre) @ whitening))
     weights, bias = np.zeros((len(centre), count), np.float32), np.full(count, NEVER, np.float32)
     bias[model.classes_] = 0
-    # Of two options, scikit-learn describes only the second.
+    # With two classes, scikit-learn has coefficients only for the second.
     described = model.classes_[-len(model.coef_) :]
     weights[:, described], bias[described] = model.coef_.T, model.intercept_
-    return Meaning(centre, whitening, weights, bias)
+    return LogisticHead(centre, whitening, weights, bias)
 
 
-def fit_wording(examples: Examples) -> Wording:
+def fit_naive_bayes(examples: LabelledFeatures) -> NaiveBayesHead:
     """A word that only one case has is left out, so that the file cannot give that case away."""
     per_row, count = examples.features.grams, examples.targets.shape[1]
     grams, columns, cases = np.unique(
@@ -91,18 +91,20 @@ def fit_wording(examples: Examples) -> Wording:
     commonest = np.argsort(-cases, kind="stable")[:_MOST_GRAMS]
     kept = np.sort(commonest[cases[commonest] > 1])
     if not len(kept):
-        return Wording(np.zeros(1, np.uint32), np.ones(1, np.float32), np.zeros((1, count), "f2"))
+        return NaiveBayesHead(
+            np.zeros(1, np.uint32), np.ones(1, np.float32), np.zeros((1, count), "f2")
+        )
     rarity = (np.log(len(per_row) / cases) + 1).astype(np.float32)
     starts = np.cumsum([0, *map(len, per_row)])
     present = sparse.csr_array((rarity[columns], columns, starts), (len(per_row), len(grams)))
     model = examples.fitted(MultinomialNB(alpha=0.02), normalize(present[:, kept]))
     weights = np.zeros((len(kept), count), np.float16)
     weights[:, model.classes_] = (model.feature_log_prob_ - model.feature_log_prob_.mean(axis=0)).T
-    return Wording(grams[kept], rarity[kept], weights)
+    return NaiveBayesHead(grams[kept], rarity[kept], weights)
 
 
 def fit_idf(texts: Iterable[str]) -> Idf:
-    """As in `fit_wording`, a gram that only one text has is left out."""
+    """As in `fit_naive_bayes`, a gram that only one text has is left out."""
     per_text = [grams_of([text]) for text in dict.fromkeys(texts)]
     grams, counts = np.unique(np.concatenate(per_text), return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_GRAMS]
@@ -111,7 +113,7 @@ def fit_idf(texts: Iterable[str]) -> Idf:
     return Idf(np.append(grams[kept], np.uint32(2**32 - 1)), weights.astype(np.float32))
 
 
-def fit_trees(examples: Examples) -> Trees:
+def fit_trees(examples: LabelledFeatures) -> BoostedTreesHead:
     columns, count = examples.features.columns, examples.targets.shape[1]
     columns = np.where(np.isnan(columns).all(axis=0), 0, columns)
     # Each round has a tree for each option, so many options get fewer, larger steps.
@@ -134,7 +136,7 @@ def fit_trees(examples: Examples) -> Trees:
     return trees
 
 
-def _exported(model: Any, count: int) -> Trees:
+def _exported(model: Any, count: int) -> BoostedTreesHead:
     """scikit-learn has no public view of these trees, so `fit_trees` checks the result."""
     described = model.classes_[-model.n_trees_per_iteration_ :]
     starts = np.full(count, NEVER)
@@ -156,7 +158,7 @@ def _exported(model: Any, count: int) -> Trees:
     left, right = (
         np.where(nodes["is_leaf"], own, nodes[side] + offset) for side in ("left", "right")
     )
-    return Trees(
+    return BoostedTreesHead(
         roots=roots,
         column=nodes["feature_idx"].astype(np.int32),
         threshold=nodes["num_threshold"].copy(),

@@ -1,4 +1,4 @@
-"""Labelled cases as the runtime reads them: which are held out, and the order of the others."""
+"""Turns labelled cases into training examples, holds some out, and batches the others."""
 
 import math
 import random
@@ -14,7 +14,7 @@ from decision_lab.errors import BadInputError
 from decision_lab.evaluation.evidence import clustered
 from decision_lab.evaluation.predictions import Prediction
 from decision_lab.grouping import grouped
-from decision_lab.training.lessons import FEWEST_CASES, place_of, target_of
+from decision_lab.training.datasets import FEWEST_CASES, place_of, target_of
 from decision_runtime.api import semif, system_one
 from decision_runtime.api.images import Images
 from decision_runtime.api.validation import validate
@@ -27,7 +27,7 @@ _BATCHES_SORTED_TOGETHER = 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class Exercise:
+class Example:
     """One question about one state."""
 
     place: str
@@ -36,26 +36,26 @@ class Exercise:
     target: Sequence[float]
     """The probability that each option should get."""
 
-    def shuffled(self, chance: random.Random) -> "Exercise":
+    def shuffled(self, rng: random.Random) -> "Example":
         order = list(range(len(self.target)))
         if self.question.kind == "score":
-            order = chance.choice(self.question.orders(2))
+            order = rng.choice(self.question.orders(2))
         else:
-            chance.shuffle(order)
+            rng.shuffle(order)
         return self._with(order)
 
-    def narrowed(self, most: int, chance: random.Random) -> "Exercise":
+    def narrowed(self, most: int, rng: random.Random) -> "Example":
         """With the right option and some of the others. A scale keeps all its levels."""
         if self.question.kind == "score" or len(self.target) <= most:
             return self
         others = list(range(len(self.target)))
         right = others.pop(self.target.index(max(self.target)))
-        return self._with(sorted([right, *chance.sample(others, most - 1)]))
+        return self._with(sorted([right, *rng.sample(others, most - 1)]))
 
-    def reversed(self) -> "Exercise":
+    def reversed(self) -> "Example":
         return self._with(range(len(self.target))[::-1])
 
-    def _with(self, order: Sequence[int]) -> "Exercise":
+    def _with(self, order: Sequence[int]) -> "Example":
         total = math.fsum(self.target[at] for at in order)
         options = [self.question.options[at] for at in order]
         question = replace(self.question, options=options)
@@ -68,8 +68,8 @@ class Exercise:
         return as_text(self.question.instructions), right.key
 
 
-def exercises_of(cases: Iterable[Case]) -> list[Exercise]:
-    exercises, questions = [], dict[int, Question]()
+def examples_of(cases: Iterable[Case]) -> list[Example]:
+    examples, questions = [], dict[int, Question]()
     for case in _on_topic(cases):
         try:
             state = _state(case)
@@ -79,16 +79,16 @@ def exercises_of(cases: Iterable[Case]) -> list[Exercise]:
                     question = questions[id(label.question)] = _question(case, label)
                 given = target_of(label)
                 target = [given.get(option.key, 0.0) for option in question.options]
-                exercises.append(
-                    Exercise(place=place_of(case), state=state, question=question, target=target)
+                examples.append(
+                    Example(place=place_of(case), state=state, question=question, target=target)
                 )
         except RequestError as error:
             raise BadInputError(f"{place_of(case)}: {error}") from error
-    return exercises
+    return examples
 
 
 def hold_out(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
-    """Those to learn from, and those to test on. Copies and groups stay on one side."""
+    """The training cases and the held-out ones. Copies and groups stay on one side."""
     cases = _on_topic(cases)
     firsts = clustered([Prediction.unanswered(case, case.labels[0], "") for case in cases])
     groups = grouped(range(len(cases)), lambda at: firsts[at].group)
@@ -109,24 +109,24 @@ def hold_out(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
 
 
 def batches(
-    exercises: Sequence[Exercise], general: Sequence[Exercise], size: int, epoch: int
-) -> list[list[Exercise]]:
-    """One pass over the exercises. It is the same every time, so a run can resume within it."""
-    chance = random.Random(epoch)
-    extra = len(exercises) // _CASES_FOR_EACH_GENERAL
-    mixed = [*exercises, *islice(cycle(chance.sample(general, len(general))), extra)]
-    chance.shuffle(mixed)
+    examples: Sequence[Example], general: Sequence[Example], size: int, epoch: int
+) -> list[list[Example]]:
+    """One pass over the examples. It is the same every time, so a run can resume within it."""
+    rng = random.Random(epoch)
+    extra = len(examples) // _CASES_FOR_EACH_GENERAL
+    mixed = [*examples, *islice(cycle(rng.sample(general, len(general))), extra)]
+    rng.shuffle(mixed)
     found = []
     for pool in _parts(mixed, size * _BATCHES_SORTED_TOGETHER):
         # Prompts of like length need little padding.
         pool.sort(key=lambda each: len(each.state) + each.question.characters)
-        found += _parts([each.shuffled(chance) for each in pool], size)
-    chance.shuffle(found)
+        found += _parts([each.shuffled(rng) for each in pool], size)
+    rng.shuffle(found)
     return found
 
 
-def guessing_loss(learned: Sequence[Exercise], held_out: Sequence[Exercise]) -> float:
-    """That of a model which knows how common each answer is, and does not read the state."""
+def baseline_loss(learned: Sequence[Example], held_out: Sequence[Example]) -> float:
+    """The loss of a model that knows how common each answer is, and does not read the state."""
     answers = Counter(each.answer for each in learned)
     asked = Counter(each.answer[0] for each in learned)
     return -math.fsum(
@@ -141,7 +141,7 @@ def _on_topic(cases: Iterable[Case]) -> list[Case]:
     return [case for case in kept if case.labels]
 
 
-def _parts(items: list[Exercise], size: int) -> list[list[Exercise]]:
+def _parts(items: list[Example], size: int) -> list[list[Example]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
