@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from decision_client import EndpointError, InvalidRequestError
+from decision_client.connections.aws import aws_session, service_client
 from decision_client.connections.failures import aws_errors
 
 
@@ -41,6 +42,15 @@ def instances_of(sagemaker: Any, name: str, *, for_quota: bool = False) -> Count
             initial = planned.get("InitialInstanceCount", 0) if starting else 0
             running[planned["InstanceType"]] += counts.get(planned["VariantName"], initial)
     return +running
+
+
+def deployed_instances(endpoint: str, region: str | None, profile: str | None) -> dict[str, int]:
+    """Empty if SageMaker will not say: a caller often may invoke an endpoint and nothing else."""
+    sagemaker = service_client(aws_session(profile), "sagemaker", region)
+    try:
+        return dict(instances_of(sagemaker, endpoint))
+    except (EndpointError, KeyError):
+        return {}
 
 
 def concurrency_of(sagemaker: Any, name: str) -> int:

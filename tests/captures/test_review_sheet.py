@@ -1,4 +1,3 @@
-import argparse
 import json
 import random
 import re
@@ -8,13 +7,12 @@ from collections import Counter
 import pytest
 from openpyxl import load_workbook
 
-from decision_cli.flags.tables import add_case_flags
 from decision_lab.calibration.calibrate import fit_each
 from decision_lab.calibration.targets import Target
-from decision_lab.cases.reading import read_cases
 from decision_lab.cases.sheet_cases import captured_answers
 from decision_lab.errors import BadInputError
 from tests.captures.support import TEAM, TEAMS, fill, reply, request, rows_of, save_csv
+from tests.evaluation.reading import cases_in
 from tests.evaluation.support import overconfident, stored
 
 BILLING, SHIPPING = map(reply, TEAMS)
@@ -36,11 +34,6 @@ def export(captured, decisions, tmp_path):
         return tmp_path / name
 
     return run
-
-
-def cases_in(*arguments):
-    add_case_flags(parser := argparse.ArgumentParser())
-    return read_cases(parser.parse_args(list(map(str, arguments))))
 
 
 def test_the_random_rows_do_not_depend_on_what_is_hard(captured, export):
@@ -230,9 +223,8 @@ def test_only_random_rows_make_the_figures(captured, decisions, endpoint, export
     assert "Left out for having no label: 6." in ran.out
     assert "2 of 20 random rows have no label" in ran.out
     assert "not being a random sample: 36 flagged (16.7% right)" in ran.out
-    # An older release must refuse the picked ones, and can read the others.
     kinds = Counter((line["version"], line.get("picked")) for line in lines)
-    assert kinds == {(1, None): 18, (2, "flagged"): 36}
+    assert kinds == {(3, None): 18, (3, "flagged"): 36}
     assert decisions("report", run).out == ran.out
     assert "Decisions in both runs: 18." in decisions("compare", run, run).out
 

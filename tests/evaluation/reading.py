@@ -5,7 +5,7 @@ import shlex
 
 from openpyxl import Workbook
 
-from decision_cli.flags.tables import add_case_flags
+from decision_cli.flags.tables import add_case_flags, questions_from, table_options
 from decision_lab.cases.reading import read_cases
 
 
@@ -29,7 +29,12 @@ def save(file, content):
 def parsed(*arguments):
     parser = argparse.ArgumentParser()
     add_case_flags(parser)
-    return parser.parse_args(arguments)
+    return parser.parse_args(list(map(str, arguments)))
+
+
+def cases_in(*arguments):
+    flags = parsed(*arguments)
+    return read_cases(flags.files, questions_from(flags), table_options(flags))
 
 
 def reader(folder):
@@ -37,8 +42,6 @@ def reader(folder):
 
     def cases(content, name="cases.csv", flags=""):
         question = [] if "json" in name else ["--question", "Which?"]
-        return read_cases(
-            parsed(save(folder / name, content), *question, *shlex.split(flags))
-        ).cases
+        return cases_in(save(folder / name, content), *question, *shlex.split(flags)).cases
 
     return cases

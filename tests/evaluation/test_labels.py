@@ -1,12 +1,9 @@
 """Labels that look like numbers may be codes."""
 
-import argparse
-
 import pytest
 
-from decision_cli.flags.tables import add_case_flags
-from decision_lab.cases.reading import read_cases
 from decision_lab.errors import BadInputError
+from tests.evaluation.reading import cases_in
 
 
 @pytest.fixture
@@ -14,8 +11,7 @@ def read(tmp_path):
     def run(labels, *flags):
         rows = [f't{number},"{label}"\n' for number, label in enumerate(labels)]
         (table := tmp_path / "cases.csv").write_text("".join(["text,label\n", *rows]))
-        add_case_flags(parser := argparse.ArgumentParser())
-        found = read_cases(parser.parse_args([str(table), "--question=Which?", *flags]))
+        found = cases_in(table, "--question=Which?", *flags)
         return [case.labels[0].expected for case in found.cases], list(found.notes)
 
     return run

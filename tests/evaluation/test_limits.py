@@ -2,8 +2,9 @@ import argparse
 
 import pytest
 
+from decision_cli.flags.evaluation import add_limit_flags, limits_of
 from decision_client import ConfigurationError
-from decision_lab.evaluation.results import add_result_flags, conclude
+from decision_lab.evaluation.metrics import measure
 from tests.evaluation.support import answered
 
 YES_NO = ["true", "false"]
@@ -14,10 +15,10 @@ PREDICTIONS = [
 ]
 
 
-def concluded(folder, limits):
-    add_result_flags(parser := argparse.ArgumentParser())
-    parser.set_defaults(out=folder, command="evaluate")
-    return conclude(parser.parse_args([f"--min-recall={each}" for each in limits]), PREDICTIONS, {})
+def missed_by(limits):
+    add_limit_flags(parser := argparse.ArgumentParser())
+    flags = parser.parse_args([f"--min-recall={each}" for each in limits])
+    return limits_of(flags).missed(PREDICTIONS, measure(PREDICTIONS, {}))
 
 
 @pytest.mark.parametrize(
@@ -31,9 +32,8 @@ def concluded(folder, limits):
         (["a=b=0.9", "a=b=0.1"], ["below --min-recall 0.9"]),
     ],
 )
-def test_a_recall_limit_is_for_one_option_or_all(tmp_path, capsys, limits, missed):
-    assert concluded(tmp_path, limits) == bool(missed)
-    lines = capsys.readouterr().err.splitlines()
+def test_a_recall_limit_is_for_one_option_or_all(limits, missed):
+    lines = missed_by(limits)
     assert all(part in line for part, line in zip(missed, lines, strict=True))
 
 
@@ -44,12 +44,12 @@ def test_a_recall_limit_is_for_one_option_or_all(tmp_path, capsys, limits, misse
         ("unused=0.9", "'unused', and no case has that label"),
     ],
 )
-def test_a_limit_that_nothing_could_meet_is_refused(tmp_path, limit, message):
+def test_a_limit_that_nothing_could_meet_is_refused(limit, message):
     with pytest.raises(ConfigurationError, match=message):
-        concluded(tmp_path, [limit])
+        missed_by([limit])
 
 
-def test_an_option_without_a_share_is_shown_the_form(tmp_path, capsys):
+def test_an_option_without_a_share_is_shown_the_form(capsys):
     with pytest.raises(SystemExit):
-        concluded(tmp_path, ["spam"])
+        missed_by(["spam"])
     assert "spam must be like 0.9 or spam=0.9" in capsys.readouterr().err

@@ -11,7 +11,7 @@ from aiohttp import web
 from decision_cli.main import main
 from decision_core.calibration import Calibration
 from decision_lab.calibration.calibrate import calibrate, fit_each, held_out_figures
-from decision_lab.calibration.targets import ClassTarget, Target
+from decision_lab.calibration.targets import Target
 from decision_lab.cases.case import OFF_TOPIC
 from decision_lab.errors import BadInputError
 from decision_lab.evaluation.metrics import measure
@@ -88,7 +88,7 @@ def test_a_run_stores_the_label_and_the_flag_and_keeps_them_when_resumed(tmp_pat
     asked = ["--url", endpoint.url, "--question", "Which?", "--out", str(tmp_path / "run")]
     for _ in range(2):
         assert main(["evaluate", str(file), *asked, "--min-recall=0", "--min-accuracy=0.5"]) == 0
-        assert [line["version"] for line in stored(tmp_path / "run")[0]] == [1, 1, 3]
+        assert [line["version"] for line in stored(tmp_path / "run")[0]] == [3, 3, 3]
         last = read_run(tmp_path / "run")[-1]
         assert (last.off_topic, last.unfamiliar, last.is_mistake) == (True, True, False)
 
@@ -147,7 +147,7 @@ def test_the_method_is_fitted_without_them(method):
 
 @pytest.mark.parametrize(
     "target",
-    [Target(accuracy=0.9), Target(precision=[ClassTarget("a", 0.9)])],
+    [Target(accuracy=0.9), Target(precision={"a": 0.9})],
     ids=["accuracy", "precision"],
 )
 def test_they_are_wrong_answers_unless_they_are_unfamiliar(target):
@@ -167,7 +167,7 @@ def test_right_answers_that_are_unfamiliar_prove_no_accuracy():
 
 def test_an_unfamiliar_case_counts_as_reviewed_for_recall():
     missed = [prediction([0.99, 0.01], 1, n, unfamiliar=True) for n in range(1000, 1100)]
-    [fit] = fit_each(RIGHT + missed, Target(recall=[ClassTarget("b", 0.9)]), "none")
+    [fit] = fit_each(RIGHT + missed, Target(recall={"b": 0.9}), "none")
     assert fit.rule.recall_thresholds[1] == pytest.approx(0.8, abs=1e-4)
 
 

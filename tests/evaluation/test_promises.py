@@ -13,7 +13,7 @@ from decision_lab.calibration.calibrate import fit_each
 from decision_lab.calibration.fitting import fit_bias
 from decision_lab.calibration.promises import divide, keep
 from decision_lab.calibration.samples import Sample
-from decision_lab.calibration.targets import ClassTarget, Promise, Target
+from decision_lab.calibration.targets import Promise, Target
 from decision_lab.cases.case import YES_NO
 from tests.evaluation.calibrating import run_calibrate
 from tests.evaluation.support import answered, copied, overconfident, prediction
@@ -191,7 +191,7 @@ def test_a_target_finds_its_class(name, found):
         "b": [prediction([1, 0], key="hate", options=YES_NO, question=noul)],
         "c": [prediction([1, 0], key="risk", options="01", question=levels)],
     }
-    promises = Target(recall=[ClassTarget(name, 0.9)]).class_promises(questions)
+    promises = Target(recall={name: 0.9}).class_promises(questions)
     assert {question: promise.option for question, [promise] in promises.items()} == found
 
 

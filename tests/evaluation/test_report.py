@@ -11,7 +11,7 @@ from html.parser import HTMLParser
 import pytest
 
 from decision_cli.main import main
-from decision_lab.evaluation.results import publish
+from decision_lab.evaluation.results import write_run
 from tests.evaluation.support import answered, overconfident, prediction, saved, stored
 
 MARKUP = '</pre></title>"><script>document.body.remove()</script><img src=x> &amp;'
@@ -136,8 +136,8 @@ def test_a_trainers_notes_curve_and_teacher_outlive_decisions_report(tmp_path, c
     curve = [{"labels": 1000, "accuracy": 0.912}, {"labels": 100, "accuracy": 0.734}]
     facts = {"notes": [MARKUP], "learning_curve": curve, "teacher": True}
     folder = saved(tmp_path, predictions)
-    publish(tmp_path, predictions, facts)
-    first = (tmp_path / "report.html").read_text(), capsys.readouterr().out
+    summary = write_run(tmp_path, predictions, facts, hide_cases=False)
+    first = (tmp_path / "report.html").read_text(), f"{summary}\n"
     assert main(["report", folder]) == 0
     page, output = (tmp_path / "report.html").read_text(), capsys.readouterr().out
     assert (page, output) == first

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from decision_lab.calibration.calibrate import calibrate, fit_each
-from decision_lab.calibration.targets import ClassTarget, Target
+from decision_lab.calibration.targets import Target
 from decision_lab.cases.case import OFF_TOPIC, digest
 from decision_lab.evaluation.metrics import measure
 from decision_lab.evaluation.predictions import on_topic
@@ -95,7 +95,7 @@ def test_a_promise_holds_with_off_topic_traffic_only_if_that_is_labelled():
 def test_recall_counts_a_common_state_as_often_as_it_occurs(kind):
     drawn = [(n, 0.1 + n / 1e4, 1) for n in range(1, 300)] + [(0, 0.99, 1)] * 100
     drawn += [(n, 0.9, 0) for n in range(300, 400)]
-    target = Target(recall=[ClassTarget("b", 0.9)])
+    target = Target(recall={"b": 0.9})
     [rule] = calibrate(rows(kind, drawn), target, "none").calibration.rules
     assert rule.apply([0.99, 0.01]).needs_review
 

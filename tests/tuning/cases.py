@@ -1,13 +1,10 @@
-import argparse
 import json
 
-from decision_cli.flags.tables import add_case_flags
-from decision_lab.cases.reading import read_cases
+from tests.evaluation.reading import cases_in
 
 
 def read_files(*arguments):
-    add_case_flags(parser := argparse.ArgumentParser())
-    return read_cases(parser.parse_args(list(map(str, arguments)))).cases
+    return cases_in(*arguments).cases
 
 
 def read_records(folder, records):

@@ -12,11 +12,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from decision_cli.flags.endpoint import add_target, client_for
-from decision_cli.flags.evaluation import add_cost_flags, hosting_for
+from decision_cli.flags.evaluation import add_cost_flags, hosting_of
 from decision_client import DecisionError
 from decision_core.names import Env, Layout
 from decision_core.sizing import MIB
-from decision_lab.evaluation.hosting import deployed_instances
 from decision_lab.local.engine import recent_engine
 from decision_lab.local.models import LocalModel, resolve_model
 from tools.bench import speed, stress
@@ -126,10 +125,9 @@ async def run_locally(arguments: argparse.Namespace) -> int:
 
 
 def run_on_endpoint(arguments: argparse.Namespace) -> int:
-    name, failed = arguments.endpoint, False
+    failed = False
     with client_for(arguments) as client:
-        known = deployed_instances(name, arguments.region, arguments.profile) if name else {}
-        hosting = hosting_for(arguments, known)
+        hosting = hosting_of(arguments).to_json()
         if hourly := hosting["hourly_usd"]:
             print(f"The instances cost {hourly:.2f} USD an hour ({hosting['price']}).")
         else:

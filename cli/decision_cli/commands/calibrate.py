@@ -5,23 +5,18 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+from decision_cli.flags import add_overwrite_flag
+from decision_cli.flags.targets import add_target_flags, target_of
 from decision_cli.terminal import say
 from decision_client import ConfigurationError, DecisionError
 from decision_core.calibration import Calibration
 from decision_core.calibration_methods import METHODS
-from decision_lab.calibration.targets import (
-    ClassTarget,
-    Target,
-    add_target_flags,
-    promises_in,
-    question_in,
-    target_of,
-)
+from decision_lab.calibration.targets import Target, promises_in, question_in
 from decision_lab.cases.sheet_cases import SHEET_SUFFIXES, captured_answers
 from decision_lab.evaluation.predictions import METRICS, PREDICTIONS, UNUSED, Prediction, read_run
 from decision_lab.files.io import write_json
 from decision_lab.files.lock import sole_writer
-from decision_lab.files.outputs import Output, add_overwrite_flag
+from decision_lab.files.outputs import Output
 from decision_lab.installed import require
 from decision_lab.tables.writers import check_writable
 from decision_lab.text import printable, printable_lines
@@ -86,11 +81,11 @@ def _held_by(file: Path) -> list[str]:
     with suppress(AttributeError, LookupError, TypeError, ValueError, DecisionError):
         rules = Calibration.read(file).rules
         stored = json.loads(file.read_bytes())
-        wanted = stored["target"] or {}
-        target = Target(
+        wanted = stored["target"]
+        target = wanted and Target(
             accuracy=wanted.get("accuracy"),
-            recall=[ClassTarget(*each) for each in wanted.get("recall", ())],
-            precision=[ClassTarget(*each) for each in wanted.get("precision", ())],
+            recall=dict(wanted.get("recall", ())),
+            precision=dict(wanted.get("precision", ())),
         )
         asked = (question_in(each) for rule in stored["rules"] for each in rule["asked"].values())
         by_hand = ["--target-accuracy" for rule in rules if rule.threshold is not None]

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from decision_cli.flags import add_overwrite_flag, count, share
 from decision_cli.flags.endpoint import (
     ENDPOINT_HELP,
     add_account,
@@ -17,7 +18,6 @@ from decision_cli.flags.endpoint import (
     own_client,
     target_name,
 )
-from decision_cli.flags.evaluation import count, share
 from decision_cli.terminal import say
 from decision_client import ConfigurationError, EndpointError
 from decision_client.connections.aws import aws_session, service_client
@@ -39,7 +39,7 @@ from decision_lab.errors import BadInputError
 from decision_lab.evaluation.predictions import read_run
 from decision_lab.files.io import writing
 from decision_lab.files.lock import sole_writer
-from decision_lab.files.outputs import Output, add_overwrite_flag
+from decision_lab.files.outputs import Output
 from decision_lab.tables.writers import check_writable, extension_of
 from decision_lab.tables.writers.workbook import MAX_CHARACTERS
 from decision_lab.text import printable

@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
-from decision_cli.flags.evaluation import add_hide_flag, hides_cases
+from decision_cli.flags.evaluation import add_hide_flag
 from decision_cli.terminal import say
 from decision_lab.evaluation.metrics import stored_run
 from decision_lab.evaluation.predictions import read_run
-from decision_lab.evaluation.side_by_side import check_comparison, publish_comparison
+from decision_lab.evaluation.results import hides_cases
+from decision_lab.evaluation.side_by_side import check_comparison, write_comparison
 
 _PLAIN_NAMES = ["first", "second"]
 
@@ -30,14 +31,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     places = [arguments.first, arguments.second]
     runs, facts = list(map(read_run, places)), list(map(stored_run, places))
-    hide_cases = arguments.hide_cases
     if arguments.out:
         check_comparison(arguments.out)
-        hide_cases = hides_cases(arguments, arguments.out)
+    hide_cases = hides_cases(arguments.out, arguments.hide_cases)
     names = _PLAIN_NAMES if hide_cases else _names(places)
     answers = dict(zip(names, runs, strict=True))
-    found = publish_comparison(answers, facts, arguments.out, hide_cases=hide_cases)
-    losses = found if arguments.fail_if_worse else []
+    print(comparison := write_comparison(arguments.out, answers, facts, hide_cases=hide_cases))
+    losses = comparison.losses if arguments.fail_if_worse else []
     for loss in losses:
         say(f"decisions compare: {names[1]} is worse. {loss}")
     return 1 if losses else 0

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
+from decision_cli.flags import count
 from decision_cli.flags.endpoint import add_target, own_client, target_name
-from decision_cli.flags.evaluation import count
 from decision_cli.flags.prediction import (
     ANSWERS,
     SOME_FAILED,

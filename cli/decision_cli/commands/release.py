@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from decision_cli.flags import add_overwrite_flag
 from decision_cli.flags.endpoint import add_account
 from decision_cli.releasing.copying import Clients, copy_to
 from decision_cli.releasing.deployed import KEEP_ARTIFACTS, DeployedStack
@@ -16,7 +17,7 @@ from decision_core.provisioning.release import ReleaseFile
 from decision_lab.errors import BadInputError
 from decision_lab.files.io import write_json
 from decision_lab.files.lock import sole_writer
-from decision_lab.files.outputs import Output, add_overwrite_flag
+from decision_lab.files.outputs import Output
 from decision_lab.text import printable
 
 _KIND = "a release"

@@ -3,17 +3,22 @@
 import argparse
 from pathlib import Path
 
-from decision_cli.flags.evaluation import add_cost_flags, add_hide_flag, hides_cases, hosting_for
+from decision_cli.flags import add_overwrite_flag
+from decision_cli.flags.evaluation import (
+    add_cost_flags,
+    add_hide_flag,
+    add_promise_flag,
+    hosting_of,
+)
+from decision_lab.evaluation.hosting import Hosting
 from decision_lab.evaluation.predictions import read_run
 from decision_lab.evaluation.report.promises import (
-    add_promise_flag,
     promises_for_run,
     read_promises,
 )
 from decision_lab.evaluation.report.sheet import sheet_output, write_mistakes
-from decision_lab.evaluation.results import check_folder, publish
+from decision_lab.evaluation.results import check_folder, hides_cases, write_run
 from decision_lab.evaluation.wording import terms_of
-from decision_lab.files.outputs import add_overwrite_flag
 from decision_lab.text import printable
 
 
@@ -35,11 +40,11 @@ def run(arguments: argparse.Namespace) -> int:
     sheet = arguments.sheet and sheet_output(arguments.sheet, overwrite=arguments.overwrite)
     if arguments.promise:
         facts |= promises_for_run(predictions, read_promises(arguments.promise), facts)
-    if arguments.instance_type or arguments.instances or arguments.hourly_price:
-        facts["hosting"] = hosting_for(arguments, {}, facts.get("hosting"))
-    hide_cases = hides_cases(arguments, folder)
-    metrics = publish(folder, predictions, facts, hide_cases=hide_cases)
+    if (hosting := hosting_of(arguments)) != Hosting():
+        facts["hosting"] = hosting.to_json(facts.get("hosting"))
+    hide_cases = hides_cases(folder, arguments.hide_cases)
+    print(result := write_run(folder, predictions, facts, hide_cases=hide_cases))
     if sheet:
-        count = write_mistakes(sheet, predictions, metrics, hide_cases=hide_cases)
-        print(printable(f"Sheet of {terms_of(metrics).mistake}s ({count:,}): {sheet.path}"))
+        count = write_mistakes(sheet, predictions, result.metrics, hide_cases=hide_cases)
+        print(printable(f"Sheet of {terms_of(result.metrics).mistake}s ({count:,}): {sheet.path}"))
     return 0

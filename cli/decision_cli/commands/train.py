@@ -9,8 +9,8 @@ from pathlib import Path
 from decision_cli.commands.train_on import add_job_flags, check_job_flags, train_on_sagemaker
 from decision_cli.flags import add_overwrite_flag, count
 from decision_cli.flags.endpoint import add_connection_settings, aimed_at, own_client, target_name
-from decision_cli.flags.evaluation import add_hide_flag, hides_cases
-from decision_cli.flags.tables import add_case_flags
+from decision_cli.flags.evaluation import add_hide_flag
+from decision_cli.flags.tables import add_case_flags, questions_from, table_options
 from decision_cli.flags.targets import add_target_flags, target_of
 from decision_cli.terminal import say
 from decision_client import ConfigurationError
@@ -21,7 +21,7 @@ from decision_lab.cases.case import LabelledCases
 from decision_lab.cases.reading import read_cases, sample
 from decision_lab.evaluation.predictions import PREDICTIONS, write_predictions
 from decision_lab.evaluation.report.promises import promises_of
-from decision_lab.evaluation.results import check_folder, publish
+from decision_lab.evaluation.results import check_folder, hides_cases, write_run
 from decision_lab.evaluation.stored import report_beside
 from decision_lab.files.io import sha256_of, write_whole
 from decision_lab.files.lock import sole_writer
@@ -93,7 +93,7 @@ def run(arguments: argparse.Namespace) -> int:
     _check_report(folder)
     found = _read(arguments)
     output = model_output(arguments, found)
-    arguments.hide_cases = hides_cases(arguments, folder)
+    arguments.hide_cases = hides_cases(folder, arguments.hide_cases)
     if arguments.on:
         return train_on_sagemaker(arguments, found, output, folder)
     with sole_writer(out):
@@ -137,7 +137,12 @@ def _rate(text: str) -> float:
 
 
 def _read(arguments: argparse.Namespace) -> LabelledCases:
-    found = read_cases(arguments, need_labels=not arguments.teacher)
+    found = read_cases(
+        arguments.files,
+        questions_from(arguments),
+        table_options(arguments),
+        need_labels=not arguments.teacher,
+    )
     if (arguments.teacher or arguments.try_fallback) and not found.questions:
         raise ConfigurationError("--teacher and --try-fallback need a table and its questions")
     return replace(found, cases=sample(found.cases, arguments.limit)) if arguments.limit else found
@@ -198,7 +203,7 @@ def _train(
     facts["teacher"] = bool(arguments.teacher)
     if target:
         facts["promises"] = promises_of(document(result), sha256_of(out))
-    publish(folder, trained.predictions, facts, hide_cases=arguments.hide_cases)
+    print(write_run(folder, trained.predictions, facts, hide_cases=arguments.hide_cases))
     print(printable_lines(f"\n{describe(result)}"))
     for warning in warnings(result):
         say(f"Warning: {warning}")

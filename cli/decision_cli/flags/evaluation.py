@@ -1,81 +1,93 @@
-"""Flags and number types that the commands of this loop share."""
+"""The flags of the commands that write a report: its cost, its limits and what it shows."""
 
 import argparse
 import math
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from decision_lab.evaluation.hosting import OWN_PRICE, priced
-from decision_lab.files.io import write_whole, writing
-
-_HIDDEN = ".hide-cases"
-
-
-def share(text: str) -> float:
-    """0.95 or 95%."""
-    value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    if not 0 <= value <= 1:
-        raise argparse.ArgumentTypeError(f"{text} must be between 0 and 1, such as 0.95 or 95%")
-    return value
+from decision_cli.flags import count, share, strictest
+from decision_cli.instances import deployed_instances
+from decision_lab.evaluation.hosting import Hosting
+from decision_lab.evaluation.limits import Limits
 
 
-def count(text: str) -> int:
-    if (value := int(text)) < 1:
-        raise argparse.ArgumentTypeError(f"{text} must be 1 or more")
-    return value
+def add_hide_flag(parser: argparse.ArgumentParser) -> None:
+    """`hide_cases` is True, False, or None to keep the folder's earlier choice."""
+    add = parser.add_mutually_exclusive_group().add_argument
+    add(
+        "--hide-cases",
+        action="store_true",
+        default=None,
+        help="leave the cases' text, file names and hosts out of the folder's pages from now on",
+    )
+    add(
+        "--show-cases",
+        action="store_false",
+        dest="hide_cases",
+        default=None,
+        help="undo --hide-cases",
+    )
 
 
-def dollars(text: str) -> float:
-    if not 0 < (value := float(text.removeprefix("$"))) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text} must be above 0")
-    return value
+def add_promise_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--promise",
+        type=Path,
+        metavar="FILE",
+        help="the calibration or the trained model that answers, to report if its promises held",
+    )
 
 
 def add_cost_flags(parser: argparse.ArgumentParser) -> None:
     cost = parser.add_argument_group("cost")
     cost.add_argument("--instance-type", metavar="TYPE", help="such as ml.c6i.8xlarge")
     cost.add_argument("--instances", type=count, metavar="N", help="how many serve the endpoint")
-    cost.add_argument("--hourly-price", type=dollars, metavar="USD", help="of one instance")
+    cost.add_argument("--hourly-price", type=_dollars, metavar="USD", help="of one instance")
 
 
-def add_hide_flag(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_mutually_exclusive_group().add_argument
+def hosting_of(arguments: argparse.Namespace) -> Hosting:
+    """Asks SageMaker about the --endpoint, unless the flags say what serves it."""
+    deployed = {}
+    endpoint = getattr(arguments, "endpoint", None)
+    if endpoint and not (arguments.instance_type and arguments.instances):
+        deployed = deployed_instances(endpoint, arguments.region, arguments.profile)
+    return Hosting(
+        instance_type=arguments.instance_type,
+        instances=arguments.instances,
+        hourly_price=arguments.hourly_price,
+        deployed=deployed,
+    )
+
+
+def add_limit_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("limits, for pipelines").add_argument
+    add("--min-accuracy", type=share, metavar="SHARE", help="exit with status 1 below this")
     add(
-        "--hide-cases",
-        action="store_true",
-        help="leave the cases' text, file names and hosts out of the folder's pages from now on",
+        "--min-recall",
+        type=_recall_limit,
+        action="append",
+        default=[],
+        metavar="[OPTION=]SHARE",
+        help="exit with status 1 if that option's recall, or any option's, is lower; repeat it",
     )
-    add("--show-cases", action="store_true", help="undo --hide-cases")
+    add("--max-ece", type=share, metavar="ECE", help="exit with status 1 above this")
 
 
-def hides_cases(arguments: argparse.Namespace, folder: Path) -> bool:
-    """The folder keeps the choice, since its page may be where others read it."""
-    mark = folder / _HIDDEN
-    if arguments.hide_cases:
-        write_whole(mark, [])
-    elif arguments.show_cases and mark.exists():
-        with writing(mark):
-            mark.unlink()
-    return mark.exists()
-
-
-def hosting_for(
-    arguments: argparse.Namespace,
-    known: Mapping[str, int],
-    earlier: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
-    """The flags go before what is `known` of the instances, and that before an `earlier` run."""
-    earlier = earlier or {}
-    before = earlier.get("instances", {})
-    instances = dict(known := known or before)
-    if arguments.instance_type or arguments.instances or (arguments.hourly_price and not known):
-        kind = arguments.instance_type or next(iter(known), "instance")
-        instances = {kind: arguments.instances or sum(known.values()) or 1}
-    price = arguments.hourly_price
-    is_priced = (
-        earlier.get("price") == OWN_PRICE and earlier.get("hourly_usd") and any(before.values())
+def limits_of(arguments: argparse.Namespace) -> Limits:
+    recalls = strictest(arguments.min_recall)
+    return Limits(
+        min_accuracy=arguments.min_accuracy, min_recall=recalls, max_ece=arguments.max_ece
     )
-    if price is None and is_priced and before.keys() == instances.keys():
-        price = earlier["hourly_usd"] / sum(before.values())
-    return priced(instances, price)
+
+
+def _dollars(text: str) -> float:
+    if not 0 < (value := float(text.removeprefix("$"))) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} must be above 0")
+    return value
+
+
+def _recall_limit(text: str) -> tuple[str | None, float]:
+    name, equals, least = text.rpartition("=")
+    try:
+        return name if equals else None, share(least)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text} must be like 0.9 or spam=0.9") from None

@@ -2,6 +2,7 @@
 
 import argparse
 
+from decision_cli.flags import add_overwrite_flag
 from decision_cli.flags.tables import (
     add_question_flags,
     add_table_flags,
@@ -9,7 +10,6 @@ from decision_cli.flags.tables import (
 )
 from decision_client import ConfigurationError
 from decision_lab.asking.verdicts import Asked
-from decision_lab.files.outputs import add_overwrite_flag
 from decision_lab.tables.options import named_questions
 
 SOME_FAILED = 3

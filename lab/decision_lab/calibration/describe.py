@@ -34,7 +34,7 @@ def document(result: Result) -> dict[str, Any]:
         }
     return content | {
         "model": result.model,
-        "target": result.target and asdict(result.target),
+        "target": result.target and result.target.to_json(),
         "held_out": held_out_figures(result.fits),
         "warnings": list(warnings(result)),
         "rules": rules,

@@ -1,10 +1,11 @@
 """Reads labelled cases from the files that users have."""
 
-import argparse
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from os import PathLike
+from typing import Any
 
-from decision_cli.flags.tables import asks_questions
 from decision_lab.cases.case import Case, LabelledCases, digest
 from decision_lab.cases.json_cases import json_cases
 from decision_lab.cases.mapping import LabelMap
@@ -14,30 +15,47 @@ from decision_lab.errors import BadInputError
 from decision_lab.tables.header import Wanted
 from decision_lab.tables.names import listed
 from decision_lab.tables.opening import open_table
+from decision_lab.tables.options import Data, Questions, TableOptions
 from decision_lab.tables.table import Row
 
 #: All cases are held in memory.
 _MOST_MB, _MOST_CASES = 500, 1_000_000
 
 
-def read_cases(arguments: argparse.Namespace, *, need_labels: bool = True) -> LabelledCases:
-    """Without `need_labels`, a table needs no label column, and cases with no label are kept."""
-    try:
-        return _read(arguments, need_labels)
-    except MemoryError:
-        pass  # the cases are freed only once the exception has gone
-    files = ", ".join(arguments.files)
-    raise BadInputError(f"there is not enough memory for the cases of {files}; use a part of them")
+def read_cases(
+    data: Data,
+    questions: Questions | None,
+    options: TableOptions = TableOptions(),
+    *,
+    need_labels: bool = True,
+) -> LabelledCases:
+    """`questions` is None if the cases hold their own, as JSON cases and review sheets do.
+
+    Without `need_labels`, a table needs no label column, and cases with no label are kept.
+    """
+    are_paths = isinstance(data, list | tuple) and all(isinstance(d, str | PathLike) for d in data)
+    sources: Any = data if are_paths and data else [data]
+    names: list[str] = []
+    with suppress(MemoryError):  # raise outside the handler, once the cases have been freed
+        found = _read(sources, questions, options, need_labels, names)
+        return _labelled(found, options, names) if need_labels else found
+    listing = ", ".join(names or map(str, sources if are_paths else ["the rows"]))
+    raise BadInputError(
+        f"there is not enough memory for the cases of {listing}; use a part of them"
+    )
 
 
 def sample(cases: Sequence[Case], limit: int) -> list[Case]:
-    """Files are often sorted by label. This is the same each time, and part of any larger one."""
+    """A random sample, since files are often sorted by label.
+
+    It is the same each time, and it is a part of any larger sample.
+    """
     shuffled = sorted(range(len(cases)), key=lambda index: digest([cases[index].state, index]))
     return [cases[index] for index in sorted(shuffled[:limit])]
 
 
 class _OwnQuestions(Wanted):
-    """Without a question in the flags, the only table that will do is a review sheet."""
+    """The columns to look for when no question is given: only a review sheet will do."""
 
     def not_found(self, file: str, rows: Iterable[Row]) -> BadInputError:
         return BadInputError(
@@ -46,61 +64,65 @@ class _OwnQuestions(Wanted):
         )
 
 
-def _read(arguments: argparse.Namespace, need_labels: bool) -> LabelledCases:
-    tables = TableCases(arguments, need_labels) if asks_questions(arguments) else None
-    wanted = tables.wanted if tables else _OwnQuestions(SHEET_COLUMNS)
-    sheets = Sheets(LabelMap(arguments.map_label or ()))
+def _read(
+    sources: Sequence[Data],
+    questions: Questions | None,
+    options: TableOptions,
+    need_labels: bool,
+    names: list[str],
+) -> LabelledCases:
+    """Adds each source's name to `names`, for messages."""
+    tables = None if questions is None else TableCases(questions, options, need_labels)
+    wanted = replace(
+        tables.wanted if tables else _OwnQuestions(SHEET_COLUMNS), or_else=SHEET_COLUMNS
+    )
+    sheets = Sheets(LabelMap(options.label_mappings))
     cases: list[Case] = []
-    rows, has_table = 0, False
-    for file in arguments.files:
+    rows = 0
+    for source in sources:
         with open_table(
-            file,
-            replace(wanted, or_else=SHEET_COLUMNS),
-            encoding=arguments.encoding,
-            sheet=arguments.sheet,
-            max_mb=_MOST_MB,
+            source, wanted, encoding=options.encoding, sheet=options.sheet, max_mb=_MOST_MB
         ) as table:
-            # A workbook's count of its rows may be anything.
-            if (rows := rows + table.row_count * (table.kind != "xlsx")) > _MOST_CASES:
+            names.append(table.name)
+            if table.kind != "xlsx":  # a workbook's count of its rows may be anything
+                rows += table.row_count
+            if rows > _MOST_CASES:
                 raise BadInputError(
                     f"{table.name} brings the rows to {rows:,}, and the limit is "
                     f"{_MOST_CASES:,}; use a part of them"
                 )
             if tables and table.holds_requests:
-                raise _needless_question(arguments, table.name)
+                raise _needless_question(questions, table.name)
             if table.holds_requests:
-                _refuse_table_flags(arguments, table.name, "map_label")
-                cases += json_cases(table, jevbench_as_semif=arguments.jevbench_as == "semif")
+                _refuse_table_options(options, table.name, "map_label")
+                cases += json_cases(table, jevbench_as_semif=options.jevbench_as == "semif")
             elif tables and not is_sheet(table):
                 tables.add(table)
-                has_table = True
             else:
                 if not tables:
-                    _refuse_table_flags(arguments, table.name)
+                    _refuse_table_options(options, table.name)
                 sheets.add(table)
-    if tables and not has_table:
-        raise _needless_question(arguments, table.name)
+    if tables and not tables.files:
+        raise _needless_question(questions, names[-1])
     found = tables.finish() if tables else LabelledCases(cases=cases)
-    if sheets.files:
-        found = sheets.joined_to(found)
-    return _labelled(found, arguments) if need_labels else found
+    return sheets.joined_to(found) if sheets.files else found
 
 
-def _needless_question(arguments: argparse.Namespace, file: str) -> BadInputError:
-    flag = "--question" if arguments.question else "--questions"
+def _needless_question(questions: Questions | None, file: str) -> BadInputError:
+    flag = "--questions" if isinstance(questions, Mapping) else "--question"
     return BadInputError(f"{file} holds its own questions; leave out {flag}")
 
 
-def _refuse_table_flags(arguments: argparse.Namespace, file: str, *more: str) -> None:
+def _refuse_table_options(options: TableOptions, file: str, *more: str) -> None:
     for name in ("other_columns", "ignore_column", *more, "slice_column", "group_column"):
-        if getattr(arguments, name):
+        if getattr(options, name):
             flag = "--" + name.replace("_", "-")
             raise BadInputError(f"{file} holds its own questions, and {flag} is for tables")
 
 
-def _labelled(found: LabelledCases, arguments: argparse.Namespace) -> LabelledCases:
+def _labelled(found: LabelledCases, options: TableOptions, names: Sequence[str]) -> LabelledCases:
     unlabelled = [case for case in found.cases if not case.labels]
-    if unlabelled and not arguments.skip_unlabelled:
+    if unlabelled and not options.skip_unlabelled:
         first, more = unlabelled[0], len(unlabelled) - 1
         label = "label" if found.questions else '"expected" answer'
         raise BadInputError(
@@ -109,10 +131,6 @@ def _labelled(found: LabelledCases, arguments: argparse.Namespace) -> LabelledCa
             + "; add one, or pass --skip-unlabelled"
         )
     if len(unlabelled) == len(found.cases):
-        raise BadInputError(f"there is no labelled case in {', '.join(arguments.files)}")
-    return LabelledCases(
-        cases=[case for case in found.cases if case.labels],
-        questions=found.questions,
-        unlabelled=found.unlabelled + len(unlabelled),
-        notes=found.notes,
-    )
+        raise BadInputError(f"there is no labelled case in {', '.join(names)}")
+    labelled = [case for case in found.cases if case.labels]
+    return replace(found, cases=labelled, unlabelled=found.unlabelled + len(unlabelled))

@@ -1,12 +1,10 @@
 """Turns rows and labels into the very requests that `DecisionClient` sends."""
 
-import argparse
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from decision_cli.flags.tables import questions_from, table_options
 from decision_client import ConfigurationError
 from decision_client.questions import ONLY_QUESTION, Choice, Question
 from decision_core.limits import MAX_OPTIONS
@@ -21,7 +19,7 @@ from decision_lab.progress import log
 from decision_lab.tables.cells import cell_text
 from decision_lab.tables.header import Wanted
 from decision_lab.tables.names import column_key, folded, listed, tidy
-from decision_lab.tables.options import named_questions
+from decision_lab.tables.options import Questions, TableOptions, named_questions
 from decision_lab.tables.states import FAMILY, GROUP, StateReader
 from decision_lab.tables.table import Row, Table
 
@@ -45,29 +43,28 @@ class _Entry:
 class TableCases:
     """Gathers the rows of every file first, since the options may come from their labels."""
 
-    def __init__(self, arguments: argparse.Namespace, need_labels: bool) -> None:
-        self._arguments, self._need_labels = arguments, need_labels
-        asked = questions_from(arguments)
-        self._questions = named_questions(asked) if asked and not isinstance(asked, str) else {}
-        self._names = list(self._questions) if arguments.questions else []
-        self._states = table_options(arguments)
-        self._columns = LabelColumns(self._states.label_columns, self._names)
-        self._map = LabelMap(arguments.map_label or ())
+    def __init__(self, questions: Questions, options: TableOptions, need_labels: bool) -> None:
+        self.files: list[str] = []
+        self._asked, self._options, self._need_labels = questions, options, need_labels
+        self._names = list(named_questions(questions)) if isinstance(questions, Mapping) else []
+        self._columns = LabelColumns(options.label_columns, self._names)
+        self._map = LabelMap(options.label_mappings)
         self._entries: list[_Entry] = []
         self._without_state: list[str] = []
         self._has_groups = False
 
     @property
     def wanted(self) -> Wanted:
-        return self._columns.wanted(self._states.text_columns, required=self._need_labels)
+        return self._columns.wanted(self._options.text_columns, required=self._need_labels)
 
     def add(self, table: Table) -> None:
-        places = self._columns.places(table, self._states.text_columns)
-        family_at = self._column(table, self._arguments.slice_column, FAMILY, places)
-        group_at = self._column(table, self._arguments.group_column, GROUP, places)
+        self.files.append(table.name)
+        places = self._columns.places(table, self._options.text_columns)
+        family_at = self._column(table, self._options.slice_column, FAMILY, places)
+        group_at = self._column(table, self._options.group_column, GROUP, places)
         self._has_groups |= group_at is not None
         taken = [table.columns[at] for at in (*places.values(), group_at) if at is not None]
-        reader = StateReader(table, self._states, [*taken, *(self._names or [ONLY_QUESTION])])
+        reader = StateReader(table, self._options, [*taken, *(self._names or [ONLY_QUESTION])])
         # A review sheet that has lost its details is a plain table, and still no fair sample.
         was_sheet = Wanted(("question", "options", PICKED)).named_in(table.header.cells)
         picked_at = table.find(PICKED) if was_sheet else None
@@ -91,9 +88,12 @@ class TableCases:
     def finish(self) -> LabelledCases:
         if self._without_state:
             log.info(f"{self._without_state[0]}: it has no text, so it is left out")
-        questions = self._questions or self._questions_of_labels()
+        asked = self._asked
+        questions = named_questions(
+            self._choice_of_labels(asked) if isinstance(asked, str) else asked
+        )
         sent = {key: question.to_json() for key, question in questions.items()}
-        labels = self._labels(sent) if questions else {}
+        labels = self._labels(sent)
         cases = [
             Case(
                 id=str(number),
@@ -120,14 +120,16 @@ class TableCases:
                 flag = "--slice-column" if default == FAMILY else "--group-column"
                 raise Wanted([named], flags=flag).not_found(table.name, [table.header])
             return at
-        if default in map(column_key, (*self._states.text_columns, *self._states.ignored_columns)):
+        if default in map(
+            column_key, (*self._options.text_columns, *self._options.ignored_columns)
+        ):
             return None
         return None if (at := table.find(default)) in labels.values() else at
 
-    def _questions_of_labels(self) -> dict[str, Question[Any]]:
+    def _choice_of_labels(self, wording: str) -> Question[Any]:
         texts = [self._map.renamed(text) for e in self._entries for text in e.labels.values()]
         if not texts and self._need_labels:
-            raise BadInputError(f"there is no labelled case in {', '.join(self._arguments.files)}")
+            raise BadInputError(f"there is no labelled case in {', '.join(self.files)}")
         found = labels_found(texts)
         if joined := several_in(found):
             first = next(
@@ -147,7 +149,7 @@ class TableCases:
                 f"({listed(found, 4)}); check --label-column, or name each with --option"
             )
         log.info(f"Options, in this order: {listed(found)}")
-        return {ONLY_QUESTION: Choice(self._arguments.question, found)}
+        return Choice(wording, found)
 
     def _labels(self, sent: dict[str, dict[str, Any]]) -> dict[tuple[str, str], Label]:
         """For each question and each text in its column."""

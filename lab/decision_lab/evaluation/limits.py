@@ -1,117 +1,105 @@
 """The limits that a pipeline sets on a run, and which of them it missed."""
 
-import argparse
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from decision_cli.flags.evaluation import share
 from decision_client import ConfigurationError
 from decision_lab.cases.case import YES_NO, Label
 from decision_lab.evaluation.class_wording import question_name
 from decision_lab.evaluation.classes import by_question, identity
+from decision_lab.evaluation.evidence import representative
 from decision_lab.evaluation.metrics import Metrics
 from decision_lab.evaluation.predictions import Prediction, on_topic
-from decision_lab.evaluation.wording import shortened, terms_of
+from decision_lab.evaluation.wording import shortened, terms_of, unknown_option
 from decision_lab.grouping import grouped
 
-_ALSO_CALLED = dict(zip(YES_NO, ("yes", "no"), strict=True))
-_MOST_LISTED = 20
+_YES_NO_NAMES = dict(zip(YES_NO, ("yes", "no"), strict=True))
 
 
-class RecallLimit(NamedTuple):
-    name: str | None
-    """`OPTION` or `KEY:OPTION`, or None for every option."""
-    least: float
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What a run must reach. `Evaluation.missed_limits` says where it did not."""
 
+    min_accuracy: float | None = None
+    min_recall: float | Mapping[Any, float] | None = None
+    """For every option, or by `OPTION` or `QUESTION:OPTION`, where None is each other option."""
+    max_ece: float | None = None
+    """The largest expected calibration error: the mean gap between probability and accuracy."""
 
-def recall_limit(text: str) -> RecallLimit:
-    name, equals, least = text.rpartition("=")
-    try:
-        return RecallLimit(name if equals else None, share(least))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text} must be like 0.9 or spam=0.9") from None
+    def __post_init__(self) -> None:
+        for share in self._shares:
+            if not 0 <= share <= 1:
+                raise ConfigurationError(f"a limit ({share}) must be between 0 and 1, such as 0.95")
 
+    def check(self, labels: Iterable[Label | Prediction]) -> None:
+        """Refuses a limit that could never be met. It needs no answers, so call it before a run."""
+        if not (named := [name for name in self._recalls if name is not None]):
+            return
+        classes = {(label.key, tuple(label.options), label.expected) for label in labels}
+        offered = {(key, options, option) for key, options, _ in classes for option in options}
+        for name in named:
+            if not (meant := {each for each in offered if name in _names(*each)}):
+                raise unknown_option("--min-recall", name, {option for *_, option in offered})
+            if not meant & classes:
+                raise ConfigurationError(f"--min-recall names {name!r}, and no case has that label")
 
-def add_limit_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("limits, for pipelines").add_argument
-    add("--min-accuracy", type=share, metavar="SHARE", help="exit with status 1 below this")
-    add(
-        "--min-recall",
-        type=recall_limit,
-        action="append",
-        default=[],
-        metavar="[OPTION=]SHARE",
-        help="exit with status 1 if that option's recall, or any option's, is lower; repeat it",
-    )
-    add("--max-ece", type=share, metavar="ECE", help="exit with status 1 above this")
+    def missed(self, predictions: Sequence[Prediction], metrics: Metrics) -> list[str]:
+        """A sentence for each. A run in which every request failed is listed even with no limit."""
+        self.check(predictions := representative(predictions))
+        missed = list(self._missed_overall(metrics))
+        if self._shares and metrics.get("only_picked"):
+            missed.append("no case was drawn at random, so no limit can be met")
+        if self._shares and not metrics["count"]:
+            missed.append("every case is off topic, so no limit can be met")
+        return [*missed, *self._missed_recalls(predictions)] if self._recalls else missed
 
+    @property
+    def _recalls(self) -> Mapping[str | None, float]:
+        if isinstance(self.min_recall, Mapping):
+            return self.min_recall
+        return {} if self.min_recall is None else {None: self.min_recall}
 
-def check_limits(arguments: argparse.Namespace, labels: Iterable[Label | Prediction]) -> None:
-    """Refuses a limit that could never be met. It needs no answers, so call it before a run."""
-    if not (named := [limit.name for limit in arguments.min_recall if limit.name is not None]):
-        return
-    kinds = {(label.key, tuple(label.options), label.expected) for label in labels}
-    labelled = {
-        name
-        for key, options, label in kinds
-        if label in options
-        for name in _names(key, options, label)
-    }
-    offered = {(key, options, option) for key, options, _ in kinds for option in options}
-    for name in named:
-        if name in labelled:
-            continue
-        if any(name in _names(*kind) for kind in offered):
-            raise ConfigurationError(f"--min-recall names {name!r}, and no case has that label")
-        known = sorted({option for *_, option in offered})
-        more = ", ..." if known[_MOST_LISTED:] else ""
-        raise ConfigurationError(
-            f"--min-recall names {name!r}, which is not an option; "
-            f"the options are {', '.join(map(repr, known[:_MOST_LISTED]))}{more}"
-        )
+    @property
+    def _shares(self) -> list[float]:
+        shares = (self.min_accuracy, self.max_ece, *self._recalls.values())
+        return [share for share in shares if share is not None]
 
+    def _missed_overall(self, metrics: Metrics) -> Iterator[str]:
+        scored = metrics if metrics["count"] else metrics["off_topic"]
+        if scored["failed"] == scored["count"]:
+            yield "every request failed"
+        elif metrics["count"]:
+            if self.min_accuracy is not None and metrics["accuracy"] < self.min_accuracy:
+                figure = f"{terms_of(metrics).accuracy} {metrics['accuracy']:.4f}"
+                yield f"{figure} is below --min-accuracy {self.min_accuracy}"
+            # Failures count, or an endpoint could pass by failing on the hard cases.
+            failed = metrics["failed"] / metrics["count"]
+            ece = metrics["ece"] * (1 - failed) + failed
+            if self.max_ece is not None and ece > self.max_ece:
+                counted = ", with each failure as a certain mistake," if failed else ""
+                yield f"ECE {ece:.4f}{counted} is above --max-ece {self.max_ece}"
 
-def missed_limits(metrics: Metrics, min_accuracy: float | None, max_ece: float | None) -> list[str]:
-    scored = metrics if metrics["count"] else metrics["off_topic"]
-    if scored["failed"] == scored["count"]:
-        return ["every request failed"]
-    if not metrics["count"]:
-        return []
-    missed = []
-    if min_accuracy is not None and metrics["accuracy"] < min_accuracy:
-        figure = f"{terms_of(metrics).accuracy} {metrics['accuracy']:.4f}"
-        missed.append(f"{figure} is below --min-accuracy {min_accuracy}")
-    # Otherwise an endpoint could pass by failing on the hard cases.
-    failed = metrics["failed"] / metrics["count"]
-    ece = metrics["ece"] * (1 - failed) + failed
-    if max_ece is not None and ece > max_ece:
-        counted = ", with each failure as a certain mistake," if failed else ""
-        missed.append(f"ECE {ece:.4f}{counted} is above --max-ece {max_ece}")
-    return missed
+    def _missed_recalls(self, predictions: Sequence[Prediction]) -> Iterator[str]:
+        limits = self._recalls
 
+        def limit_for(p: Prediction) -> tuple[str, float]:
+            names = [*_names(p.key, p.options, p.expected), None]
+            return p.expected, next((limits[name] for name in names if name in limits), 0)
 
-def missed_recalls(
-    limits: Sequence[RecallLimit], predictions: Sequence[Prediction]
-) -> Iterator[str]:
-    strictest = dict(sorted(limits, key=lambda limit: limit.least))
-
-    def limit_for(prediction: Prediction) -> tuple[str, float]:
-        names = [*_names(prediction.key, prediction.options, prediction.expected), None]
-        return prediction.expected, next((strictest[n] for n in names if n in strictest), 0)
-
-    questions = by_question(on_topic(predictions))
-    for asked in questions:
-        where = f" in “{question_name(**identity(asked), length=60)}”" if questions[1:] else ""
-        for (option, least), labelled in grouped(asked, limit_for).items():
-            caught = sum(prediction.correct for prediction in labelled)
-            if (recall := caught / len(labelled)) < least:
-                yield (
-                    f"recall {recall:.4f} of “{shortened(option, 60)}”{where} "
-                    f"({caught:,} of {len(labelled):,}) is below --min-recall {least}"
-                )
+        questions = by_question(on_topic(predictions))
+        for asked in questions:
+            where = f" in “{question_name(**identity(asked), length=60)}”" if questions[1:] else ""
+            for (option, least), labelled in grouped(asked, limit_for).items():
+                caught = sum(prediction.correct for prediction in labelled)
+                if (recall := caught / len(labelled)) < least:
+                    yield (
+                        f"recall {recall:.4f} of “{shortened(option, 60)}”{where} "
+                        f"({caught:,} of {len(labelled):,}) is below --min-recall {least}"
+                    )
 
 
 def _names(key: str, options: Sequence[str], option: str) -> list[str]:
     """What a limit may call this class, the most exact first."""
-    plain = [option, _ALSO_CALLED[option]] if tuple(options) == YES_NO else [option]
+    plain = [option, _YES_NO_NAMES[option]] if tuple(options) == YES_NO else [option]
     return [*(f"{key}:{name}" for name in plain), *plain]

@@ -1,95 +1,108 @@
-"""Writes a run's metrics and report, and says what they hold."""
+"""The result of an evaluation: its summary, and the metrics and report in its folder."""
 
-import argparse
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from decision_cli.flags.evaluation import add_cost_flags, add_hide_flag, hides_cases
 from decision_lab.evaluation import class_wording, wording
-from decision_lab.evaluation.evidence import representative
-from decision_lab.evaluation.limits import (
-    add_limit_flags,
-    check_limits,
-    missed_limits,
-    missed_recalls,
-)
 from decision_lab.evaluation.metrics import Metrics, measure, stored_run
 from decision_lab.evaluation.predictions import METRICS, REPORT, Prediction
-from decision_lab.evaluation.report.markup import check_page
+from decision_lab.evaluation.report.markup import check_page, framed
 from decision_lab.evaluation.report.pages import run_page
 from decision_lab.evaluation.report.verdicts import verdicts
 from decision_lab.evaluation.wording import percent, score, shortened
-from decision_lab.files.io import write_json, write_whole
-from decision_lab.progress import log
+from decision_lab.files.io import write_json, write_whole, writing
 from decision_lab.text import aligned, printable
 
 _MOST_QUESTIONS, _MOST_CLASSES, _MOST_PAIRS = 4, 6, 3
+_HIDE_CASES = ".hide-cases"
 
 
-def add_result_flags(parser: argparse.ArgumentParser) -> None:
-    """The flags that `conclude` reads, beside `--out`, and those of `hosting_for`."""
-    add_hide_flag(parser)
-    add_cost_flags(parser)
-    add_limit_flags(parser)
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """How a model did on labelled cases. `print` gives a summary, and a notebook the report."""
+
+    predictions: Sequence[Prediction] = field(repr=False)
+    """One for each labelled question of each case."""
+    metrics: Metrics = field(repr=False)
+    """Every figure, as in metrics.json."""
+    folder: Path | None
+    """Where the predictions, the metrics and the report are, if they were written."""
+    hide_cases: bool = False
+    missed_limits: Sequence[str] = ()
+    """A sentence for each limit that was missed."""
+
+    @property
+    def accuracy(self) -> float | None:
+        """A failed request counts as a wrong answer. None if every case is off topic."""
+        accuracy: float | None = self.metrics["accuracy"]
+        return accuracy
+
+    def page(self) -> str:
+        """The report, as an HTML document."""
+        return run_page(self.predictions, self.metrics, hide_cases=self.hide_cases)
+
+    def _repr_html_(self) -> str:
+        return framed(self.page())
+
+    def __str__(self) -> str:
+        metrics = self.metrics
+        blocks = [aligned(wording.headline(metrics)), *_questions(metrics)]
+        if metrics["run"].get("learning_curve"):
+            blocks.append(aligned(wording.learning_rows(metrics)))
+        remarks = [
+            *(f"{each.outcome} {each.text}" for each in verdicts(self.predictions, metrics)),
+            *class_wording.cautions(metrics),
+            *wording.cautions(metrics),
+            *metrics["run"].get("notes", ()),
+        ]
+        if failed := next((each for each in self.predictions if each.failed), None):
+            remarks.append(f"First failure, at {failed.file}:{failed.row}: {failed.error}")
+        if self.folder:
+            remarks.append(f"Report: {self.folder / REPORT}")
+        return "\n\n".join([*blocks, "\n".join(map(printable, remarks))]).rstrip()
+
+
+def write_run(
+    folder: Path | None,
+    predictions: Sequence[Prediction],
+    facts: Mapping[str, Any],
+    *,
+    hide_cases: bool,
+) -> Evaluation:
+    """Writes metrics.json and report.html, unless `folder` is None. See `measure` for `facts`."""
+    metrics = measure(predictions, facts)
+    run = Evaluation(predictions=predictions, metrics=metrics, folder=folder, hide_cases=hide_cases)
+    if folder:
+        write_json(folder / METRICS, metrics, private=True)
+        write_whole(folder / REPORT, [run.page()], private=not hide_cases)
+    return run
 
 
 def check_folder(folder: Path) -> dict[str, Any]:
-    """Refuses one whose report would replace another program's files. Returns its `stored_run`."""
+    """Refuses a folder in which a report would replace another program's files.
+
+    Returns the facts of the run that is there, if any.
+    """
     check_page(folder / REPORT)
     return stored_run(folder) if folder.is_dir() else {}
 
 
-def conclude(
-    arguments: argparse.Namespace, predictions: Sequence[Prediction], facts: Mapping[str, Any]
-) -> int:
-    """Publishes a run in `--out`, and returns the exit status. `facts` is `measure`'s `run`."""
-    hide_cases = hides_cases(arguments, arguments.out)
-    metrics = publish(arguments.out, predictions, facts, hide_cases=hide_cases)
-    check_limits(arguments, predictions := representative(predictions))
-    missed = missed_limits(metrics, arguments.min_accuracy, arguments.max_ece)
-    is_limited = arguments.min_recall or {arguments.min_accuracy, arguments.max_ece} != {None}
-    if is_limited and metrics.get("only_picked"):
-        missed.append("no case was drawn at random, so no limit can be met")
-    if is_limited and not metrics["count"]:
-        missed.append("every case is off topic, so no limit can be met")
-    if arguments.min_recall:
-        missed += missed_recalls(arguments.min_recall, predictions)
-    for limit in missed:
-        log.info(f"decisions {arguments.command}: {limit}")
-    return 1 if missed else 0
+def hides_cases(folder: Path | None, choice: bool | None) -> bool:
+    """Whether the folder's pages leave out the cases. None keeps the earlier choice.
 
-
-def publish(
-    folder: Path,
-    predictions: Sequence[Prediction],
-    run: Mapping[str, Any],
-    *,
-    hide_cases: bool = False,
-) -> Metrics:
-    """`measure` says what `run` may hold. It is stored, so `decisions report` shows it again."""
-    metrics = write_report(folder, predictions, run, hide_cases=hide_cases)
-    remarks = [*class_wording.cautions(metrics), *wording.cautions(metrics), *run.get("notes", ())]
-    remarks[:0] = (f"{each.outcome} {each.text}" for each in verdicts(predictions, metrics))
-    if failed := next((prediction for prediction in predictions if prediction.failed), None):
-        remarks.append(f"First failure, at {failed.file}:{failed.row}: {failed.error}")
-    remarks.append(f"Report: {folder / REPORT}")
-    blocks = [aligned(wording.headline(metrics)), *_questions(metrics), *_learning(metrics)]
-    print(*blocks, "\n".join(map(printable, remarks)), sep="\n\n")
-    return metrics
-
-
-def write_report(
-    folder: Path, predictions: Sequence[Prediction], run: Mapping[str, Any], *, hide_cases: bool
-) -> Metrics:
-    metrics = measure(predictions, run)
-    write_json(folder / METRICS, metrics, private=True)
-    write_whole(
-        folder / REPORT,
-        [run_page(predictions, metrics, hide_cases=hide_cases)],
-        private=not hide_cases,
-    )
-    return metrics
+    The folder remembers it, since its page may be where others read it.
+    """
+    if folder is None:
+        return bool(choice)
+    mark = folder / _HIDE_CASES
+    if choice:
+        write_whole(mark, [])
+    elif choice is False and mark.exists():
+        with writing(mark):
+            mark.unlink()
+    return mark.exists()
 
 
 def _questions(metrics: Metrics) -> Iterator[str]:
@@ -128,8 +141,3 @@ def _class_row(figures: Mapping[str, Any]) -> list[str]:
 def _pair(pair: Mapping[str, Any]) -> str:
     label, answer = (shortened(pair[name], 40) for name in ("label", "answer"))
     return f"“{label}” taken for “{answer}” ({pair['count']:,})"
-
-
-def _learning(metrics: Metrics) -> Iterator[str]:
-    if metrics["run"].get("learning_curve"):
-        yield aligned(wording.learning_rows(metrics))

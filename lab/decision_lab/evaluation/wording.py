@@ -1,8 +1,9 @@
 """Figures in words, alike on the terminal and in the report."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from decision_client import ConfigurationError
 from decision_lab.cases.case import OFF_TOPIC
 from decision_lab.evaluation.comparison import Difference
 from decision_lab.evaluation.metrics import Metrics
@@ -10,6 +11,7 @@ from decision_lab.evaluation.metrics import Metrics
 Figure = tuple[str, str, str]
 """A name, a value and a remark."""
 _NO_VALUE = "n/a"
+_MOST_OPTIONS = 20
 
 
 class Terms(NamedTuple):
@@ -49,6 +51,14 @@ def interval(ends: Sequence[float] | None) -> str:
 
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def unknown_option(flag: str, name: str, options: Collection[str]) -> ConfigurationError:
+    listing = ", ".join(map(repr, sorted(options)[:_MOST_OPTIONS]))
+    more = ", ..." if len(options) > _MOST_OPTIONS else ""
+    return ConfigurationError(
+        f"{flag} names {name!r}, which is not an option; the options are {listing}{more}"
+    )
 
 
 def headline(metrics: Metrics) -> list[Figure]:
@@ -142,10 +152,9 @@ def verdict(better: str | None, names: Sequence[str]) -> str:
     return f"more than noise: {names[better == 'second']} is better"
 
 
-def difference_rows(
-    found: Iterable[Difference], names: Sequence[str], terms: Terms
-) -> list[list[str]]:
-    """With a header."""
+def difference_rows(found: Iterable[Difference], runs: Mapping[str, Metrics]) -> list[list[str]]:
+    """The table of a comparison, with its header."""
+    names, terms = list(runs), terms_of(*runs.values())
     styles = {
         "accuracy": (terms.accuracy.title(), percent),
         "ece": ("ECE", score),
@@ -159,10 +168,10 @@ def difference_rows(
         change = ("-" if item.difference < 0 else "+") + show(abs(item.difference))
         figures = [show(item.first), show(item.second), change, f"±{show(item.noise)}"]
         rows.append([name, *figures, f"{item.p_value:.4f}", verdict(item.better, names)])
-    return rows
+    return rows + [row + [""] * 4 for row in _untested_rows(list(runs.values()))]
 
 
-def untested_rows(runs: Sequence[Metrics]) -> list[list[str]]:
+def _untested_rows(runs: Sequence[Metrics]) -> list[list[str]]:
     """The figures that a comparison shows with no verdict."""
     latencies = [
         [f"Latency {name}", *(duration(run["latency_seconds"][name]) for run in runs)]

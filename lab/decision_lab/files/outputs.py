@@ -4,7 +4,6 @@ Beside each output is a receipt, with its checksum and what it holds. A file is 
 still has that checksum, and the new one holds all that it does.
 """
 
-import argparse
 import filecmp
 import json
 import shutil
@@ -21,12 +20,6 @@ from decision_lab.progress import log
 NOT_OURS = "exists, and may hold labels or other work that cannot be made again"
 OVERWRITE = "choose another --out, or add --overwrite to replace it"
 _MOST_NAMED = 3
-
-
-def add_overwrite_flag(parser: argparse.ArgumentParser, flag: str = "--out") -> None:
-    parser.add_argument(
-        "--overwrite", action="store_true", help=f"replace whatever is at {flag}, even if edited"
-    )
 
 
 @dataclass(kw_only=True)

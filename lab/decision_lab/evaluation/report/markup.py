@@ -50,6 +50,11 @@ def document(title: str, *content: str) -> str:
     )
 
 
+def framed(page: str) -> Markup:
+    """A document for a notebook's cell. The sandbox keeps its style in, and runs no script."""
+    return tag("iframe", sandbox="", srcdoc=page, style="width:100%;height:48rem;border:0")
+
+
 def check_page(path: Path) -> None:
     """Refuses to go on if the file is there, and is not such a document."""
     if path.is_file():

@@ -59,8 +59,7 @@ def comparison_page(
     hide_cases: bool,
 ) -> str:
     names, terms = list(runs), wording.terms_of(*runs.values())
-    header, *rows = wording.difference_rows(found, names, terms)
-    rows += (row + [""] * 4 for row in wording.untested_rows(list(runs.values())))
+    header, *rows = wording.difference_rows(found, runs)
     changed = [pair for pair in pairs if pair[0].is_mistake != pair[1].is_mistake]
     second_only = sum(not second.is_mistake for _, second in changed)
     if hide_cases:

@@ -1,6 +1,5 @@
 """The promises that a run is held to, and whether its answers keep them."""
 
-import argparse
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,15 +17,6 @@ from decision_lab.evaluation.wording import shortened
 
 Promise = Mapping[str, Any]
 """An item of a run's `promises`, as metrics.json keeps it."""
-
-
-def add_promise_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--promise",
-        type=Path,
-        metavar="FILE",
-        help="the calibration or the trained model that answers, to report if its promises held",
-    )
 
 
 def promises_of(calibration: Mapping[str, Any], model_sha256: str) -> list[Promise]:

@@ -10,9 +10,9 @@ from decision_client import DecisionClient
 from decision_core.names import Env
 from decision_lab.cases.case import Case
 from decision_lab.evaluation.predictions import METRICS, PREDICTIONS, REPORT, Prediction
-from decision_lab.evaluation.results import write_report
+from decision_lab.evaluation.results import write_run
 from decision_lab.evaluation.runner import Runner
-from decision_lab.evaluation.side_by_side import publish_comparison
+from decision_lab.evaluation.side_by_side import write_comparison
 from decision_lab.files.io import write_json
 from decision_lab.progress import log
 from decision_lab.training.tuning.general import general_cases
@@ -43,9 +43,10 @@ def compare_with_base(
         run = {**own, "notes": [note, *own.get("notes", ())]}
         runs = {name: answers[name][subject] for name in files}
         for name, predictions in runs.items():
-            write_report(folder / subject / name, predictions, run, hide_cases=hide_cases)
-        print(f"\n{note}")
-        for loss in publish_comparison(runs, [run, run], folder / subject, hide_cases=hide_cases):
+            write_run(folder / subject / name, predictions, run, hide_cases=hide_cases)
+        comparison = write_comparison(folder / subject, runs, [run, run], hide_cases=hide_cases)
+        print(f"\n{note}\n{comparison}")
+        for loss in comparison.losses:
             log.info(
                 f"Warning: on the {subject} cases, the tuned model is worse than its base. {loss}"
             )
