@@ -16,7 +16,7 @@ from decision_cdk import (
     ModelArtifact,
     Network,
 )
-from decision_cli.batch.model import DATA_TAG, INSTANCE_TYPE_TAG, KEY_TAG
+from decision_cli.jobs.batch_model import DATA_TAG, INSTANCE_TYPE_TAG, KEY_TAG
 from tests.cdk import synth
 from tests.cdk.artifacts.deployed import Deployed
 from tests.cdk.artifacts.synthesis import ENV, new_stack

@@ -10,7 +10,8 @@ import pytest
 from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
-from decision_cli.batch import jobs, model, watching, workspace
+from decision_cli.batch import workspace
+from decision_cli.jobs import batch_model, runner
 from decision_cli.main import main
 from decision_client.connections.s3 import S3Path
 from decision_lab.files.lock import sole_writer
@@ -36,7 +37,7 @@ def service(running, emulator, monkeypatch, tmp_path):
     running.models["scorer"] = TAGS
     monkeypatch.setenv("AWS_ENDPOINT_URL", running.url)
     monkeypatch.setenv("AWS_ENDPOINT_URL_S3", emulator)
-    monkeypatch.setattr(watching, "POLL_SECONDS", 0)
+    monkeypatch.setattr(runner, "POLL_SECONDS", 0)
     monkeypatch.setattr(workspace, "PART_LINES", 2)
     monkeypatch.chdir(tmp_path)
     Path("in.jsonl").write_text(TEXT)
@@ -169,7 +170,7 @@ def test_ctrl_c_leaves_the_job_and_stop_keeps_what_it_scored(service, monkeypatc
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(watching, "time", type("Clock", (), {"sleep": interrupt, "monotonic": int}))
+        patch.setattr(runner, "time", type("Clock", (), {"sleep": interrupt, "monotonic": int}))
         assert main(START) == 130
     [command] = re.findall(r"Return to it with `decisions (.*)`", capsys.readouterr().err)
     assert main([*shlex.split(command), "--stop"]) == 1
@@ -233,8 +234,8 @@ def test_the_construct_and_the_command_agree_on_their_names():
     from decision_cdk import batch as construct
 
     tags = construct._INSTANCE_TYPE_TAG, construct._DATA_TAG, construct._KEY_TAG
-    assert tags == (model.INSTANCE_TYPE_TAG, model.DATA_TAG, model.KEY_TAG)
-    assert f"{jobs.JOB_PREFIX}*" == construct._JOB_NAMES
+    assert tags == (batch_model.INSTANCE_TYPE_TAG, batch_model.DATA_TAG, batch_model.KEY_TAG)
+    assert f"{runner.JOB_PREFIX}*" == construct._JOB_NAMES
 
 
 TABLE = "Export\nid;text\n007;Late again.\n\n008;\n009;Charged twice.\n010;Thank you.\n"

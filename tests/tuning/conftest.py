@@ -6,7 +6,7 @@ __all__ = ["emulator", "s3"]
 
 
 @pytest.fixture(scope="session")
-def sites(tmp_path_factory):
-    from tests.tuning.sites import Sites  # the other tests here need no CDK
+def setups(tmp_path_factory):
+    from tests.tuning.setups import Setups  # the other tests here need no CDK
 
-    return Sites(tmp_path_factory.mktemp("sites"))
+    return Setups(tmp_path_factory.mktemp("setups"))

@@ -45,8 +45,8 @@ from tests.cli.stand_ins.quotas import QuotasAndEndpoints
 PULL = ["BatchCheckLayerAvailability", "BatchGetImage", "GetDownloadUrlForLayer"]
 
 
-def facts_of(sites, site):
-    return json.loads(sites.parameter(site)["Value"])
+def facts_of(setups, setup):
+    return json.loads(setups.parameter(setup)["Value"])
 
 
 def may_pull(deployed, role, image):
@@ -56,11 +56,11 @@ def may_pull(deployed, role, image):
     return all(deployed.allows(role, f"ecr:{action}", resource) for action, resource in needed)
 
 
-def build_of(sites, kind, prefix):
+def build_of(setups, kind, prefix):
     """The properties of a custom resource, and the role of its build."""
-    key, resources = sites.id(kind, prefix), sites.deployed.resources
+    key, resources = setups.id(kind, prefix), setups.deployed.resources
     project = resources[resources[key]["Properties"]["ProjectName"]["Ref"]]
-    return sites.deployed.properties(key), project["Properties"]["ServiceRole"]["Fn::GetAtt"][0]
+    return setups.deployed.properties(key), project["Properties"]["ServiceRole"]["Fn::GetAtt"][0]
 
 
 @pytest.fixture
@@ -73,16 +73,16 @@ def recorder():
         yield (recording := Recorder())
 
 
-def test_the_role_may_do_what_a_job_needs_and_reach_no_other_data(sites):
-    deployed, facts = sites.deployed, facts_of(sites, "Cpu")
-    may = partial(deployed.allows, sites.role("Cpu"))
+def test_the_role_may_do_what_a_job_needs_and_reach_no_other_data(setups):
+    deployed, facts = setups.deployed, facts_of(setups, "Cpu")
+    may = partial(deployed.allows, setups.role("Cpu"))
     data, base, others = (
         uri.replace("s3://", "arn:aws:s3:::") + "file"
-        for uri in (facts["data"], facts["base_uri"], facts_of(sites, "Gpu")["data"])
+        for uri in (facts["data"], facts["base_uri"], facts_of(setups, "Gpu")["data"])
     )
     stream = deployed.arn("logs", "log-group:/aws/sagemaker/TrainingJobs:log-stream:job/algo-1")
 
-    assert may_pull(deployed, sites.role("Cpu"), facts["image"])
+    assert may_pull(deployed, setups.role("Cpu"), facts["image"])
     assert all(may(f"s3:{verb}Object", data) for verb in ("Get", "Put", "Delete"))
     assert all(may(f"logs:{action}", stream) for action in ("CreateLogStream", "PutLogEvents"))
     assert all(
@@ -95,16 +95,16 @@ def test_the_role_may_do_what_a_job_needs_and_reach_no_other_data(sites):
     assert not may("s3:GetObject", others)
 
 
-def test_a_user_may_start_only_jobs_that_have_no_network(sites):
-    job = sites.deployed.arn("sagemaker", "training-job/decisions-1")
-    may = partial(sites.deployed.allows, sites.role("User"), "sagemaker:CreateTrainingJob", job)
+def test_a_user_may_start_only_jobs_that_have_no_network(setups):
+    job = setups.deployed.arn("sagemaker", "training-job/decisions-1")
+    may = partial(setups.deployed.allows, setups.role("User"), "sagemaker:CreateTrainingJob", job)
 
     assert may({"sagemaker:NetworkIsolation": "true"})
     assert not may({"sagemaker:NetworkIsolation": "false"})
 
 
-def test_the_models_outlive_the_stack_and_the_cases_expire(sites):
-    bucket = sites.deployed.resources[sites.id("AWS::S3::Bucket", "Gpu")]
+def test_the_models_outlive_the_stack_and_the_cases_expire(setups):
+    bucket = setups.deployed.resources[setups.id("AWS::S3::Bucket", "Gpu")]
     rules = bucket["Properties"]["LifecycleConfiguration"]["Rules"]
 
     assert bucket["DeletionPolicy"] == "Retain"
@@ -112,15 +112,15 @@ def test_the_models_outlive_the_stack_and_the_cases_expire(sites):
 
 
 @pytest.mark.parametrize(
-    ("site", "base"), [("Gpu", "huggingface-pytorch-training"), ("Light", "llama-cpp")]
+    ("setup", "base"), [("Gpu", "huggingface-pytorch-training"), ("Light", "llama-cpp")]
 )
-def test_the_handler_and_the_build_may_make_the_image(sites, recorder, site, base):
-    properties, build_role = build_of(sites, "Custom::TrainingImage", site)
+def test_the_handler_and_the_build_may_make_the_image(setups, recorder, setup, base):
+    properties, build_role = build_of(setups, "Custom::TrainingImage", setup)
     event = dict.fromkeys(("RequestId", "StackId", "PhysicalResourceId", "ResponseURL"), "1")
     event |= {"ResourceType": "Custom::TrainingImage", "RequestType": "Create"}
     event |= {"ResourceProperties": properties}
-    function = sites.deployed.resources[
-        sites.id("AWS::Lambda::Function", "DecisionProviderHandler")
+    function = setups.deployed.resources[
+        setups.id("AWS::Lambda::Function", "DecisionProviderHandler")
     ]
     recorder.role = function["Properties"]["Role"]["Fn::GetAtt"][0]
     login = {"authorizationToken": base64.b64encode(b"AWS:token").decode()}
@@ -137,19 +137,19 @@ def test_the_handler_and_the_build_may_make_the_image(sites, recorder, site, bas
     with mock.patch.object(imager, "docker") as docker:
         imager.main(job)
 
-    assert denied(sites.deployed, recorder.calls) == set()
+    assert denied(setups.deployed, recorder.calls) == set()
     assert f"/{base}@" in job["base_image"]
     assert "/llama-cpp@" in job["engine_image"]
     assert all(
-        may_pull(sites.deployed, build_role, job[key]) for key in ("base_image", "engine_image")
+        may_pull(setups.deployed, build_role, job[key]) for key in ("base_image", "engine_image")
     )
     [build] = [call.args for call in docker.call_args_list if call.args[0] == "build"]
     assert f"--build-arg=ENGINE_IMAGE={job['engine_image']}" in build
     assert any(argument.endswith("/Dockerfile.training") for argument in build)
 
 
-def test_each_file_of_the_base_is_staged_only_if_it_matches_its_pin(sites, recorder, tmp_path):
-    properties, recorder.role = build_of(sites, "Custom::StagedModel", "")
+def test_each_file_of_the_base_is_staged_only_if_it_matches_its_pin(setups, recorder, tmp_path):
+    properties, recorder.role = build_of(setups, "Custom::StagedModel", "")
     job, base = json.loads(properties["Job"]), BASES["qwen3.5-4b"]
     assert job["origin"]["url"].endswith(f"/{base.repository}/resolve/{base.revision}/")
     assert {file["name"]: file["sha256"] for file in job["files"]} == base.files
@@ -164,7 +164,7 @@ def test_each_file_of_the_base_is_staged_only_if_it_matches_its_pin(sites, recor
 
     written = {c.request["Key"] for c in recorder.calls if c.operation == "PutObject"}
     assert written == {job["prefix"] + name for name in base.files}
-    assert denied(sites.deployed, recorder.calls) == set()
+    assert denied(setups.deployed, recorder.calls) == set()
 
 
 def test_cdk_nag_and_cfn_lint_find_nothing_and_a_late_key_counts(tmp_path):
@@ -228,9 +228,9 @@ def test_a_wrong_prop_is_refused_with_its_fix(props, message):
         DecisionTraining(new_stack(), "Training", **props)
 
 
-def test_doctor_knows_both_quotas_of_each_type(sites, monkeypatch):
+def test_doctor_knows_both_quotas_of_each_type(setups, monkeypatch):
     demands = Demands()
-    demands.add(*read_assembly(Path(sites.synthesized.outdir)))
+    demands.add(*read_assembly(Path(setups.synthesized.outdir)))
     with json_services(service := QuotasAndEndpoints()) as url:
         monkeypatch.setenv("AWS_ENDPOINT_URL", url)
         for kind, usual, spot in (

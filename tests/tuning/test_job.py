@@ -16,7 +16,7 @@ from aws_cdk import aws_s3
 from botocore.client import BaseClient
 
 from decision_cdk import Model
-from decision_cli.batch import watching
+from decision_cli.jobs import runner
 from decision_cli.main import main
 from decision_client.connections.s3 import S3Path
 from decision_core.model_file import read_model_file
@@ -65,19 +65,19 @@ def entry_point(python):
 
 
 @pytest.fixture(scope="module")
-def running(sites, s3, emulator):
+def running(setups, s3, emulator):
     """The stack's parameters and buckets, with a tiny model in the place of the staged base."""
     with closing(boto3.client("ssm", endpoint_url=emulator)) as ssm:
-        for site in sites.names:
-            parameter = sites.parameter(site)
+        for setup in setups.names:
+            parameter = setups.parameter(setup)
             tags = parameter["Tags"] | {"aws:cloudformation:stack-name": "Test"}
             ssm.put_parameter(
                 **{name: parameter[name] for name in ("Name", "Value", "Type")},
                 Tags=[{"Key": key, "Value": value} for key, value in tags.items()],
             )
-    for key in sites.deployed.ids("AWS::S3::Bucket"):
-        s3.create_bucket(Bucket=sites.deployed.resolve({"Ref": key}))
-    base = S3Path.parse(json.loads(sites.parameter("Gpu")["Value"])["base_uri"])
+    for key in setups.deployed.ids("AWS::S3::Bucket"):
+        s3.create_bucket(Bucket=setups.deployed.resolve({"Ref": key}))
+    base = S3Path.parse(json.loads(setups.parameter("Gpu")["Value"])["base_uri"])
     for file in tiny_qwen().iterdir():
         (base / file.name).write(s3, file.read_bytes())
     with json_services(service := Training(s3)) as service.url:
@@ -85,22 +85,22 @@ def running(sites, s3, emulator):
 
 
 @pytest.fixture
-def on(running, sites, emulator, monkeypatch, tmp_path):
-    """Gives the command for one of the sites. Its --out is new, so no earlier test's job fits."""
+def on(running, setups, emulator, monkeypatch, tmp_path):
+    """Gives the command for one of the setups. Its --out is new, so no earlier test's job fits."""
     monkeypatch.setenv("AWS_ENDPOINT_URL", emulator)
     for service in ("SAGEMAKER", "CLOUDWATCH_LOGS"):
         monkeypatch.setenv(f"AWS_ENDPOINT_URL_{service}", running.url)
-    monkeypatch.setattr(watching, "POLL_SECONDS", 0)
+    monkeypatch.setattr(runner, "POLL_SECONDS", 0)
     monkeypatch.chdir(tmp_path)
     write_tickets(Path("cases.csv"))
     Path("cases.csv").write_text(
         Path("cases.csv").read_text() + f"{tmp_path.name},billing,private\n"
     )
 
-    def command(site, *flags):
+    def command(setup, *flags):
         python = lora_python() if "--method=lora" in flags else sys.executable
-        running.reset(tmp_path, sites.deployed, sites.role(site), entry_point(python))
-        place = ["--on", sites.names[site], "--out=team.gguf"]
+        running.reset(tmp_path, setups.deployed, setups.role(setup), entry_point(python))
+        place = ["--on", setups.names[setup], "--out=team.gguf"]
         return ["train", "cases.csv", *QUESTION, *place, *flags]
 
     return command
@@ -136,12 +136,12 @@ def checked_by_iam(call, deployed):
             yield from needs(call, deployed)
 
 
-def denied(sites, calls):
+def denied(setups, calls):
     return {
         (action, resource)
         for call in calls
-        for action, resource, context in checked_by_iam(call, sites.deployed)
-        if not sites.deployed.allows(sites.role("User"), action, resource, context)
+        for action, resource, context in checked_by_iam(call, setups.deployed)
+        if not setups.deployed.allows(setups.role("User"), action, resource, context)
     }
 
 
@@ -150,13 +150,13 @@ def deployable(printed):
     return eval(line, {"Model": Model, "s3": aws_s3, "self": new_stack()})
 
 
-def test_qwens_architecture_is_tuned_with_no_network(on, running, sites, s3, calls, capsys):
+def test_qwens_architecture_is_tuned_with_no_network(on, running, setups, s3, calls, capsys):
     command = on("Cpu", "--method=lora", "--epochs=1", "--spot", "--max-hours=2")
 
     assert main(command) == 0, capsys.readouterr().err
 
     printed, content = capsys.readouterr(), Path("team.gguf").read_bytes()
-    assert denied(sites, calls) == set()
+    assert denied(setups, calls) == set()
     assert re.search(r"^  Interfaces: lo$", printed.err, re.MULTILINE)
     assert printed.err.count("After 1.0 epochs: held-out loss") == 1
     assert "about 1.63 USD an hour" in printed.err
@@ -250,10 +250,10 @@ def test_a_time_limit_over_the_accounts_quota_names_that_quota(on, running, caps
     assert (main(command), len(running.jobs)) == (1, 1)
 
 
-def test_leaving_keeps_the_job_and_stop_ends_it(on, running, sites, calls, capsys):
+def test_leaving_keeps_the_job_and_stop_ends_it(on, running, setups, calls, capsys):
     command = on("Gpu", "--method=lora")
     assert main([*command, "--stop"]) == 2
-    with mock.patch.object(watching, "say", side_effect=KeyboardInterrupt):
+    with mock.patch.object(runner, "say", side_effect=KeyboardInterrupt):
         assert main(command) == 130
     [job] = running.jobs.values()
     assert job["TrainingJobStatus"] == "InProgress"
@@ -263,7 +263,7 @@ def test_leaving_keeps_the_job_and_stop_ends_it(on, running, sites, calls, capsy
 
     assert job["TrainingJobStatus"] == "Stopping"
     assert "add --stop to end it" in capsys.readouterr().err
-    assert denied(sites, calls) == set()
+    assert denied(setups, calls) == set()
 
 
 def test_without_the_right_to_read_the_log_it_still_waits(on, running, capsys):
@@ -275,7 +275,7 @@ def test_without_the_right_to_read_the_log_it_still_waits(on, running, capsys):
 
 
 @pytest.mark.parametrize(
-    ("site", "flags", "message"),
+    ("setup", "flags", "message"),
     [
         ("Gpu", ["--method=lora", "--spot"], "'ml.g6e.xlarge for spot training job usage'"),
         ("Gpu", ["--method=lora", "--base=smollm2-135m"], "holds qwen3.5-4b, not smollm2-135m"),
@@ -285,8 +285,8 @@ def test_without_the_right_to_read_the_log_it_still_waits(on, running, capsys):
         ("Light", ["--target-recall=biling=0.9"], "biling"),
     ],
 )
-def test_what_cannot_work_starts_no_job(on, running, site, flags, message, capsys):
-    command = on(site, *flags)
+def test_what_cannot_work_starts_no_job(on, running, setup, flags, message, capsys):
+    command = on(setup, *flags)
     running.quota = 0
 
     assert main(command) == 2

@@ -1,1 +1,1 @@
-"""Bulk scoring on SageMaker Batch Transform, for `decisions batch`."""
+"""The input and the output of `decisions batch`. The job itself is in `decision_cli.jobs`."""

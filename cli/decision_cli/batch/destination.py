@@ -24,7 +24,7 @@ _AUTHOR = {"written-by": "decisions-batch"}
 
 
 def check_destination(out: str, inputs: Sequence[str]) -> None:
-    """Before the job, so that a slip costs nothing."""
+    """Runs before the job starts, so that a wrong --out costs nothing."""
     if not out.startswith(SCHEME):
         check_writable(out, inputs)
     elif out.endswith("/") or not S3Path.parse(out).key:
@@ -41,7 +41,7 @@ def check_replaceable(out: str, s3: "S3Client", *, overwrite: bool) -> None:
 
 
 def reserved(out: str) -> AbstractContextManager[None]:
-    """S3 has no locks, but it takes an object whole."""
+    """Locks a local file. An S3 object needs no lock, since it is written all at once."""
     return nullcontext() if out.startswith(SCHEME) else sole_writer(Path(out))
 
 
@@ -78,7 +78,10 @@ def _output(out: str, overwrite: bool) -> Output:
 
 
 def _check_object(place: S3Path, s3: "S3Client") -> bool:
-    """False if S3 will not say. The metadata is the receipt, since an edited upload lacks it."""
+    """Refuses an object that lacks our metadata, as an edited one does.
+
+    Returns False if the caller may not look.
+    """
     try:
         with aws_errors(str(place)):
             found = s3.head_object(Bucket=place.bucket, Key=place.key)

@@ -16,7 +16,7 @@ Row = dict[str, Any]
 
 
 @dataclass
-class Tally:
+class LineCounts:
     results: int = 0
     errors: Counter[str] = field(default_factory=Counter)
     """By code."""
@@ -62,7 +62,7 @@ def _rows(workspace: Workspace, part: Part, output: S3Path | None) -> list[Row]:
 
 
 def _matched(sent: list[Row], lines: list[bytes]) -> list[Row]:
-    """Position is all that ties an answer to its line, so one fault voids the whole part."""
+    """Only its position ties an answer to its line, so one fault spoils the whole part."""
     if len(lines) != len(sent):
         raise ValueError(f"its output has {len(lines)} lines for {len(sent)}")
     answers = []

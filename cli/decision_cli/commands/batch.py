@@ -14,18 +14,17 @@ from decision_cli.batch.destination import (
     local_file,
     reserved,
 )
-from decision_cli.batch.jobs import Job, Jobs
 from decision_cli.batch.lines import read_lines
-from decision_cli.batch.results import NOT_SCORED, Tally, rows_by_part
+from decision_cli.batch.results import NOT_SCORED, LineCounts, rows_by_part
 from decision_cli.batch.sources import Source, find_sources
 from decision_cli.batch.table_job import TablePlan, collect_table, table_lines
-from decision_cli.batch.watching import explain, wait_for
 from decision_cli.flags.endpoint import add_account
 from decision_cli.flags.prediction import SOME_FAILED, add_labelling_flags, asked_from
 from decision_cli.flags.tables import asks_questions, table_options
+from decision_cli.jobs.transform import TransformJob, TransformJobs
 from decision_cli.terminal import say
 from decision_client import ConfigurationError, DecisionError
-from decision_client.connections.aws import aws_session, service_client
+from decision_client.connections.aws import aws_session
 from decision_lab.asking.verdicts import NO_TEXT
 from decision_lab.errors import BatchError
 from decision_lab.files.io import write_whole
@@ -61,13 +60,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check_flags(arguments)
-    session = aws_session(arguments.profile)
-    jobs = Jobs(session, arguments.region)
+    jobs = TransformJobs(aws_session(arguments.profile), arguments.region)
     sources = find_sources(arguments.inputs, jobs.s3)
     if arguments.out:
         check_destination(arguments.out, [source.name for source in sources])
     with ExitStack() as held:
-        # Before a job is paid for. But a stop must get through while another run waits for it.
+        # Lock --out before a job is paid for. But --stop must work while another run holds it.
         if early := arguments.out and not (arguments.stop or arguments.no_wait):
             held.enter_context(reserved(arguments.out))
         if arguments.out and not arguments.stop:
@@ -86,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
             check_replaceable(out, jobs.s3, overwrite=arguments.overwrite)
         again = _command(arguments, jobs, job)
         try:
-            job = wait_for(jobs, job)
+            job = jobs.wait_for(job)
             with local_file(out, jobs.s3, overwrite=arguments.overwrite) as path:
                 summary, errors = _collect(job, plan, path, out)
         except (KeyboardInterrupt, DecisionError):
@@ -94,7 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise
     print(summary)
     if unscored := errors[NOT_SCORED]:
-        causes = explain(job, service_client(session, "logs", jobs.region))
+        causes = jobs.why_unscored(job)
         raise BatchError(
             "\n".join([*causes, f"Score the {unscored:,} lines left: {again} --resume"])
         )
@@ -122,7 +120,9 @@ def _check_flags(arguments: argparse.Namespace) -> None:
         raise ConfigurationError("--model, --instances and --instance-type need files, or --resume")
 
 
-def _job_for(arguments: argparse.Namespace, jobs: Jobs, sources: Sequence[Source]) -> Job:
+def _job_for(
+    arguments: argparse.Namespace, jobs: TransformJobs, sources: Sequence[Source]
+) -> TransformJob:
     job = _start(arguments, jobs, sources) if arguments.job is None else jobs.find(arguments.job)
     if arguments.stop:
         jobs.stop(job)
@@ -134,7 +134,9 @@ def _job_for(arguments: argparse.Namespace, jobs: Jobs, sources: Sequence[Source
     return job
 
 
-def _start(arguments: argparse.Namespace, jobs: Jobs, sources: Sequence[Source]) -> Job:
+def _start(
+    arguments: argparse.Namespace, jobs: TransformJobs, sources: Sequence[Source]
+) -> TransformJob:
     fleet = (arguments.instance_type, arguments.instances)
     say(f"Reading and uploading {len(sources):,} file(s).")
     if not asks_questions(arguments):
@@ -149,12 +151,14 @@ def _start(arguments: argparse.Namespace, jobs: Jobs, sources: Sequence[Source])
         return jobs.start(arguments.model, lines, *fleet, table)
 
 
-def _collect(job: Job, plan: TablePlan | None, path: Path, out: str) -> tuple[str, Counter[str]]:
+def _collect(
+    job: TransformJob, plan: TablePlan | None, path: Path, out: str
+) -> tuple[str, Counter[str]]:
     """Returns a summary, and the number of errors by code."""
     if plan:
         labelled = collect_table(job.workspace, plan, path)
         return labelled.summary(out), labelled.tally.errors
-    tally = Tally()
+    tally = LineCounts()
 
     def lines() -> Iterator[str]:
         for _, rows in rows_by_part(job.workspace):
@@ -166,7 +170,7 @@ def _collect(job: Job, plan: TablePlan | None, path: Path, out: str) -> tuple[st
     return _summary(tally, out), tally.errors
 
 
-def _summary(tally: Tally, out: str) -> str:
+def _summary(tally: LineCounts, out: str) -> str:
     errors = tally.errors.total()
     counts = f"{tally.results + errors:,} lines: {tally.results:,} results and {errors:,} errors"
     lines = [f"{counts}, in {out}"]
@@ -176,7 +180,7 @@ def _summary(tally: Tally, out: str) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _command(arguments: argparse.Namespace, jobs: Jobs, job: Job) -> str:
+def _command(arguments: argparse.Namespace, jobs: TransformJobs, job: TransformJob) -> str:
     flags = {
         "job": job.name,
         "region": jobs.region,

@@ -9,15 +9,15 @@ from datetime import timedelta
 from pathlib import Path
 
 from decision_cli.flags.targets import target_of
-from decision_cli.jobs.collecting import fetch, find_result
-from decision_cli.jobs.training import QUOTA_HOURS, TIME_QUOTA, Job, TrainingJobs
+from decision_cli.jobs.training import QUOTA_HOURS, TIME_QUOTA, TrainingJob, TrainingJobs
+from decision_cli.jobs.training_output import fetch, find_result
 from decision_cli.terminal import say
 from decision_client import ConfigurationError, DecisionError
 from decision_client.connections.aws import aws_session
 from decision_core.names import Env
 from decision_core.provisioning.bases import BASES, base_named
 from decision_core.provisioning.prices import hourly_price
-from decision_core.provisioning.training_site import TrainingSite
+from decision_core.provisioning.training_setup import TrainingSetup
 from decision_lab.cases.case import LabelledCases, digest
 from decision_lab.errors import BatchError
 from decision_lab.files.io import sha256_of
@@ -67,10 +67,11 @@ def train_on_sagemaker(
     jobs = TrainingJobs(aws_session(arguments.profile), arguments.region, arguments.on)
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder)
-        write_order(files, _order(arguments, found, jobs.site.facts, files), found.cases)
+        write_order(files, _order(arguments, found, jobs.setup, files), found.cases)
         checksums = [sha256_of(file) for file in sorted(files.iterdir())]
-        run = digest([jobs.site.facts.data, jobs.site.facts.base, checksums])
-        job = jobs.latest(run)
+        run = digest([jobs.setup.data, jobs.setup.base, checksums])
+        earlier = jobs.of_run(run)
+        job = earlier[-1] if earlier else None
         if arguments.stop:
             return _stop(jobs, job)
         for note in found.notes:
@@ -81,14 +82,16 @@ def train_on_sagemaker(
                 say(f"Returning to {job.name}.")
             else:
                 hours, tunes = arguments.max_hours or _DEFAULT_HOURS, arguments.method == "lora"
-                say(_price(jobs.site.facts.instance_type, hours, arguments.spot))
-                job = jobs.start(run, files, job, tunes=tunes, hours=hours, spot=arguments.spot)
+                say(_price(jobs.setup.instance_type, hours, arguments.spot))
+                job = jobs.start(
+                    run, len(earlier) + 1, files, tunes=tunes, hours=hours, spot=arguments.spot
+                )
                 say(f"Started {job.name}. If you leave, the same command returns to it.")
             return _finish(arguments, jobs, job, output, report)
 
 
 def _order(
-    arguments: argparse.Namespace, found: LabelledCases, site: TrainingSite, files: Path
+    arguments: argparse.Namespace, found: LabelledCases, setup: TrainingSetup, files: Path
 ) -> Order:
     """It refuses what the job would refuse, as far as that is known without the model."""
     from decision_lab.training.classifier import choose_encoder, read_states
@@ -100,7 +103,7 @@ def _order(
     values = {name: getattr(arguments, name) for name in _PASSED_ON}
     encoder, settings = None, {}
     if arguments.method == "lora":
-        base = BASES[_base(arguments, site)]
+        base = BASES[_base(arguments, setup)]
         values["quantize"] = arguments.quantize or base.quantization
         hold_out(found.cases)
         examples_of(found.cases)
@@ -121,17 +124,17 @@ def _order(
     return Order(model=arguments.out.name, flags=flags, encoder=encoder, settings=settings)
 
 
-def _base(arguments: argparse.Namespace, site: TrainingSite) -> str:
-    if site.base is None:
+def _base(arguments: argparse.Namespace, setup: TrainingSetup) -> str:
+    if setup.base is None:
         raise ConfigurationError(f"{arguments.on} has base=None, so it trains only classifiers")
-    if site.base not in BASES:
+    if setup.base not in BASES:
         raise ConfigurationError(f"{arguments.on} is of a newer release; upgrade this package")
-    if arguments.base and base_named(arguments.base) != site.base:
+    if arguments.base and base_named(arguments.base) != setup.base:
         raise ConfigurationError(
-            f"{arguments.on} holds {site.base}, not {arguments.base}; leave out --base, or change "
+            f"{arguments.on} holds {setup.base}, not {arguments.base}; leave out --base, or change "
             "the DecisionTraining's base"
         )
-    return site.base
+    return setup.base
 
 
 def _price(instance_type: str, hours: float, spot: bool) -> str:
@@ -144,7 +147,7 @@ def _price(instance_type: str, hours: float, spot: bool) -> str:
     ) + " Spot capacity costs less." * spot
 
 
-def _stop(jobs: TrainingJobs, job: Job | None) -> int:
+def _stop(jobs: TrainingJobs, job: TrainingJob | None) -> int:
     if job is None:
         raise ConfigurationError("no job was started with these cases and flags; repeat them all")
     jobs.stop(job)
@@ -153,7 +156,11 @@ def _stop(jobs: TrainingJobs, job: Job | None) -> int:
 
 
 def _finish(
-    arguments: argparse.Namespace, jobs: TrainingJobs, job: Job, output: Output, report: Path
+    arguments: argparse.Namespace,
+    jobs: TrainingJobs,
+    job: TrainingJob,
+    output: Output,
+    report: Path,
 ) -> int:
     try:
         job = jobs.wait_for(job)

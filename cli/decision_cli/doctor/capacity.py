@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from decision_cli.batch.jobs import training_quota
 from decision_cli.doctor.account import Account
 from decision_cli.doctor.demands import Demands, Fleet, ServerlessVariant
 from decision_cli.doctor.findings import Finding, Status, unknown
 from decision_cli.doctor.quotas import Quotas
 from decision_cli.doctor.usage import concurrency_in_use, instances_in_use
+from decision_cli.jobs.training_setup import training_quota
 from decision_client import EndpointError
 from decision_core.provisioning.quotas import SERVERLESS_MEMORY, USUAL_SERVERLESS_MB
 from decision_lab.grouping import grouped

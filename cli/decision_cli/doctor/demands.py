@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from decision_cli.batch.model import INSTANCE_TYPE_TAG
 from decision_cli.doctor.assembly import Json, Stack, Template
-from decision_core.provisioning import training_site
+from decision_cli.jobs.batch_model import INSTANCE_TYPE_TAG
+from decision_core.provisioning import training_setup
 
 _SCALERS = ("AWS::ApplicationAutoScaling::ScalableTarget", "Custom::EndpointScaling")
 _PLATFORMS = {"LINUX_CONTAINER": "Linux", "ARM_CONTAINER": "ARM"}
@@ -160,9 +160,9 @@ def _batch_types(template: Template) -> list[str]:
 
 def _training_types(template: Template) -> list[str]:
     return [
-        parameter["Tags"][training_site.INSTANCE_TYPE_TAG]
+        parameter["Tags"][training_setup.INSTANCE_TYPE_TAG]
         for parameter in template.resources("AWS::SSM::Parameter").values()
-        if training_site.INSTANCE_TYPE_TAG in parameter.get("Tags", ())
+        if training_setup.INSTANCE_TYPE_TAG in parameter.get("Tags", ())
     ]
 
 

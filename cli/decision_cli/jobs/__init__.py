@@ -1,1 +1,1 @@
-"""SageMaker jobs."""
+"""The SageMaker jobs behind `decisions batch` and `decisions train --on`."""

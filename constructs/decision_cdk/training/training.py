@@ -30,9 +30,9 @@ from decision_cdk.training.rules import find_base, training_hardware, weights_of
 from decision_cdk.workloads.execution_role import ExecutionRole
 from decision_cdk.workloads.hardware import Hardware
 from decision_cdk.workloads.network import Network, Placement
-from decision_core.provisioning import training_site
+from decision_core.provisioning import training_setup
 from decision_core.provisioning.bases import BASES
-from decision_core.provisioning.training_site import TrainingSite
+from decision_core.provisioning.training_setup import TrainingSetup
 
 _JOB_NAMES = "decisions-*"
 # Longer than the longest job.
@@ -98,7 +98,7 @@ class DecisionTraining(Construct):
         self._data_arn = self.data_bucket.arn_for_objects(f"{prefix}*")
         self._key = encryption_key
         # One group for all jobs of the account, so it is not this stack's to manage.
-        self.log_group = logs.LogGroup.from_log_group_name(self, "Logs", training_site.LOG_GROUP)
+        self.log_group = logs.LogGroup.from_log_group_name(self, "Logs", training_setup.LOG_GROUP)
         execution = ExecutionRole(
             self, "Role", role=role, log_group_arn=self.log_group.log_group_arn
         )
@@ -115,7 +115,7 @@ class DecisionTraining(Construct):
 
         def described() -> str:
             key = self._key or self.data_bucket.encryption_key  # `builds` may bring it later
-            facts = TrainingSite(
+            facts = TrainingSetup(
                 role=self.role.role_arn,
                 image=image.image_uri,
                 instance_type=hardware.instance_type,
@@ -133,11 +133,11 @@ class DecisionTraining(Construct):
         self._parameter = ssm.StringParameter(
             self,
             "Site",
-            parameter_name=training_site.PARAMETERS + self.training_name,
+            parameter_name=training_setup.PARAMETERS + self.training_name,
             description="What `decisions train --on` needs to start a job",
             string_value=lazy_text(described),
         )
-        Tags.of(self._parameter).add(training_site.INSTANCE_TYPE_TAG, hardware.instance_type)
+        Tags.of(self._parameter).add(training_setup.INSTANCE_TYPE_TAG, hardware.instance_type)
         self.outputs = {
             "TrainingName": CfnOutput(self, "TrainingName", value=self.training_name),
             "Data": CfnOutput(self, "Data", value=self.data_uri),
@@ -186,7 +186,7 @@ class DecisionTraining(Construct):
 
     def _own_bucket(self, prefix: str, key: kms.IKey | None) -> s3.IBucket:
         bucket = PrivateBucket(self, "Jobs", encryption_key=key)
-        for folder in (training_site.INPUT, training_site.CHECKPOINTS):
+        for folder in (training_setup.INPUT, training_setup.CHECKPOINTS):
             bucket.add_lifecycle_rule(
                 prefix=f"{prefix}{folder}/", expiration=Duration.days(_KEPT_DAYS)
             )

@@ -1,54 +1,45 @@
-"""Starts, finds and stops transform jobs."""
+"""Batch Transform jobs."""
 
 import math
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
-
-import boto3
+from typing import Any, ClassVar
 
 from decision_cli.batch.lines import MB, Line
-from decision_cli.batch.model import MAX_INSTANCES, BatchModel, describe_model
 from decision_cli.batch.results import unscored_parts
 from decision_cli.batch.workspace import KeptTable, Part, Workspace
+from decision_cli.jobs.batch_model import MAX_INSTANCES, BatchModel, describe_model
+from decision_cli.jobs.runner import JOB_PREFIX, Job, JobRunner
 from decision_client import ConfigurationError, EndpointError
 from decision_client.connections import checked_name
-from decision_client.connections.aws import service_client
-from decision_client.connections.failures import aws_errors
 from decision_client.connections.s3 import S3Path
 
-if TYPE_CHECKING:
-    from mypy_boto3_s3 import S3Client
-    from mypy_boto3_sagemaker import SageMakerClient
-
-#: The constructs' grants cover the jobs whose names start so.
-JOB_PREFIX = "decisions-"
 _JSON_LINES = "application/jsonlines"
+_LOG_LINES, _LOG_EVENTS = 5, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    name: str
-    status: str
-    failure: str
+class TransformJob(Job):
     model: str
     instance_type: str
     instance_count: int
     workspace: Workspace
 
-    @property
-    def running(self) -> bool:
-        return self.status in ("InProgress", "Stopping")
 
-
-class Jobs:
-    def __init__(self, session: boto3.Session, region: str | None) -> None:
-        self._sagemaker: SageMakerClient = service_client(session, "sagemaker", region)
-        self.region = self._sagemaker.meta.region_name
-        self.s3: S3Client = service_client(session, "s3", self.region)
+class TransformJobs(JobRunner[TransformJob]):
+    kind = "Transform"
+    advice: ClassVar = {
+        r"CapacityError": "AWS has no such instance free; resume later, or with --instance-type",
+        r"ping|health check": (
+            "the model did not start: it failed a deploy check, or ran out of memory"
+        ),
+        r"AccessDenied|Access Denied|not authorized|KMS": (
+            "the Model's role must be able to read and write the job's folder, and to use its key"
+        ),
+    }
 
     def start(
         self,
@@ -57,39 +48,51 @@ class Jobs:
         instance_type: str | None,
         instances: int | None,
         table: KeptTable | None = None,
-    ) -> Job:
+    ) -> TransformJob:
         count = _checked_count(1 if instances is None else instances)
         model, name = describe_model(self._sagemaker, model_name, instance_type), _new_name()
         workspace = Workspace(self.s3, model.data / name)
         parts = workspace.stage(lines, count, table)
-        return self._create(name, model, workspace, parts, count)
+        return self._score(name, model, workspace, parts, count)
 
     def resume(
-        self, job: Job, model_name: str | None, instance_type: str | None, instances: int | None
-    ) -> Job:
-        """A new job for what `job` left unscored, in the same folder. `job` itself if none is."""
+        self,
+        job: TransformJob,
+        model_name: str | None,
+        instance_type: str | None,
+        instances: int | None,
+    ) -> TransformJob:
+        """Starts a job for the lines that `job` left. Returns `job` if it left none."""
         if job.running or not (parts := unscored_parts(job.workspace)):
             return job
         count = _checked_count(job.instance_count if instances is None else instances)
         kept_type = None if model_name else job.instance_type
         model = describe_model(self._sagemaker, model_name or job.model, instance_type or kept_type)
-        return self._create(_new_name(), model, job.workspace, parts, count)
+        return self._score(_new_name(), model, job.workspace, parts, count)
 
-    def find(self, name: str) -> Job:
-        with aws_errors(f"job {checked_name('job', name)} in {self.region}"):
-            found = self._sagemaker.describe_transform_job(TransformJobName=name)
-        if not (job := self._job(found)).workspace.folder.name.startswith(JOB_PREFIX):
+    def find(self, name: str) -> TransformJob:
+        job = self.describe(checked_name("job", name))
+        if not job.workspace.folder.name.startswith(JOB_PREFIX):
             raise ConfigurationError(f"job {name} was not started by `decisions batch`")
         return job
 
-    def stop(self, job: Job) -> None:
-        if job.status == "InProgress":
-            with aws_errors(f"job {job.name} in {self.region}"):
-                self._sagemaker.stop_transform_job(TransformJobName=job.name)
+    def why_unscored(self, job: TransformJob) -> list[str]:
+        if job.status == "Stopped":
+            return [f"job {job.name} was stopped"]
+        if job.status == "Completed":
+            return [f"job {job.name} completed, but its output does not match its input"]
+        errors, limit = [], {"MaxItems": _LOG_EVENTS}
+        # A job that never started has no log, and the caller may not be allowed to read it.
+        with suppress(EndpointError):
+            found = self._log_events(
+                job.name, filterPattern="?error ?Error", PaginationConfig=limit
+            )
+            errors = [f"  {event['message'].strip()[:500]}" for event in found]
+        return self.explain(job, *errors[-_LOG_LINES:])
 
-    def _create(
+    def _score(
         self, name: str, model: BatchModel, workspace: Workspace, parts: list[Part], instances: int
-    ) -> Job:
+    ) -> TransformJob:
         parts = [part for part in parts if part.sent]
         instances = min(instances, len(parts))  # any more would idle, and be billed
         manifest = {
@@ -98,7 +101,6 @@ class Jobs:
         }
         # MaxConcurrentTransforms is left out: SageMaker then asks the runtime for its slots.
         request: dict[str, Any] = {
-            "TransformJobName": name,
             "ModelName": model.name,
             "BatchStrategy": "SingleRecord",
             # No more than is needed, since payload times concurrency may not pass 100 MB.
@@ -118,49 +120,29 @@ class Jobs:
             },
             "TransformResources": model.resources(instances),
         }
-        request |= inherited_tags(model.tags)
         quota = f"{model.instance_type} for transform job usage"
-        with creating(f"job {name} in {self.region}", quota, instances):
-            self._sagemaker.create_transform_job(**request)
-        return self._job(request | {"TransformJobStatus": "InProgress"})
+        return self._create(name, request, model.tags, quota, instances)
 
-    def _job(self, described: Mapping[str, Any]) -> Job:
+    def _watcher(self, job: TransformJob) -> Callable[[TransformJob], str]:
+        parts = job.workspace.parts()
+        total = sum(part.sent for part in parts)
+
+        def progress_of(job: TransformJob) -> str:
+            outputs = job.workspace.outputs()
+            done = sum(part.sent for part in parts if part.name in outputs)
+            return f"{job.status}: {done:,} of {total:,} lines"
+
+        return progress_of
+
+    def _read(self, described: Mapping[str, Any], **common: str) -> TransformJob:
         output = S3Path.parse(described["TransformOutput"]["S3OutputPath"])
-        return Job(
-            name=described["TransformJobName"],
-            status=described["TransformJobStatus"],
-            failure=described.get("FailureReason", ""),
+        return TransformJob(
+            **common,
             model=described["ModelName"],
             instance_type=described["TransformResources"]["InstanceType"],
             instance_count=described["TransformResources"]["InstanceCount"],
             workspace=Workspace(self.s3, output.parent),
         )
-
-
-@contextmanager
-def creating(job: str, quota: str, instances: int) -> Iterator[None]:
-    """Around the call that starts a job of any kind."""
-    try:
-        with aws_errors(job):
-            yield
-    except EndpointError as error:
-        if error.code == "ResourceLimitExceeded":
-            raise ConfigurationError(
-                f"{error} The quota '{quota}' must allow {instances} more; `decisions doctor` "
-                "prints the command that raises it"
-            ) from error
-        if error.code != "ResourceInUse":  # which means that boto3 sent it twice
-            raise
-
-
-def training_quota(instance_type: str, *, spot: bool) -> str:
-    return f"{instance_type} for {'spot ' * spot}training job usage"
-
-
-def inherited_tags(tags: Mapping[str, str]) -> dict[str, Any]:
-    """The part of a request that gives a job the user's own among these tags."""
-    own = [name for name in tags if not name.startswith(("aws:", "decisions:"))]
-    return {"Tags": [{"Key": name, "Value": tags[name]} for name in own]} if own else {}
 
 
 def _checked_count(instances: int) -> int:

@@ -17,7 +17,7 @@ class _WithShortIds(Deployed):
         return super()._name(logical_id)[-24 if is_of_ec2 else 0 :]
 
 
-class Sites:
+class Setups:
     """`Gpu` has the defaults. `Cpu` has a key and a VPC. `Light` trains only classifiers."""
 
     def __init__(self, folder):
@@ -41,8 +41,8 @@ class Sites:
         [key] = [key for key in self.deployed.ids(kind) if key.startswith(prefix)]
         return key
 
-    def role(self, site):
-        return self.id("AWS::IAM::Role", "User" if site == "User" else f"{site}Role")
+    def role(self, setup):
+        return self.id("AWS::IAM::Role", "User" if setup == "User" else f"{setup}Role")
 
-    def parameter(self, site):
-        return self.deployed.properties(self.id("AWS::SSM::Parameter", site))
+    def parameter(self, setup):
+        return self.deployed.properties(self.id("AWS::SSM::Parameter", setup))

@@ -7,13 +7,13 @@ PARAMETERS = "/decision-endpoints/training/"
 LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 #: On the parameter, for `decisions doctor`.
 INSTANCE_TYPE_TAG = "decisions:training-instance-type"
-#: The folders under `TrainingSite.data`.
+#: The folders under `TrainingSetup.data`.
 INPUT, CHECKPOINTS, OUTPUT = "input", "checkpoints", "output"
 VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingSite:
+class TrainingSetup:
     version: int = VERSION
     role: str
     image: str
