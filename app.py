@@ -7,7 +7,7 @@ from aws_cdk import App
 
 from decision_cdk import InvalidProps
 from stacks import add_stacks
-from stacks.slips import refuse_repeated_keys
+from stacks.context import refuse_repeated_keys
 
 app = App()
 try:

@@ -9,7 +9,7 @@ from stacks.context_stack import ContextStack
 from stacks.deployed import check_deployed
 from stacks.endpoint_stack import EndpointKind, EndpointStack
 from stacks.release_stack import ReleaseStack
-from stacks.slips import ignored_keys, refuse_misspelt_keys
+from stacks.typos import ignored_keys, refuse_misspelt_keys
 
 STACKS: dict[str, tuple[EndpointKind, Accelerator]] = {
     "DecisionCpu": (DecisionEndpoint, Accelerator.CPU),

@@ -1,71 +1,81 @@
 """Reads the app's settings from context: text from `-c`, or JSON values from cdk.json."""
 
+import json
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from decision_cdk import InvalidProps
 
+_MODELS = ("model", "fallback", "candidate")
 #: Each follows `model_`, `fallback_` or `candidate_` in a key that says more about that model.
-COMPANIONS = (
-    "sha256",
-    "native",
-    "trained",
-    "projector",
-    "projector_sha256",
-    "version_id",
-    "token_secret",
-    "hub_url",
-)
-#: Each applies to every stack, or to one when written as `<stack>:<key>`.
-KEYS = (
-    "accept_licence",
-    "alarm_topic_arn",
-    "api",
-    "api_cloudfront",
-    "api_keys",
-    "archive",
-    "asynchronous",
-    "bake_minutes",
-    "base_image_refresh",
-    "base_image_uri",
-    "bootstrap",
-    "bucket",
-    "calibration",
-    "candidate",
-    "candidate_calibration",
-    "candidate_instance_type",
-    "candidate_share",
-    "checks",
-    "dashboard",
-    "data_capture_bucket",
-    "deployment",
-    "encryption_key_arn",
-    "endpoint_name",
-    "export",
-    "fallback",
-    "fallback_calibration",
-    "fallback_when_unsure",
-    "instance_type",
-    "keep_artifacts",
-    "keep_logs",
-    "max_instances",
-    "min_instances",
-    "model",
-    *(f"{model}_{each}" for model in ("model", "fallback", "candidate") for each in COMPANIONS),
-    "pause_scaling",
-    "permissions_boundary",
-    "readers",
-    "release",
-    "repository",
-    "review_percent",
-    "serverless",
-    "serverless_max_concurrency",
-    "serverless_memory_mib",
-    "serverless_provisioned_concurrency",
-    "tags",
-    "target_concurrency",
-)
+MODEL_OPTIONS = {
+    "sha256": "The file's checksum, or one for each shard. Required for hf://. Default: unchecked.",
+    "native": "Says that a remote GGUF is a native decision model. Default: false.",
+    "trained": "Says that `decisions train` made a remote GGUF. Default: false.",
+    "projector": "The mmproj file of a model that reads images. Default: none.",
+    "projector_sha256": "The projector's checksum. Required for hf://. Default: unchecked.",
+    "version_id": "The version of the object in S3. Default: a replaced object goes unnoticed.",
+    "token_secret": "The name or ARN of a secret with the hub's token. Default: no token.",
+    "hub_url": "The URL of a mirror of the hub. Default: huggingface.co.",
+}
+#: Every context key that the app reads, with its description.
+SETTINGS = {
+    "stacks": "The stacks to deploy, with commas: DecisionCpu, DecisionGpu, ChatCpu, ChatGpu, "
+    "ReleaseCpu or ReleaseGpu. Default: DecisionCpu.",
+    "accept_licence": "Accepts a non-commercial licence by name. Default: refuse such a model.",
+    "alarm_topic_arn": "An SNS topic for the alarms to notify. Default: nobody is notified.",
+    "api": "Adds an HTTPS API with bearer keys. Default: false.",
+    "api_cloudfront": "Puts CloudFront before the API, so that it accepts zstd. Default: false.",
+    "api_keys": "Key names and requests per second, like web=50,partner. Default: one key, at 10.",
+    "archive": "Stores the weights as model.tar.gz. Default: false.",
+    "asynchronous": "Queues requests, and writes the results to S3. Default: false.",
+    "bake_minutes": "How long an update watches the alarms after each step. Default: 5.",
+    "base_image_refresh": "New text looks up AWS's latest container. Default: keep the image.",
+    "base_image_uri": "A private ECR image to start from. Default: AWS's container.",
+    "bootstrap": "Deploys a release through the CDK bootstrap's roles. Default: false.",
+    "bucket": "The name of your own bucket for the weights. Default: a new one.",
+    "calibration": "A file from `decisions calibrate`. Default: the model's own probabilities.",
+    "candidate": "A model or a release file to try on live traffic. Default: none.",
+    "candidate_calibration": "The candidate's calibration file. Default: none.",
+    "candidate_instance_type": "The candidate's type. Default: what the stack would choose for it.",
+    "candidate_share": "The percentage of requests that the candidate answers. Default: a shadow.",
+    "checks": "A file of decisions that each new instance must get right. Default: none.",
+    "dashboard": "Adds a CloudWatch dashboard. Default: false.",
+    "data_capture_bucket": "The name of a bucket for requests and responses. Default: none.",
+    "deployment": "blue_green, canary, linear, rolling or unguarded. Default: blue_green.",
+    "encryption_key_arn": "Your own KMS key, in the stack's region. Default: AWS's keys.",
+    "endpoint_name": "A new name replaces the endpoint. Default: made from the stack's name.",
+    "export": "Makes a release's template take parameters, for other tools. Default: false.",
+    "fallback": "A second model in the same container, written like `model`. Default: none.",
+    "fallback_calibration": "A calibration file that was fitted on the fallback. Default: none.",
+    "fallback_when_unsure": "Asks the fallback when an answer would need review. Default: false.",
+    "instance_type": "A type, or several with commas to try in order. Default: the model's.",
+    "keep_artifacts": "Keeps the weights and images when the stack is deleted. Default: false.",
+    "keep_logs": "Keeps the endpoint's logs when the stack is deleted. Default: false.",
+    "max_instances": "The largest fleet. Equal bounds turn autoscaling off. Default: 2.",
+    "min_instances": "The smallest fleet, which can be 0. Default: 1, or 0 if asynchronous.",
+    "model": "A catalogue name, hf://OWNER/REPOSITORY@COMMIT/FILE.gguf, s3://BUCKET/KEY or the "
+    "path of a .gguf file. Default: QWEN3_5_4B.",
+    **{f"{model}_{key}": text for model in _MODELS for key, text in MODEL_OPTIONS.items()},
+    "pause_scaling": "Turns autoscaling off and keeps the fleet's size. Default: false.",
+    "permissions_boundary": "The name or ARN of every role's boundary policy. Default: none.",
+    "readers": "The accounts or organizations that may host a Release stack's build. Default: "
+    "none.",
+    "release": "A release file to host, so that nothing is built. Default: build the model.",
+    "repository": "The name of your own ECR repository. Default: a new one.",
+    "review_percent": "Alarms if a larger percentage of answers needs review. Default: no alarm.",
+    "serverless": "Runs with no idle cost, but with no network isolation. Default: false.",
+    "serverless_max_concurrency": "The most requests at once. Default: 5.",
+    "serverless_memory_mib": "A container's memory. Default: what the models need.",
+    "serverless_provisioned_concurrency": "The containers that are kept warm. Default: 0.",
+    "tags": "Tags for every resource, like team=search,tier=1. Default: none.",
+    "target_concurrency": "Requests in flight to aim for on each instance. Default: its slots.",
+}
+#: Each of these applies to every stack, or to one when written as `<stack>:<key>`.
+KEYS = [key for key in SETTINGS if key != "stacks"]
 
 
 class Context:
@@ -130,6 +140,10 @@ class Context:
         kept = {k: value for k, value in self._values.items() if k.rpartition(":")[2] not in keys}
         return Context(kept, self._stack_name)
 
+    def refuse(self, keys: Iterable[str], complaint: str) -> None:
+        for key in filter(self.is_set, keys):
+            raise self.error(key, f"{complaint}; remove it")
+
     def error(self, key: str, complaint: str) -> InvalidProps:
         key = self.spelling(key)
         return InvalidProps(f"Context: {key} ({self._values.get(key)!r}) {complaint}")
@@ -159,3 +173,11 @@ def chosen_stacks(values: Mapping[str, object], known: Sequence[str], default: s
             f"would name several endpoints; give each its own, like {given[-1]}:endpoint_name",
         )
     return names
+
+
+def refuse_repeated_keys(cdk_json: Path) -> None:
+    """The CDK takes the last of two lines, which is often the older one."""
+    sections = dict(json.loads(cdk_json.read_bytes(), object_pairs_hook=list))
+    for key, count in Counter(key for key, _ in sections.get("context", [])).items():
+        if count > 1:
+            raise InvalidProps(f"Context: {key} is in {cdk_json.name} {count} times; keep one line")

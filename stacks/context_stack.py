@@ -14,7 +14,7 @@ from stacks.context import Context
 
 
 class ContextStack(Stack):
-    def _finish(self, context: Context, outputs: Mapping[str, CfnOutput]) -> None:
+    def _name_outputs_and_tag(self, context: Context, outputs: Mapping[str, CfnOutput]) -> None:
         for key, output in outputs.items():
             output.override_logical_id(key)
         for tag in context.texts("tags") or []:
@@ -25,11 +25,11 @@ class ContextStack(Stack):
                 )
             Tags.of(self).add(name, value)
 
-    def _pass_over(self, context: Context, keys: Iterable[str], reason: str) -> None:
-        """For settings of another kind of stack, which may share one cdk.json with this one."""
+    def _warn_unused(self, context: Context, keys: Iterable[str], reason: str) -> None:
+        """Warn of settings for another kind of stack, which may share cdk.json with this one."""
         complaint = f"no effect on {self.node.id}, {reason}"
         given = list(filter(context.is_set, keys))
-        refuse(context, [key for key in given if context.spelling(key) != key], f"has {complaint}")
+        context.refuse([key for key in given if context.spelling(key) != key], f"has {complaint}")
         if given:
             Annotations.of(self).add_warning_v2(
                 "decision-endpoints:other-stack",
@@ -69,11 +69,6 @@ class ContextStack(Stack):
         if policy.startswith("arn:"):
             return iam.ManagedPolicy.from_managed_policy_arn(self, "Boundary", policy)
         return iam.ManagedPolicy.from_managed_policy_name(self, "Boundary", policy)
-
-
-def refuse(context: Context, keys: Iterable[str], complaint: str) -> None:
-    for key in filter(context.is_set, keys):
-        raise context.error(key, f"{complaint}; remove it")
 
 
 def _matching(context: Context, key: str, pattern: str, expected: str) -> str | None:

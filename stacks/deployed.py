@@ -1,4 +1,4 @@
-"""Keeps a command that leaves out `stacks` from missing the stack that is running."""
+"""Stops or warns when a command does not cover a stack that is deployed and billing."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from decision_cdk import InvalidProps
 from stacks.context import Context
 
-_QUICKLY = Config(connect_timeout=3, read_timeout=5, retries={"total_max_attempts": 2})
+_SHORT_TIMEOUTS = Config(connect_timeout=3, read_timeout=5, retries={"total_max_attempts": 2})
 
 
 def check_deployed(values: Mapping[str, object], billing: Sequence[str], chosen: list[str]) -> None:
@@ -38,7 +38,9 @@ def check_deployed(values: Mapping[str, object], billing: Sequence[str], chosen:
 def _is_deployed(name: str) -> bool:
     """False too if it cannot be told: the app is not given the credentials of `--profile`."""
     with suppress(BotoCoreError, ClientError):
-        client = boto3.client("cloudformation", os.getenv("CDK_DEFAULT_REGION"), config=_QUICKLY)
+        client = boto3.client(
+            "cloudformation", os.getenv("CDK_DEFAULT_REGION"), config=_SHORT_TIMEOUTS
+        )
         stack = client.describe_stacks(StackName=name)["Stacks"][0]
         is_empty = stack["StackStatus"] in ("ROLLBACK_COMPLETE", "REVIEW_IN_PROGRESS")
         return not is_empty and stack["StackId"].split(":")[4] == os.environ["CDK_DEFAULT_ACCOUNT"]

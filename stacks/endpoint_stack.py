@@ -1,45 +1,58 @@
-"""One endpoint, set up from context."""
+"""One endpoint and its HTTPS API, set up from context."""
 
 import re
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 
-from aws_cdk import Duration, Environment, LegacyStackSynthesizer, RemovalPolicy
+from aws_cdk import Duration, Environment, LegacyStackSynthesizer, RemovalPolicy, Stack
+from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from decision_cdk import (
     Accelerator,
     Alarms,
+    ApiKey,
     Asynchronous,
     Builds,
     Candidate,
     ChatEndpoint,
     Check,
     DataCapture,
+    DecisionApi,
     DecisionEndpoint,
     Deployment,
+    Endpoint,
     InvalidProps,
     Model,
     Release,
     Scaling,
     Serverless,
 )
-from decision_cdk.workloads.checks_file import read_checks
-from decision_cdk.workloads.model_workload import weights_of
-from stacks.api_from_context import add_api
+from decision_cdk.workloads.checks import read_checks
+from decision_cdk.workloads.workload import weights_of
 from stacks.context import KEYS, Context
-from stacks.context_stack import ContextStack, refuse
+from stacks.context_stack import ContextStack
 from stacks.guard import add_guard
-from stacks.instance_types import instance_types, require_accelerator
-from stacks.model_from_context import (
+from stacks.models import (
     candidate_from_context,
     fallback_from_context,
+    instance_types,
     model_from_context,
+    require_accelerator,
 )
 
 EndpointKind = type[DecisionEndpoint] | type[ChatEndpoint]
 
+# Each also stands for the keys that start with it.
+_DECISION_KEYS = ("checks", "calibration", "review_percent", "fallback", "serverless", "candidate")
+_INSTANCE_KEYS = (
+    "instance_type",
+    "min_instances",
+    "max_instances",
+    "target_concurrency",
+    "pause_scaling",
+)
 _DEPLOYMENTS: dict[str, Callable[..., Deployment]] = {
     "blue_green": Deployment.blue_green,
     "canary": Deployment.canary,
@@ -76,7 +89,7 @@ class EndpointStack(ContextStack):
             suppress_template_indentation=is_plain or None,
             analytics_reporting=False if context.flag("export") else None,
         )
-        self._pass_over(context, ["readers"], "only on a Release stack")
+        self._warn_unused(context, ["readers"], "only on a Release stack")
         if context.is_stated("keep_artifacts"):
             Builds.of(self).keep_artifacts(context.flag("keep_artifacts"))
         model = model_from_context(self, context)
@@ -108,7 +121,7 @@ class EndpointStack(ContextStack):
         self.endpoint = create(
             self,
             "Endpoint",
-            model=model,
+            model=None if release else model,
             release=release,
             instance_type=None
             if serverless or (release and not context.is_set("instance_type"))
@@ -132,7 +145,7 @@ class EndpointStack(ContextStack):
             template_parameters=context.flag("export"),
         )
         add_api(self, context, self.endpoint, key)
-        self._finish(context, self.endpoint.outputs)
+        self._name_outputs_and_tag(context, self.endpoint.outputs)
         if not context.flag("export"):  # which other tools deploy, with parameters for settings
             add_guard(self, context.without(["readers"]), self.endpoint)
 
@@ -140,7 +153,7 @@ class EndpointStack(ContextStack):
 def _candidate(
     scope: Construct, context: Context, stack: str, accelerator: Accelerator, fallback: Model | None
 ) -> Candidate | None:
-    """On the type that this stack would choose, or accept, if the candidate were its model."""
+    """The candidate, on the instance type that the stack would use if it were the model."""
     candidate = candidate_from_context(scope, context)
     if candidate is None:
         return None
@@ -157,12 +170,11 @@ def _candidate(
 def _release(context: Context, stack: str, accelerator: Accelerator) -> Release | None:
     path = context.text("release")
     if path is None:
-        refuse(context, filter(context.flag, ["export"]), "has no effect without -c release=FILE")
+        context.refuse(filter(context.flag, ["export"]), "has no effect without -c release=FILE")
         return None
-    refuse(context, ["model", "fallback"], "has no effect beside release, which names its models")
+    context.refuse(["model", "fallback"], "has no effect beside release, which names its models")
     if context.flag("export"):
-        refuse(
-            context,
+        context.refuse(
             filter(context.flag, ["api", "bootstrap"]),
             "needs a bootstrap, which an exported template lacks",
         )
@@ -185,39 +197,28 @@ def checks_from_context(context: Context) -> list[Check]:
 
 
 def _refuse_decision_settings(context: Context, stack: str) -> None:
-    """Someone who gives checks relies on their being run."""
-    of_decisions = (
-        "checks",
-        "calibration",
-        "review_percent",
-        "fallback",
-        "serverless",
-        "candidate",
-    )
+    """Not just a warning, because someone who gives checks relies on them."""
     for key in KEYS:
-        if key.startswith(of_decisions) and context.is_set(key):
+        if key.startswith(_DECISION_KEYS) and context.is_set(key):
             raise context.error(
                 key, f"has no effect on {stack}; set it for one stack, like DecisionCpu:{key}"
             )
 
 
 def _serverless(context: Context, stack: str, accelerator: Accelerator) -> Serverless | None:
-    keys = {prop.name: f"serverless_{prop.name}" for prop in fields(Serverless)}
     if not context.flag("serverless"):
-        refuse(context, keys.values(), "has no effect without -c serverless=true")
+        keys = [key for key in KEYS if key.startswith("serverless_")]
+        context.refuse(keys, "has no effect without -c serverless=true")
         return None
     if accelerator is Accelerator.CUDA:
         raise context.error("serverless", f"has no GPU, which {stack} is for; use DecisionCpu")
-    of_instances = (
-        "instance_type",
-        "min_instances",
-        "max_instances",
-        "target_concurrency",
-        "pause_scaling",
+    context.refuse(_INSTANCE_KEYS, "has no effect beside serverless, which has no instances")
+    most = context.whole_number("serverless_max_concurrency")
+    return Serverless(
+        memory_mib=context.whole_number("serverless_memory_mib"),
+        max_concurrency=Serverless.max_concurrency if most is None else most,
+        provisioned_concurrency=context.whole_number("serverless_provisioned_concurrency") or 0,
     )
-    refuse(context, of_instances, "has no effect beside serverless, which has no instances")
-    given = {prop: context.whole_number(key) for prop, key in keys.items()}
-    return Serverless(**{prop: value for prop, value in given.items() if value is not None})
 
 
 def _scaling(context: Context, asynchronous: bool) -> Scaling:
@@ -246,3 +247,33 @@ def _deployment(context: Context) -> Deployment | None:
     if minutes < 0:
         raise context.error("bake_minutes", "is negative; use 0 or more")
     return policy(bake_time=Duration.minutes(minutes))
+
+
+def add_api(stack: Stack, context: Context, endpoint: Endpoint, key: kms.IKey | None) -> None:
+    if not context.flag("api"):
+        for setting in filter(context.is_set, ("api_keys", "api_cloudfront")):
+            raise context.error(setting, "has no effect without -c api=true; add that")
+        return
+    keys = [_api_key(context, entry) for entry in context.texts("api_keys") or []]
+    api = DecisionApi(
+        stack,
+        "Api",
+        endpoint=endpoint,
+        keys=keys or None,
+        cloudfront=context.flag("api_cloudfront"),
+        encryption_key=key,
+    )
+    for name, output in api.outputs.items():
+        output.override_logical_id(name)
+
+
+def _api_key(context: Context, entry: str) -> ApiKey:
+    name, equals, rate = (part.strip() for part in entry.partition("="))
+    try:
+        return ApiKey(name=name, requests_per_second=float(rate)) if equals else ApiKey(name=name)
+    except ValueError as error:
+        raise context.error(
+            "api_keys",
+            "is not valid; give names, with requests per second if you like, as in "
+            "-c api_keys=web=50,partner",
+        ) from error

@@ -12,17 +12,17 @@ from aws_cdk import aws_ssm as ssm
 from constructs import Construct
 
 from decision_cdk import EndpointMode
-from decision_cdk._deploy.provider import Provider
-from decision_cdk.artifacts.model import member_called
+from decision_cdk._deploy.providers import Provider
+from decision_cdk.artifacts.model import catalogue_name
 from decision_cdk.endpoints.hosted import HostedEndpoint
 from decision_cdk.endpoints.scaling_plan import PARAMETERS
-from stacks.context import COMPANIONS, Context
-from stacks.model_from_context import DEFAULT_MODEL
+from stacks.context import MODEL_OPTIONS, Context
+from stacks.models import DEFAULT_MODEL
 
-#: Each guarded setting's line in cdk.json, with those of its companions. None if it is off.
+#: Each guarded setting's line in cdk.json, with those of its model options. None if it is off.
 Settings = dict[str, dict[str, object] | None]
 
-#: Each costs a release's stack one more resource, so the rarer settings are left to `doctor`.
+#: These are guarded with a release too. Each needs a resource, so `doctor` checks the rarer ones.
 LATCHED = (
     *("endpoint_name", "serverless", "asynchronous", "min_instances"),  # these decide the name
     *("api", "api_keys", "calibration", "checks", "data_capture_bucket", "alarm_topic_arn"),
@@ -79,7 +79,7 @@ def _settings(context: Context) -> Settings:
 def _lines(context: Context, key: str) -> dict[str, object] | None:
     if not _differs_from_default(context, key):
         return None
-    keys = [key, *(f"{key}_{each}" for each in COMPANIONS)]
+    keys = [key, *(f"{key}_{each}" for each in MODEL_OPTIONS)]
     stated = filter(context.is_stated, keys)
     return {context.spelling(each): _portable(context.value(each)) for each in stated}
 
@@ -90,7 +90,7 @@ def _differs_from_default(context: Context, key: str) -> bool:
         return False
     match key:
         case "model":
-            return member_called(str(context.text(key))) != DEFAULT_MODEL
+            return catalogue_name(str(context.text(key))) != DEFAULT_MODEL
         case "api_keys":
             return context.texts(key) != ["default"]
         case "min_instances" | "instance_type":  # they are part of an inference component's name
@@ -108,7 +108,7 @@ def _portable(value: object) -> object:
 
 def _check(scope: Construct, record: ssm.CfnParameter, expected: list[object]) -> Construct:
     stack = Stack.of(scope)
-    # Not a function that the stack has: a rollback may give that code which lacks this resource.
+    # A function of its own, because a rollback may give the others code without this handler.
     provider = Provider(
         scope,
         "Handler",
@@ -142,7 +142,7 @@ def _expected(resources: list[CfnResource], settings: Settings, name: str | None
         {
             "Setting": key,
             "Type": kind,
-            "Kept": [_lasting_id(each) for each in resources if each.cfn_resource_type == kind],
+            "Kept": [_stable_id(each) for each in resources if each.cfn_resource_type == kind],
         }
         for key, kind in types.items()
         if key not in settings
@@ -153,8 +153,8 @@ def _expected(resources: list[CfnResource], settings: Settings, name: str | None
     return expected
 
 
-def _lasting_id(resource: CfnResource) -> str:
-    """The id of staged weights goes on to name their job, which an upgrade may change."""
+def _stable_id(resource: CfnResource) -> str:
+    """The logical id without the staging job's hash, which an upgrade may change."""
     return str(resource.stack.resolve(resource.logical_id)).partition("Staged")[0]
 
 

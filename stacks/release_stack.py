@@ -6,8 +6,7 @@ from decision_cdk import Accelerator, BuildSettings, ReleaseBuild
 from stacks.context import KEYS, Context
 from stacks.context_stack import ContextStack
 from stacks.guard import add_guard
-from stacks.instance_types import instance_types
-from stacks.model_from_context import fallback_from_context, model_from_context
+from stacks.models import fallback_from_context, instance_types, model_from_context
 
 # With every key that starts with one of these.
 _OF_A_BUILD = (
@@ -24,7 +23,7 @@ class ReleaseStack(ContextStack):
         description = "The image and the weights of a llama.cpp decision endpoint"
         super().__init__(scope, construct_id, description=description)
         unused = [key for key in KEYS if key in _OF_HOSTING or not key.startswith(_OF_A_BUILD)]
-        self._pass_over(context, unused, "which has no endpoint")
+        self._warn_unused(context, unused, "which has no endpoint")
         model, fallback = model_from_context(self, context), fallback_from_context(self, context)
         models = [model, fallback] if fallback else [model]
         self.build = ReleaseBuild(
@@ -43,5 +42,5 @@ class ReleaseStack(ContextStack):
                 encryption_key=self._key(context), permissions_boundary=self._boundary(context)
             ),
         )
-        self._finish(context, self.build.outputs)
+        self._name_outputs_and_tag(context, self.build.outputs)
         add_guard(self, context.without([*unused, "keep_artifacts"]))

@@ -1,9 +1,9 @@
 """AWS CDK constructs that put llama.cpp decision models on Amazon SageMaker AI."""
 
-from decision_cdk._deploy.site import Builds
+from decision_cdk._deploy.build_manager import Builds
+from decision_cdk._deploy.packaging import __version__ as __version__
 from decision_cdk._props import explain_unknown_props
 from decision_cdk._validation import InvalidProps
-from decision_cdk._version import __version__ as __version__
 from decision_cdk.artifacts import (
     Accelerator,
     Architecture,
@@ -22,25 +22,23 @@ from decision_cdk.batch import DecisionBatch
 from decision_cdk.callers.api import DecisionApi
 from decision_cdk.callers.keys import ApiKey
 from decision_cdk.callers.task import DecisionTask
-from decision_cdk.endpoints.asynchronous import Asynchronous
 from decision_cdk.endpoints.autoscaling import EndpointAutoscaling
 from decision_cdk.endpoints.candidate import Candidate
 from decision_cdk.endpoints.chat import ChatEndpoint
-from decision_cdk.endpoints.data_capture import DataCapture
 from decision_cdk.endpoints.decision import DecisionEndpoint
 from decision_cdk.endpoints.deployment import Deployment
-from decision_cdk.endpoints.props import EndpointProps
 from decision_cdk.endpoints.routing import PrefixAwareRouting
 from decision_cdk.endpoints.scaling import Scaling, ScalingSchedule
 from decision_cdk.endpoints.serverless import Serverless
+from decision_cdk.endpoints.storage import Asynchronous, DataCapture
 from decision_cdk.interface.decision_base import DecisionEndpointBase
 from decision_cdk.interface.endpoint import Endpoint
-from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.interface.metrics import EndpointMode
 from decision_cdk.monitoring.alarms import Alarms, EndpointAlarms
 from decision_cdk.monitoring.dashboard import EndpointDashboard
 from decision_cdk.release_build import ReleaseBuild
 from decision_cdk.training.training import DecisionTraining
-from decision_cdk.workloads.deploy_check import Check
+from decision_cdk.workloads.checks import Check
 from decision_cdk.workloads.engine import CacheType, EngineSettings
 from decision_cdk.workloads.hardware import DEFAULT_CPU_INSTANCE, DEFAULT_GPU_INSTANCE, Hardware
 from decision_cdk.workloads.network import Network
@@ -76,7 +74,6 @@ __all__ = [
     "EndpointAutoscaling",
     "EndpointDashboard",
     "EndpointMode",
-    "EndpointProps",
     "EngineImage",
     "EngineSettings",
     "Hardware",
@@ -95,6 +92,6 @@ __all__ = [
     "Serverless",
 ]
 
-for _offered in map(globals().get, __all__):
-    if isinstance(_offered, type):
-        explain_unknown_props(_offered)
+for _exported in map(globals().get, __all__):
+    if isinstance(_exported, type):
+        explain_unknown_props(_exported)

@@ -1,29 +1,53 @@
-"""Passes a constructor's props on, and explains one that it does not have."""
+"""Collects a constructor's keywords in a typed object, and explains an unknown keyword."""
 
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast, get_args
+
+from constructs import Construct
 
 from decision_cdk._validation import InvalidProps
 
+P = ParamSpec("P")
 T = TypeVar("T")
+C = TypeVar("C", bound=Construct)
 
 
 class UnknownProp(InvalidProps, TypeError):
-    """A TypeError too, as Python's own complaint is."""
+    """Also a TypeError, which is what Python raises for an unknown keyword."""
 
 
-def pick(kind: type[T], props: Mapping[str, Any], /, **others: Any) -> T:
-    """Make a dataclass from the props that are its fields."""
-    assert is_dataclass(kind)
-    return kind(**{f.name: props[f.name] for f in fields(kind) if f.name in props} | others)
+def takes_props(
+    props: Callable[P, T],
+) -> Callable[
+    [Callable[[C, Construct, str, T], None]], Callable[Concatenate[C, Construct, str, P], None]
+]:
+    """Give `__init__` one keyword for each field of the dataclass `props`, and pass it an instance.
+
+    Type checkers and `inspect.signature` see the keywords, so a prop is declared only once.
+    """
+
+    def decorate(
+        init: Callable[[C, Construct, str, T], None],
+    ) -> Callable[Concatenate[C, Construct, str, P], None]:
+        @functools.wraps(init)
+        def call(
+            self: C, scope: Construct, construct_id: str, *args: P.args, **keywords: P.kwargs
+        ) -> None:
+            init(self, scope, construct_id, props(*args, **keywords))
+
+        *leading, _ = inspect.signature(init).parameters.values()
+        fields = inspect.signature(props).parameters.values()
+        vars(call)["__signature__"] = inspect.Signature([*leading, *fields])
+        return cast(Callable[Concatenate[C, Construct, str, P], None], call)
+
+    return decorate
 
 
 def explain_unknown_props(kind: type) -> None:
-    """For the constructor and the factories of a public class."""
+    """Make a class's constructor and factories suggest the nearest name for an unknown keyword."""
     for name, member in list(vars(kind).items()):
         if name == "__init__":
             setattr(kind, name, _explaining(member, kind.__name__))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from types import UnionType
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -76,7 +77,7 @@ class Problems:
             self.add(f"{prop} ({value!r}) is not valid; use a number above 0")
 
     def check_seconds(self, prop: str, value: object, low: int, high: float = math.inf) -> None:
-        """A Duration in whole seconds. A token passes: `check_known` refuses one."""
+        """A Duration in whole seconds. A deploy-time value passes."""
         if not isinstance(value, Duration):
             self.add(f"{prop} ({value!r}) is not a Duration; write it like Duration.seconds(600)")
         elif not value.is_unresolved():
@@ -90,9 +91,17 @@ class Problems:
                 "converted; write it like Duration.seconds(parameter.value_as_number)"
             )
 
-    def check_type(self, prop: str, value: object, kinds: tuple[type, ...], example: str) -> None:
-        if not isinstance(value, kinds):
+    def check_fixed_seconds(
+        self, prop: str, value: object, low: int, high: float = math.inf
+    ) -> None:
+        """A Duration in whole seconds that is known at synth."""
+        if self.check_known(prop, value, "a fixed Duration"):
+            self.check_seconds(prop, value, low, high)
+
+    def check_type(self, prop: str, value: object, kind: type | UnionType, example: str) -> bool:
+        if not isinstance(value, kind):
             self.add(f"{prop} ({value!r}) is not valid; write it like {example}")
+        return isinstance(value, kind)
 
     def check_items(self, prop: str, value: object, kind: type[T]) -> list[T]:
         """A list of `kind`. Returns its items, or none if it is something else."""

@@ -1,22 +1,21 @@
 """Builds an image and stages weights with no endpoint, for `decisions release` to describe."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 from aws_cdk import Annotations, Stack
 from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
-from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from decision_cdk._deploy.site import BuildSite
-from decision_cdk._props import pick
+from decision_cdk._deploy.build_manager import BuildManager
+from decision_cdk._props import takes_props
 from decision_cdk._validation import Problems, is_known, matches
 from decision_cdk.artifacts import (
     ArtifactBucket,
-    BuildSettings,
     ImageRepository,
     Model,
     ModelArtifact,
@@ -24,72 +23,61 @@ from decision_cdk.artifacts import (
 )
 from decision_cdk.artifacts.bucket import with_key_of
 from decision_cdk.artifacts.ecr import PULL_ACTIONS
-from decision_cdk.change_set.build_record import artifact_outputs, release_metadata
-from decision_cdk.change_set.facts import fact_outputs, record
-from decision_cdk.workloads.chat_workload import ChatWorkload
-from decision_cdk.workloads.choice import decision_workload
+from decision_cdk.outputs import add_outputs
+from decision_cdk.workloads.aws_workloads import ChatWorkload
 from decision_cdk.workloads.engine import EngineSettings
 from decision_cdk.workloads.hardware import InstanceTypes, find_hardware
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
+from decision_cdk.workloads.runtime_workload import decision_workload
+from decision_cdk.workloads.workload import ModelProps
 from decision_core.provisioning.release import MODELS_FOLDER
 
 _ACCOUNT, _ORGANIZATION = r"\d{12}", r"o-[a-z0-9]{10,32}"
 
 
-class ReleaseBuild(Construct):
-    """Makes what an endpoint needs, and costs only its storage. That outlives the stack."""
+@dataclass(frozen=True, kw_only=True)
+class ReleaseBuildProps(ModelProps):
+    model: Model | ModelArtifact = Model.QWEN3_5_4B
+    """The weights, or an artifact that already stages them. Default: `Model.QWEN3_5_4B`."""
+    fallback: Model | ModelArtifact | None = None
+    """A second model in the container, for what the first cannot answer. Default: none."""
+    instance_type: InstanceTypes | None = None
+    """The type, or the types, that the image must run on. Default: the model's own type."""
+    readers: Sequence[str] = ()
+    """The ids of the accounts, or of an organization, that may host or copy it. Default: none."""
+    chat: bool = False
+    """Builds for a `ChatEndpoint`. Default: for decisions."""
+    recent_engine: bool = False
+    """Compiles a recent llama.cpp for an instruct model too. Default: only for a native model."""
+    repository: ecr.IRepository | None = None
+    """Your repository for the image. Default: one for the stack."""
+    release: None = field(default=None, init=False)
+    image: None = field(default=None, init=False)
 
-    def __init__(
-        self,
-        scope: Construct,
-        construct_id: str,
-        *,
-        model: Model | ModelArtifact = Model.QWEN3_5_4B,
-        fallback: Model | ModelArtifact | None = None,
-        instance_type: InstanceTypes | None = None,
-        readers: Sequence[str] = (),
-        archive: bool = False,
-        chat: bool = False,
-        recent_engine: bool = False,
-        bucket: s3.IBucket | None = None,
-        repository: ecr.IRepository | None = None,
-        base_image_uri: str | None = None,
-        base_image_refresh: str | None = None,
-        log_retention: logs.RetentionDays | None = None,
-        builds: BuildSettings | None = None,
-    ) -> None:
-        """
-        :param model: The weights, or an artifact that already stages them.
-        :param fallback: A second model, for the questions that a trained model does not know.
-        :param instance_type: One that the image must run on, or a list. Default: the model's.
-        :param readers: The ids of the accounts, or of an organization, that may host or copy it.
-        :param archive: Stage the weights as model.tar.gz, which serverless and batch need.
-        :param chat: Build for a `ChatEndpoint`. Default: for decisions.
-        :param recent_engine: Compile llama.cpp for an instruct model too, as for a native one.
-        :param bucket: Where to stage the weights. Default: one bucket for the stack.
-        :param repository: Where to push the image. Default: one repository for the stack.
-        :param base_image_uri: A private ECR image to build on in place of AWS's.
-        :param base_image_refresh: Any text. Change it to look up the base image's tag again.
-        :param log_retention: For the builds' logs. Default: one month.
-        :param builds: Sets the stack's build settings, as `Builds.of(stack).apply` does.
-        """
-        props = dict(locals()) | {"image": None, "release": None}
+
+class ReleaseBuild(Construct):
+    """Builds what an endpoint needs, and keeps it. `ReleaseBuildProps` describes its keywords."""
+
+    @takes_props(ReleaseBuildProps)
+    def __init__(self, scope: Construct, construct_id: str, props: ReleaseBuildProps) -> None:
         super().__init__(scope, construct_id)
         problems = Problems()
-        problems.check_flag("chat", chat)
-        _check_readers(problems, readers)
-        workload = decision_workload(props, pick(RuntimeSettings, props))
-        if chat is True:
-            workload = pick(ChatWorkload, props, engine=EngineSettings(), context_tokens=1)
-            for prop in filter(props.get, ("fallback", "recent_engine", "repository")):
+        problems.check_flag("chat", props.chat)
+        _check_readers(problems, props.readers)
+        settings = RuntimeSettings(
+            fallback=props.fallback, recent_engine=props.recent_engine, repository=props.repository
+        )
+        workload = decision_workload(props, settings)
+        if props.chat is True:
+            workload = ChatWorkload(props=props, engine=EngineSettings(), context_tokens=1)
+            for prop in settings.changed():
                 problems.add(f"{prop} has no effect beside chat, which builds no image; remove it")
-        chosen = workload.default_instance_type if instance_type is None else instance_type
-        hardware = find_hardware(chosen, problems)
+        hardware = find_hardware(props.instance_type, workload.default_instance_type, problems)
         workload.check_build(problems, hardware)
         problems.raise_if_any(self.node.path)
         assert hardware is not None
 
-        BuildSite.of(self, builds)
+        BuildManager.of(self, props.builds)
         artifacts = workload.artifacts(self, hardware)
         self.image, self.model_artifact = artifacts.image, artifacts.artifact
         stores: list[s3.IBucket | ecr.IRepository] = [self.model_artifact.bucket]
@@ -98,14 +86,12 @@ class ReleaseBuild(Construct):
         for store in stores:
             if isinstance(store, ArtifactBucket | ImageRepository):
                 store._keep()
-        if readers:
-            self._admit(_principals(readers))
-        self.outputs = artifact_outputs(self, artifacts)
-        metadata = release_metadata(self, artifacts, hardware, self.outputs)
-        self.outputs |= fact_outputs(self, record(self, artifacts.models, {}, metadata))
+        if props.readers:
+            self._allow_readers(_principals(props.readers))
+        self.outputs = add_outputs(self, artifacts, hardware, {})
 
-    def _admit(self, principals: list[iam.IPrincipal]) -> None:
-        """Each reader's own roles still need the same rights, which hosting a release grants."""
+    def _allow_readers(self, principals: list[iam.IPrincipal]) -> None:
+        """Only the resource policies. A reader's roles get their side when it hosts the release."""
         bucket = self.model_artifact.bucket
         models = [bucket.bucket_arn, bucket.arn_for_objects(f"{MODELS_FOLDER}/*")]
         for principal in principals:
@@ -116,9 +102,9 @@ class ReleaseBuild(Construct):
             if isinstance(self.image, RuntimeImage):
                 pull = iam.PolicyStatement(principals=[principal], actions=list(PULL_ACTIONS))
                 self._add(self.image.repository, "repository", pull)
-            with_key_of(bucket, partial(self._admit_to_key, principal))
+            with_key_of(bucket, partial(self._allow_key, principal))
 
-    def _admit_to_key(self, principal: iam.IPrincipal, key: kms.IKey) -> None:
+    def _allow_key(self, principal: iam.IPrincipal, key: kms.IKey) -> None:
         decrypt = iam.PolicyStatement(
             principals=[principal], actions=["kms:Decrypt"], resources=["*"]
         )

@@ -1,5 +1,6 @@
 """Synthesizes constructs as a user's app would, and reads the result."""
 
+import copy
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ import pytest
 from aws_cdk import App, Stack, Stage
 from aws_cdk.assertions import Template
 
-from decision_cdk import DecisionEndpoint, InvalidProps
+from decision_cdk import DecisionEndpoint, InvalidProps, Model
 from tests.support import assemblies
 
 ROOT = Path(__file__).parents[2]
@@ -208,16 +210,34 @@ def refused(message):
     return pytest.raises(InvalidProps, match=".*".join(map(re.escape, message.split("…"))))
 
 
-def new_app(**context: Any) -> App:
-    return App(outdir=assemblies.new_folder(), context=FEATURE_FLAGS | context)
+def new_app(*, validated: bool = False, **context: Any) -> App:
+    """The CDK's validator takes a fifth of a synthesis, so only the tests about it ask for it."""
+    return App(
+        outdir=assemblies.new_folder(),
+        context=FEATURE_FLAGS | context,
+        builtin_cloud_formation_validation=validated,
+        stack_traces=False,
+        tree_metadata=False,
+    )
 
 
-def new_stack(**props: Any) -> Stack:
-    return Stack(new_app(), "Shop", **props)
+def new_stack(*, validated: bool = False, **props: Any) -> Stack:
+    return Stack(new_app(validated=validated), "Shop", **props)
 
 
 def synth(kind: Callable[..., object] = DecisionEndpoint, **props: Any) -> Synthesized:
-    """A stack named Shop with one endpoint named Router."""
+    """A stack named Shop with one endpoint named Router. Tests share it if the props are plain.
+
+    A test that patches the library must make its own stack.
+    """
+    is_plain = all(isinstance(value, str | int | Model) for value in props.values())
+    reads_a_file = any(prop.endswith("calibration") for prop in props)
+    make = _synth if is_plain and not reads_a_file else _synth.__wrapped__
+    return copy.deepcopy(make(kind, **props))
+
+
+@lru_cache(maxsize=None, typed=True)
+def _synth(kind: Callable[..., object], **props: Any) -> Synthesized:
     stack = new_stack()
     kind(stack, "Router", **props)
     return Synthesized(stack)

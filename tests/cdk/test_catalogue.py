@@ -71,9 +71,14 @@ def test_a_runtime_change_leaves_the_engine_untouched(tmp_path, monkeypatch):
             tmp_path.joinpath(*name.split(".")) if name.startswith(copy.name) else locate(name)
         ),
     )
-    before = synth(model=Model.KEV_4B)
+
+    def build():
+        DecisionEndpoint(stack := new_stack(), "Router", model=Model.KEV_4B)
+        return Synthesized(stack)
+
+    before = build()
     (copy / "serve.py").write_text("# another version\n")
-    after = synth(model=Model.KEV_4B)
+    after = build()
 
     changed = {key for key in after.resources if after.resources[key] != before.resources[key]}
     assert after.id(RUNTIME) in changed

@@ -16,6 +16,7 @@ from constructs import Construct
 import decision_cdk as cdk
 from decision_cdk import ChatEndpoint, DecisionEndpoint, Endpoint, EndpointMode, Scaling
 from decision_cdk.endpoints.props import Hosting
+from stacks.context import SETTINGS
 from tests.cdk.synth import ENDPOINT, Synthesized, new_stack, refused, text
 
 ARN = "arn:aws:sagemaker:eu-west-1:444455556666:endpoint/theirs"
@@ -46,13 +47,16 @@ def props_of(call):
 
 
 def documented(kind):
-    """By a `:param` line, or by a string under a dataclass's field."""
-    names = set(re.findall(r":param (\w+): \S", f"{kind.__doc__} {kind.__init__.__doc__}"))
-    [definition] = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
-    for field, following in itertools.pairwise(definition.body):
-        if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr):
-            names.add(field.target.id)
-    return names
+    """Each prop's description: a `:param` line, or the string under a dataclass's field."""
+    text = inspect.cleandoc(f"{kind.__doc__}\n") + inspect.cleandoc(kind.__init__.__doc__ or "")
+    found = dict(re.findall(r"(?s):param (\w+): (\S.*?)(?=:param|\Z)", text))
+    holder = inspect.unwrap(kind.__init__).__annotations__.get("props", kind)
+    for group in filter(is_dataclass, reversed(holder.__mro__)):
+        [definition] = ast.parse(textwrap.dedent(inspect.getsource(group))).body
+        for field, following in itertools.pairwise(definition.body):
+            if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr):
+                found[field.target.id] = following.value.value
+    return found
 
 
 @pytest.mark.parametrize("call", CONSTRUCTORS + FACTORIES, ids=lambda call: call.__qualname__)
@@ -61,15 +65,21 @@ def test_every_prop_is_in_the_signature(call):
 
 
 @pytest.mark.parametrize("kind", CONSTRUCTORS)
-def test_every_prop_has_a_description_that_an_editor_shows(kind):
-    assert props_of(kind).keys() - documented(kind) - {"self", "scope", "construct_id"} == set()
+def test_every_prop_has_a_description_that_says_what_omitting_it_does(kind):
+    props, described = props_of(kind), documented(kind)
+    assert props.keys() - described.keys() - {"self", "scope", "construct_id"} == set()
+    optional = [name for name, each in props.items() if each.default is not each.empty]
+    assert [name for name in optional if "Default: " not in described[name]] == []
+
+
+def test_every_context_key_says_what_omitting_it_does():
+    assert [key for key, text in SETTINGS.items() if "Default: " not in text] == []
 
 
 @pytest.mark.parametrize("kind", [DecisionEndpoint, ChatEndpoint])
 def test_both_endpoints_take_every_hosting_prop(kind):
     hosting = {field.name for field in fields(Hosting)}
-    assert hosting == cdk.EndpointProps.__annotations__.keys()
-    assert hosting - props_of(kind).keys() == set()
+    assert hosting - props_of(kind).keys() == ({"serverless"} if kind is ChatEndpoint else set())
 
 
 @pytest.mark.parametrize("call", CONSTRUCTORS + FACTORIES, ids=lambda call: call.__qualname__)

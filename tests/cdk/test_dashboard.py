@@ -5,8 +5,14 @@ import re
 
 import pytest
 
-from decision_cdk import Asynchronous, ChatEndpoint, DecisionEndpoint, Model, Scaling
-from decision_cdk.review import EndpointDashboard
+from decision_cdk import (
+    Asynchronous,
+    ChatEndpoint,
+    DecisionEndpoint,
+    EndpointDashboard,
+    Model,
+    Scaling,
+)
 from tests.cdk.synth import Synthesized, new_stack, refused, synth, text
 
 DASHBOARD = "AWS::CloudWatch::Dashboard"

@@ -5,7 +5,7 @@ import json
 import re
 import types
 from dataclasses import is_dataclass
-from typing import Union, Unpack, get_args, get_origin, get_type_hints
+from typing import Union, get_args, get_origin, get_type_hints
 
 import pytest
 from aws_cdk import CfnParameter, Duration
@@ -90,12 +90,11 @@ def public_calls():
 def props_of(call):
     is_construct = isinstance(call, type) and not is_dataclass(call)
     hints = get_type_hints(inspect.unwrap(call.__init__) if is_construct else call)
+    if "props" in hints:
+        keywords = inspect.signature(call.__init__).parameters
+        hints = {name: each.annotation for name, each in keywords.items() if name != "self"}
     for name, hint in hints.items():
-        if get_origin(hint) is Unpack:
-            # Both endpoints hand these on to the same code.
-            if call is not ChatEndpoint:
-                yield from get_type_hints(*get_args(hint)).items()
-        elif name not in ("return", "construct_id", "id") or is_dataclass(call):
+        if name not in ("return", "construct_id", "id") or is_dataclass(call):
             yield name, hint
 
 
@@ -140,7 +139,7 @@ def test_text_is_never_taken_for_a_flag(call, prop, kind):
 
 @pytest.mark.parametrize(("call", "prop", "kind"), props_that_take(bool, str, int, float, Duration))
 def test_a_deploy_time_value_reaches_the_template_or_is_refused_by_name(call, prop, kind):
-    stack = new_stack()
+    stack = new_stack(validated=True)
     is_text = kind in (bool, str)
     parameter = CfnParameter(stack, "Chosen", type="String" if is_text else "Number")
     value = parameter.value_as_string if is_text else parameter.value_as_number

@@ -51,17 +51,13 @@ def test_a_setting_has_a_prop(name):
 @pytest.mark.parametrize("kind", [DecisionEndpoint, DecisionBatch])
 @pytest.mark.parametrize("prop", PROPS)
 def test_the_constructors_take_it_with_the_same_default(kind, prop):
-    place = f"{kind.__name__}.__init__ in {inspect.getfile(kind)}"
-    keywords = inspect.signature(kind.__init__).parameters
-    assert prop in keywords, f"add the keyword {prop} to {place}"
-    assert f":param {prop}: " in kind.__init__.__doc__, f"describe {prop} in {place}"
-    defaults = RuntimeSettings.of({name: each.default for name, each in keywords.items()})
-    assert prop not in defaults.changed(), f"give {prop} the default of RuntimeSettings in {place}"
+    keyword = inspect.signature(kind.__init__).parameters[prop]
+    assert keyword.default == getattr(RuntimeSettings(), prop)
 
 
 @pytest.mark.parametrize("prop", sorted(set(PROPS) - {"accept_licence", "repository"}))
 def test_a_wrong_value_is_refused_by_name(prop):
-    models = {"model": on_hub(trained=True), "fallback": on_hub("b")} if "fallback" in prop else {}
+    models = {"model": on_hub(trained=True), "fallback": on_hub("b")} if "fallback_" in prop else {}
     try:
         DecisionEndpoint(new_stack(), "Router", **models, **{prop: object()})
         outcome = ""

@@ -9,8 +9,8 @@ from botocore.stub import Stubber
 
 from decision_cdk import Model, __version__
 from stacks import add_stacks
+from stacks.context import refuse_repeated_keys
 from stacks.guard import GUARDED, LATCHED
-from stacks.slips import refuse_repeated_keys
 from tests.cdk.annotations import our_warnings
 from tests.cdk.synth import ENDPOINT, ROOT, Synthesized, new_app, refused
 from tests.released.pin import PINNED

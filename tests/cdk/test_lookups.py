@@ -33,7 +33,9 @@ def in_zones(stack, zones):
 
 
 def test_a_new_vpcs_zones_are_judged_once_they_are_looked_up():
-    assert lookups_asked_for(in_zones(new_stack(env=ENV), ZONES[:2])) == {"availability-zones"}
+    assert lookups_asked_for(in_zones(new_stack(env=ENV, validated=True), ZONES[:2])) == {
+        "availability-zones"
+    }
     second = in_zones(Stack(new_app(**KNOWN_ZONES), "Shop", env=ENV), ZONES[:2])
     assert len(Synthesized(second).one(MODEL)["VpcConfig"]["Subnets"]) == 2
     with refused("subnets covers 1 availability zone"):
@@ -53,7 +55,7 @@ def test_a_vpc_that_is_looked_up_is_not_judged_by_its_placeholder():
 
 @pytest.mark.parametrize("prop", ["network", "builds"])
 def test_subnets_may_be_a_list_that_exists_only_at_deploy_time(prop):
-    stack = new_stack()
+    stack = new_stack(validated=True)
     vpc = ec2.Vpc.from_vpc_attributes(
         stack,
         "Vpc",
@@ -92,14 +94,14 @@ LOOKED_UP = {
 
 @pytest.mark.parametrize("prop", LOOKED_UP)
 def test_text_may_come_from_a_lookup(prop):
-    stack = new_stack(env=ENV)
+    stack = new_stack(env=ENV, validated=True)
     value = ssm.StringParameter.value_from_lookup(stack, "/router/value")
     DecisionEndpoint(stack, "Router", **LOOKED_UP[prop](stack, value))
     assert lookups_asked_for(stack) == {"ssm"}
 
 
 def test_a_lookup_that_all_else_follows_from_is_asked_for_a_default():
-    stack = new_stack(env=ENV)
+    stack = new_stack(env=ENV, validated=True)
     value = ssm.StringParameter.value_from_lookup(stack, "/router/type")
     with refused("instance_type…has not run yet, so give it a default_value"):
         DecisionEndpoint(stack, "Router", instance_type=value)

@@ -32,7 +32,7 @@ from decision_cdk import (
     Serverless,
 )
 from decision_cdk._deploy.handlers import direct, main
-from decision_cdk._deploy.handlers.artifacts.built_image import DOCKER_V2
+from decision_cdk._deploy.handlers.artifacts.images import DOCKER_V2
 from decision_cdk._deploy.handlers.artifacts.request import DEADLINE_SECONDS, Failure
 from decision_cdk._deploy.handlers.endpoints import fleet, scaling
 from decision_cdk.artifacts._imager import __main__ as imager

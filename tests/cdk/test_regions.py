@@ -21,7 +21,7 @@ from decision_cdk import (
     ImageRepository,
     Scaling,
 )
-from decision_cdk.endpoints.regions import WITHOUT_COMPONENTS
+from decision_cdk.endpoints.rules import WITHOUT_COMPONENTS
 from tests.cdk.annotations import our_warnings
 from tests.cdk.synth import COMPONENT, Synthesized, new_stack, refused
 

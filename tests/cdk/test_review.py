@@ -9,18 +9,15 @@ from aws_cdk import aws_s3 as s3
 
 from decision_cdk import Alarms, DecisionEndpoint, Deployment, Model, Scaling
 from decision_cdk.artifacts import engine_image, runtime_image
-from decision_cdk.change_set.facts import hourly_cost
-from decision_cdk.review import describe
+from decision_cdk.outputs import hourly_cost
 from decision_core.provisioning.catalogue import CATALOGUE
 from tests.cdk.synth import FEATURE_FLAGS, ROOT, Synthesized, new_stack, synth
 
 REVIEW = "AWS::CloudFormation::WaitConditionHandle"
 
 
-def facts_of(model):
-    return describe(
-        new_stack(), model=model, instance_types=["ml.g6.xlarge"], min_instances=1, max_instances=1
-    )
+def facts_of(synthesized):
+    return synthesized.resources[synthesized.id(REVIEW)]["Metadata"]["DecisionEndpoints"]
 
 
 def test_the_template_shows_model_revision_licence_and_cost_and_nothing_depends_on_them():
@@ -28,7 +25,7 @@ def test_the_template_shows_model_revision_licence_and_cost_and_nothing_depends_
     entry, review = CATALOGUE["QWEN3_5_4B"], synthesized.id(REVIEW)
     cost = "2.61 to 10.42 USD for instances, at us-east-1 prices of 2026-10"
 
-    assert synthesized.resources[review]["Metadata"]["DecisionEndpoints"] == {
+    assert facts_of(synthesized) == {
         "Model": entry.repository,
         "Revision": entry.revision,
         "Sha256": entry.weights.sha256,
@@ -41,19 +38,9 @@ def test_the_template_shows_model_revision_licence_and_cost_and_nothing_depends_
 
 
 def test_new_facts_replace_their_resource_because_it_cannot_be_updated():
-    def review_id(max_instances):
-        stack = new_stack()
-        types = ["ml.g6.xlarge"]
-        describe(
-            stack,
-            model=Model.LEV,
-            instance_types=types,
-            min_instances=1,
-            max_instances=max_instances,
-        )
-        return stack.node.children[0].node.id
+    first, again, larger = (synth(scaling=Scaling(max_instances=n)).id(REVIEW) for n in (3, 3, 4))
 
-    assert review_id(1) == review_id(1) != review_id(2)
+    assert first == again != larger
 
 
 @pytest.mark.parametrize(
@@ -69,17 +56,21 @@ def test_new_facts_replace_their_resource_because_it_cannot_be_updated():
     ],
 )  # fmt: skip
 def test_the_cost_spans_the_pool_and_never_guesses_silently(types, fleet, expected):
-    assert hourly_cost(types, *fleet) == expected
+    assert hourly_cost([(types, *fleet)]) == expected
 
 
 def test_a_licence_that_forbids_commercial_use_says_so():
     entry = next(entry for entry in CATALOGUE.values() if not entry.commercial)
+    facts = facts_of(synth(model=getattr(Model, entry.name), accept_licence=entry.licence))
 
-    assert facts_of(getattr(Model, entry.name))["Licence"] == f"{entry.licence} (no commercial use)"
+    assert facts["Licence"] == f"{entry.licence} (no commercial use)"
 
 
 def test_what_is_not_known_of_the_users_model_is_not_made_up():
-    facts = facts_of(Model.from_s3(s3.Bucket.from_bucket_name(new_stack(), "B", "mine"), "m.gguf"))
+    stack = new_stack()
+    model = Model.from_s3(s3.Bucket.from_bucket_name(stack, "B", "mine"), "m.gguf")
+    DecisionEndpoint(stack, "Router", model=model)
+    facts = facts_of(Synthesized(stack))
 
     assert (facts["Model"], facts["Revision"]) == ("s3://mine/m.gguf", "none")
     assert facts["Licence"] == "unknown"

@@ -15,7 +15,14 @@ class Break(NamedTuple):
 
 
 #: What this version changes on purpose. Empty it when you pin the next release.
-BREAKS = []
+BREAKS = [
+    Break(
+        "python",
+        f"decision_cdk:{construct} () model was Model.QWEN3_5_4B, and is None",
+        "Pass `model=Model.QWEN3_5_4B` beside `release`",
+    )
+    for construct in ("ChatEndpoint", "DecisionBatch", "DecisionEndpoint")
+]
 
 
 def assert_holds(released, now, pin=None):

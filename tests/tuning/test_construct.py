@@ -25,7 +25,7 @@ from decision_cdk._validation import Problems
 from decision_cdk.artifacts._imager import __main__ as imager
 from decision_cdk.artifacts._stager import __main__ as stager
 from decision_cdk.artifacts._stager.job import StagingError
-from decision_cdk.training.rules import training_hardware
+from decision_cdk.training.training import training_hardware
 from decision_cdk.workloads.hardware import INSTANCE_TYPES
 from decision_cli.doctor.account import Account
 from decision_cli.doctor.assembly import read_assembly

@@ -1,7 +1,7 @@
 """A CodeBuild project that runs one of our scripts, and the resource that waits for it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import cast
 
 from aws_cdk import CustomResource, Duration, Names, Stack
@@ -11,15 +11,27 @@ from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3_assets as s3_assets
 from constructs import Construct, IDependable
 
-from decision_cdk._deploy.artifact_provider import ArtifactProvider
+from decision_cdk._deploy.build_manager import BuildManager
+from decision_cdk._deploy.build_settings import BuildSettings
 from decision_cdk._deploy.packaging import gather
+from decision_cdk._deploy.providers import ArtifactProvider
 from decision_cdk._deploy.sharing import fingerprint, once_per_stack
-from decision_cdk._deploy.site import BuildSite
 from decision_cdk._nag import acknowledge, acknowledge_wildcards
+from decision_cdk._validation import InvalidProps
 
-# Together under the handler's deadline. New accounts cut builds at 45 minutes in any case.
+# Their sum is under the handler's deadline. New accounts cut builds at 45 minutes in any case.
 _BUILD_TIMEOUT = Duration.minutes(45)
 _QUEUE_TIMEOUT = Duration.minutes(10)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildProps:
+    role: iam.IRole | None = None
+    """The build's role, which gets a policy with what it needs. Default: a new role."""
+    log_retention: logs.RetentionDays | None = None
+    """For the stack's build logs, where the longest that is asked for wins. Default: one month."""
+    builds: BuildSettings | None = None
+    """Sets the stack's build settings, as `Builds.of(stack).apply` does. Default: the stack's."""
 
 
 class Build(Construct):
@@ -29,9 +41,9 @@ class Build(Construct):
     def shared(
         scope: Construct, construct_id: str, create: Callable[[Stack, str], "Build"]
     ) -> "Build":
-        """The stack's one of this id. It is made again if the stack's settings came after it."""
+        """The stack's build with this id, which is remade if the stack's settings have changed."""
         build = once_per_stack(scope, construct_id, create)
-        if build._settings != replace(build._site.settings, tags={}):
+        if build._settings != replace(build._manager.settings, tags={}):
             Stack.of(scope).node.try_remove_child(construct_id)
             return once_per_stack(scope, construct_id, create)
         return build
@@ -49,16 +61,15 @@ class Build(Construct):
         build_image: codebuild.IBuildImage = codebuild.LinuxBuildImage.AMAZON_LINUX_2023_5,
         compute_type: codebuild.ComputeType,
         needs_docker: bool = False,
-        role: iam.IRole | None,
-        log_retention: logs.RetentionDays | None,
+        props: BuildProps,
     ) -> None:
         super().__init__(scope, construct_id)
-        self._provider = ArtifactProvider.shared(self, log_retention)
-        self._site = BuildSite.of(self)
-        self._site.adopt(self)
-        self._settings = replace(self._site.settings, tags={})
+        self._provider = ArtifactProvider.shared(self, props.log_retention)
+        self._manager = BuildManager.of(self)
+        self._manager.apply_tags_and_boundary(self)
+        self._settings = replace(self._manager.settings, tags={})
         self._handler_policy: iam.Policy | None = None
-        role = role or self._site.settings.role
+        role = props.role or self._manager.settings.role
         self.log_group = self._provider.log_group
         self.source = s3_assets.Asset(self, "Source", path=gather(self, script, *packages))
         module = script.rpartition(".")[2]
@@ -72,7 +83,7 @@ class Build(Construct):
             self,
             "Project",
             description=description,
-            role=self.role if role is None else self._closed_to_grants(role),
+            role=self.role if role is None else self._immutable(role),
             build_spec=_build_spec(module),
             environment=codebuild.BuildEnvironment(
                 build_image=build_image,
@@ -101,7 +112,7 @@ class Build(Construct):
         # policy may refer to the endpoint that waits for this build.
         self._permissions: list[IDependable] = [self.policy] if role else [self.policy, self.role]
         self._apply_settings(resource)
-        self._explain()
+        self._acknowledge_findings()
 
     def run(
         self,
@@ -148,13 +159,13 @@ class Build(Construct):
         )
         document = iam.PolicyDocument(statements=[write_logs], minimize=True)
         policy = iam.Policy(scope, construct_id, policy_name=name, document=document)
-        self._site.when_set(lambda _: self._site.admit_build(policy))
+        self._manager.when_set(lambda _: self._manager.grant_build(policy))
         return policy
 
     def _policy_on(self, role: iam.IRole) -> iam.Policy:
-        """Ours, so that it can be waited for; one for all builds, so that it fits IAM's limit."""
+        """A separate policy, which builds can wait for. They share it, to fit IAM's size limit."""
         # Stacks that share a role would overwrite each other's policy under CDK's default name.
-        owner = Names.unique_resource_name(self._site, max_length=90)
+        owner = Names.unique_resource_name(self._manager, max_length=90)
         given = fingerprint(self, role.node.path)
         return once_per_stack(
             self,
@@ -175,8 +186,8 @@ class Build(Construct):
         ]
 
     def _apply_settings(self, project: codebuild.CfnProject) -> None:
-        # On the resource, as Project's own props bring wider grants that a given role never gets.
-        settings = self._site.settings
+        # Not through Project's props, whose grants are too wide and never reach the user's role.
+        settings = self._manager.settings
         if settings.encryption_key is not None:
             project.encryption_key = settings.encryption_key.key_arn
         if settings.vpc is not None:
@@ -184,16 +195,16 @@ class Build(Construct):
             project.vpc_config = codebuild.CfnProject.VpcConfigProperty(
                 vpc_id=settings.vpc.vpc_id,
                 subnets=subnets.subnet_ids,
-                security_group_ids=self._site.security_group_ids,
+                security_group_ids=self._manager.security_group_ids,
             )
-            # CreateProject already looks at the network with the role.
+            # CreateProject uses the role to check the network.
             project.node.add_dependency(self.policy, subnets.internet_connectivity_established)
 
-    def _closed_to_grants(self, role: iam.IRole) -> iam.IRole:
+    def _immutable(self, role: iam.IRole) -> iam.IRole:
         # Keeps CDK's default grants, which the build does not need, off the user's role.
         return iam.Role.from_role_arn(self, "GivenRole", role.role_arn, mutable=False)
 
-    def _explain(self) -> None:
+    def _acknowledge_findings(self) -> None:
         acknowledge(self.project, "AwsSolutions-CB4", "The project has no artifacts to encrypt.")
         default_logs = Stack.of(self).format_arn(
             service="logs", resource=f"log-group:/aws/codebuild/{self.project.project_name}:*"
@@ -214,3 +225,43 @@ def _build_spec(script: str) -> codebuild.BuildSpec:
             },
         }
     )
+
+
+class Built(Construct):
+    """Something that a build makes. If the stack's settings come later, the build is remade."""
+
+    _is_used_by_app = False
+
+    @property
+    def project(self) -> codebuild.Project:
+        self._is_used_by_app = True
+        return self._build.project
+
+    @property
+    def role(self) -> iam.IRole:
+        self._is_used_by_app = True
+        return self._build.role
+
+    @property
+    def log_group(self) -> logs.LogGroup:
+        return self._build.log_group
+
+    def _new_build(self) -> Build:
+        """Add the child "Build", with the stack's current settings."""
+        raise NotImplementedError
+
+    def _add_build(self) -> None:
+        self._build = self._new_build()
+        if not (manager := BuildManager.of(self)).is_set:
+            manager.when_set(self._replace_build)
+
+    def _replace_build(self, settings: BuildSettings) -> None:
+        if replace(settings, tags={}) == BuildSettings():
+            return
+        if self._is_used_by_app:
+            raise InvalidProps(
+                f"{self.node.path}: the app has used this build's role or project, which the "
+                "stack's BuildSettings would now replace; apply the settings before that line"
+            )
+        self.node.try_remove_child("Build")
+        self._build = self._new_build()

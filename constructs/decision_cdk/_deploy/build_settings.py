@@ -1,4 +1,4 @@
-"""What an enterprise account asks of the builds, and of the functions that wait for them."""
+"""Settings for a stack's builds, and for the functions that wait for them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,27 +32,27 @@ class BuildSettings:
     vpc: ec2.IVpc | None = None
     """Where builds run. Default: CodeBuild's own network."""
     subnets: ec2.SubnetSelection | None = None
-    """Not public ones. Default: the private subnets, or else the isolated ones."""
+    """The builds' subnets, which cannot be public. Default: the private or isolated ones."""
     security_groups: Sequence[ec2.ISecurityGroup] = ()
-    """Default: a new one that allows all outbound traffic and none inbound."""
+    """The builds' groups. Default: a new one that allows all outbound traffic and none inbound."""
     functions_in_vpc: bool = False
-    """Put the stack's Lambda functions there too. They call nothing but AWS's APIs."""
+    """Puts the stack's Lambda functions in `vpc` too. Default: they run outside it."""
     hub_url: str | None = None
-    """A mirror that stands for huggingface.co, for the catalogue's models too."""
+    """A mirror of huggingface.co, for the catalogue's models too. Default: the hub itself."""
     hub_token: secretsmanager.ISecret | None = None
-    """For the mirror, or for huggingface.co if there is none."""
+    """The token for `hub_url`, or for huggingface.co without one. Default: no token."""
     package_index_url: str | None = None
     """What pip takes as --index-url. Default: the base image's."""
     package_index_credentials: secretsmanager.ISecret | None = None
-    """Holds `user:password`, or JSON with `username` and `password`. Only the build reads it."""
+    """Holds `user:password`, or JSON with `username` and `password`. Default: no login."""
     encryption_key: kms.IKey | None = None
     """For the bucket, the repository and the logs of builds and functions. Default: AWS's keys."""
     role: iam.IRole | None = None
     """Assumed by every build. It gets one policy. Default: a new role for each build."""
     permissions_boundary: iam.IManagedPolicy | None = None
-    """For every role that builds and functions get."""
+    """For every role that the builds and functions get. Default: none."""
     tags: Mapping[str, str] = field(default_factory=dict)
-    """For all that the stack's endpoints share. `Tags.of(stack)` reaches that too."""
+    """For the resources that the endpoints share. Default: only those of `Tags.of(stack)`."""
 
     def __post_init__(self) -> None:
         problems = Problems()

@@ -1,10 +1,11 @@
-"""The use of a KMS key. Its rights hold for an alias too, whose own ARN IAM never matches."""
+"""The IAM statements for using a KMS key or reading a secret."""
 
 from functools import reduce
 
 from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
+from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
 from decision_cdk._validation import Problems
@@ -30,7 +31,8 @@ def require_usable_key(scope: Construct, owner: str, key: kms.IKey | None) -> No
     problems.raise_if_any(owner)
 
 
-def key_use(key: kms.IKey | None, *actions: str) -> list[iam.PolicyStatement]:
+def key_statements(key: kms.IKey | None, *actions: str) -> list[iam.PolicyStatement]:
+    """Statements that allow `actions` on a key, or on an alias, whose ARN IAM never matches."""
     if key is None:
         return []
     if isinstance(key, kms.Alias):
@@ -38,7 +40,7 @@ def key_use(key: kms.IKey | None, *actions: str) -> list[iam.PolicyStatement]:
         key = key.alias_target_key
     statement = iam.PolicyStatement(actions=list(actions))
     keys_of_account, _, name = key.key_arn.rpartition(":")
-    # An alias's name may be a token. Only for an alias is the id all of the ARN's last part.
+    # If the name is a token, an alias shows by its id being the ARN's whole last part.
     if name.startswith("alias/") or (keys_of_account and name == key.key_id):
         statement.add_resources(f"{keys_of_account}:{_ANY_KEY}")
         statement.add_condition("ForAnyValue:StringEquals", {"kms:ResourceAliases": name})
@@ -47,15 +49,17 @@ def key_use(key: kms.IKey | None, *actions: str) -> list[iam.PolicyStatement]:
     return [statement]
 
 
-def key_use_of_jobs(key: kms.IKey) -> list[iam.PolicyStatement]:
-    [for_the_disk] = key_use(key, "kms:CreateGrant")
+def job_key_statements(key: kms.IKey) -> list[iam.PolicyStatement]:
+    [for_the_disk] = key_statements(key, "kms:CreateGrant")
     for_the_disk.add_condition("Bool", {"kms:GrantIsForAWSResource": "true"})
-    on_files = key_use(key, "kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey")
+    on_files = key_statements(
+        key, "kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey"
+    )
     return [*on_files, for_the_disk]
 
 
 def grant_all(grantee: iam.IGrantable, *statements: iam.PolicyStatement) -> iam.Grant:
-    """To the grantee alone, so that a key or a bucket from another stack causes no cycle."""
+    """Grant through the identity policy only, so a resource in another stack causes no cycle."""
     grants = (
         iam.Grant.add_to_principal(
             grantee=grantee,
@@ -68,7 +72,7 @@ def grant_all(grantee: iam.IGrantable, *statements: iam.PolicyStatement) -> iam.
     return reduce(iam.Grant.combine, grants)
 
 
-def admit_logs(scope: Construct, key: kms.IKey | None) -> None:
+def share_key_with_logs(scope: Construct, key: kms.IKey | None) -> None:
     """Let CloudWatch Logs use the key. The policy of an imported key is left to its owner."""
     if key is None:
         return
@@ -86,9 +90,9 @@ def admit_logs(scope: Construct, key: kms.IKey | None) -> None:
     )
 
 
-def log_key_use(scope: Construct, key: kms.IKey | None) -> list[iam.PolicyStatement]:
-    """For whoever creates, writes or reads a log group under the key."""
-    statements = key_use(key, *_LOG_ACTIONS)
+def log_key_statements(scope: Construct, key: kms.IKey | None) -> list[iam.PolicyStatement]:
+    """Statements for whoever creates, writes or reads a log group that the key encrypts."""
+    statements = key_statements(key, *_LOG_ACTIONS)
     for statement in statements:
         statement.add_condition("StringEquals", {"kms:ViaService": _logs_service(scope)})
     return statements
@@ -97,3 +101,18 @@ def log_key_use(scope: Construct, key: kms.IKey | None) -> list[iam.PolicyStatem
 def _logs_service(scope: Construct) -> str:
     # Not the URL suffix: KMS knows services by this name in China too.
     return f"logs.{Stack.of(scope).region}.amazonaws.com"
+
+
+def secret_id(secret: secretsmanager.ISecret) -> str:
+    return secret.secret_full_arn or secret.secret_name
+
+
+def secret_statements(secret: secretsmanager.ISecret | None) -> list[iam.PolicyStatement]:
+    if secret is None:
+        return []
+    # A secret imported by name lacks the six random characters that end its ARN.
+    arn = secret.secret_full_arn or f"{secret.secret_arn}-??????"
+    return [
+        iam.PolicyStatement(actions=["secretsmanager:GetSecretValue"], resources=[arn]),
+        *key_statements(secret.encryption_key, "kms:Decrypt"),
+    ]

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from runpy import run_path
 
 from aws_cdk import Stage
 from constructs import Construct
@@ -39,7 +40,7 @@ def gather(scope: Construct, *packages: str, under: str = "") -> str:
 
 
 def checksums(*packages: str) -> dict[str, str]:
-    """Of each file that `gather` copies."""
+    """The SHA-256 of each file that `gather` copies."""
     return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in _files(packages)}
 
 
@@ -55,3 +56,7 @@ def _files(packages: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
         for path in root.rglob("*"):
             if path.is_file() and not _LEFT_OUT(root, list(path.relative_to(root).parts)):
                 yield path.relative_to(root.parent).as_posix(), path
+
+
+# Read from the file, because importing the client would load boto3.
+__version__: str = run_path(str(locate("decision_client") / "_version.py"))["__version__"]

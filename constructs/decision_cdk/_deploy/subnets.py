@@ -1,6 +1,12 @@
-"""The subnets that a prop selects."""
+"""Selects subnets, and checks that they can be used and can reach S3."""
 
+import json
+from collections.abc import Sequence
+
+import jsii
+from aws_cdk import Annotations, Stack
 from aws_cdk import aws_ec2 as ec2
+from constructs import Construct, IValidation
 
 from decision_cdk._validation import Problems
 
@@ -16,9 +22,8 @@ def check_placement(problems: Problems, subnets: object, groups: object, service
         problems.add(
             f"security_groups has {len(groups)} entries; {service} takes {_MAX_SECURITY_GROUPS}"
         )
-    kinds = (ec2.SubnetSelection, type(None))
-    problems.check_type("subnets", subnets, kinds, "ec2.SubnetSelection(subnets=[...])")
-    return isinstance(subnets, kinds)
+    example = "ec2.SubnetSelection(subnets=[...])"
+    return problems.check_type("subnets", subnets, ec2.SubnetSelection | None, example)
 
 
 def select_subnets(vpc: ec2.IVpc, selection: ec2.SubnetSelection | None) -> ec2.SelectedSubnets:
@@ -35,5 +40,57 @@ def select_subnets(vpc: ec2.IVpc, selection: ec2.SubnetSelection | None) -> ec2.
 
 
 def awaits_lookup(vpc: ec2.IVpc) -> bool:
-    """On the first synth the CDK makes up the zones, of a new VPC and of one that is looked up."""
+    """Whether the VPC's zones are still the placeholders that the CDK uses on a first synth."""
     return any(zone.startswith("dummy") for zone in vpc.availability_zones)
+
+
+def warn_without_route_to_s3(
+    scope: Construct, vpc: ec2.IVpc, subnets: Sequence[ec2.ISubnet]
+) -> None:
+    """Checks only the subnets that the app creates, because imported ones hide their routes."""
+    if own := [subnet for subnet in subnets if isinstance(subnet, ec2.Subnet)]:
+        scope.node.add_validation(_RouteCheck(scope, vpc, own))
+
+
+@jsii.implements(IValidation)
+class _RouteCheck:
+    """Runs at validation, because a route may be added after what needs it."""
+
+    def __init__(self, scope: Construct, vpc: ec2.IVpc, subnets: Sequence[ec2.Subnet]) -> None:
+        self._scope, self._vpc, self._subnets = scope, vpc, subnets
+
+    def validate(self) -> list[str]:
+        everything = self._scope.node.root.node.find_all()
+        routes = [each for each in everything if isinstance(each, ec2.CfnRoute)]
+        endpoints = [
+            each for each in everything if isinstance(each, ec2.CfnVPCEndpoint) and _is_s3(each)
+        ]
+        cut_off = [each for each in self._subnets if not self._reaches(each, routes, endpoints)]
+        if cut_off:
+            Annotations.of(self._scope).add_warning_v2(
+                "decision-endpoints:no-route-to-s3",
+                f"S3 cannot be reached from {', '.join(each.node.path for each in cut_off)}, so "
+                "nothing that runs there can fetch its files. Call vpc.add_gateway_endpoint('S3', "
+                "service=ec2.GatewayVpcEndpointAwsService.S3), which is free.",
+            )
+        return []
+
+    def _reaches(
+        self, subnet: ec2.Subnet, routes: list[ec2.CfnRoute], endpoints: list[ec2.CfnVPCEndpoint]
+    ) -> bool:
+        table = subnet.route_table.route_table_id
+        # An internet gateway is of no use to a network interface that has no public address.
+        leads_out = not isinstance(subnet, ec2.PublicSubnet) and any(
+            route.route_table_id == table and not route.destination_ipv6_cidr_block
+            for route in routes
+        )
+        return leads_out or any(
+            each.vpc_id == self._vpc.vpc_id
+            if each.vpc_endpoint_type == "Interface"
+            else table in (each.route_table_ids or ())
+            for each in endpoints
+        )
+
+
+def _is_s3(endpoint: ec2.CfnVPCEndpoint) -> bool:
+    return '.s3"' in json.dumps(Stack.of(endpoint).resolve(endpoint.service_name))

@@ -1,7 +1,7 @@
 """What the images that CodeBuild makes have in common: one build, one repository, a digest."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 from aws_cdk import CustomResource, Stack
 from aws_cdk import aws_codebuild as codebuild
@@ -9,19 +9,17 @@ from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
-from decision_cdk._deploy.build import Build
+from decision_cdk._deploy.build import Build, BuildProps, Built
+from decision_cdk._deploy.build_manager import BuildManager
 from decision_cdk._deploy.build_settings import BuildSettings
-from decision_cdk._deploy.built import Built
+from decision_cdk._deploy.keys import secret_id, secret_statements
 from decision_cdk._deploy.lazy import lazy_text
 from decision_cdk._deploy.packaging import locate
-from decision_cdk._deploy.secrets import secret_id, secret_use
 from decision_cdk._deploy.sharing import fingerprint
-from decision_cdk._deploy.site import BuildSite
 from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts.base_image import Accelerator, Architecture, BaseImage
-from decision_cdk.artifacts.ecr import LOGIN_ACTION, PULL_ACTIONS, grant_pull
-from decision_cdk.artifacts.repository import ImageRepository
+from decision_cdk.artifacts.ecr import LOGIN_ACTION, PULL_ACTIONS, ImageRepository, grant_pull
 
 _IMAGER = f"{__package__}._imager"
 # An image is built on its own kind of processor: emulation would not compile the engine in time.
@@ -37,6 +35,15 @@ _PUSH_ACTIONS = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class ImageProps(BuildProps):
+    repository: ecr.IRepository | None = None
+    """Your repository, which is never emptied. Default: the stack's `ImageRepository`."""
+    # Not SMALL, which stages models: a new account may run only one build of each size.
+    compute_type: codebuild.ComputeType = codebuild.ComputeType.MEDIUM
+    """The size of the build's machine. Default: MEDIUM."""
+
+
 class BuiltImage(Built):
     """An image that `_imager` builds on `base`, unless the repository already holds it."""
 
@@ -50,24 +57,20 @@ class BuiltImage(Built):
         description: str,
         packages: Sequence[str],
         properties: Mapping[str, str],
-        props: Mapping[str, Any],
+        base: "BaseImage | BuiltImage",
+        props: ImageProps,
     ) -> None:
-        """`props` are the public constructor's, which both kinds of image have in common."""
         super().__init__(scope, construct_id)
-        BuildSite.of(self, props["builds"])
-        base: BaseImage | BuiltImage = props["base"]
+        BuildManager.of(self, props.builds)
         self.accelerator: Accelerator = base.accelerator
         self.architecture: Architecture = base.architecture
-        self.repository: ecr.IRepository = props["repository"] or ImageRepository.shared(self)
+        self.repository: ecr.IRepository = props.repository or ImageRepository.shared(self)
         problems = Problems()
         problems.check_region(self, "repository", self.repository)
         problems.raise_if_any(type(self).__name__)
         self.repository_arn: str = self.repository.repository_arn
         self._base_repository_arn = base.repository_arn
-        self._description, self._packages = description, packages
-        self._build_props = {
-            name: props[name] for name in ("compute_type", "role", "log_retention")
-        }
+        self._description, self._packages, self._props = description, packages, props
         # The tag follows from these properties, so a rollback finds its image and builds nothing.
         self._properties = {
             "BaseImage": base.image_uri,
@@ -79,7 +82,7 @@ class BuiltImage(Built):
         self.image_uri: str = self.repository.repository_uri_for_digest(digest)
 
     def _new_build(self) -> Build:
-        settings, target = BuildSite.of(self).settings, self.repository_arn
+        settings, target = BuildManager.of(self).settings, self.repository_arn
         build = Build(
             self,
             "Build",
@@ -92,12 +95,13 @@ class BuiltImage(Built):
                     actions=list(PULL_ACTIONS), resources=[self._base_repository_arn, target]
                 ),
                 iam.PolicyStatement(actions=list(_PUSH_ACTIONS), resources=[target]),
-                *secret_use(settings.package_index_credentials),
+                *secret_statements(settings.package_index_credentials),
             ],
             variables=_package_index(settings),
             build_image=_BUILD_IMAGES[self.architecture],
             needs_docker=True,
-            **self._build_props,
+            compute_type=self._props.compute_type,
+            props=self._props,
         )
         acknowledge_wildcards(build.policy, ["*"], "Logging in to ECR has no resource to name.")
         self._image: CustomResource = build.run(

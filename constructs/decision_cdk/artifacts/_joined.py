@@ -11,8 +11,7 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from decision_cdk._validation import Problems
-from decision_cdk.artifacts._gguf_names import shard_paths, staged_name
-from decision_cdk.artifacts._model_files import PROJECTOR_NAME
+from decision_cdk.artifacts._model_files import PROJECTOR_NAME, shard_paths, staged_name
 from decision_cdk.artifacts._origins import ModelFile, StagedOrigin
 from decision_cdk.artifacts.model import Model
 from decision_cdk.artifacts.model_artifact import ModelArtifact
@@ -34,7 +33,7 @@ def join(
         first.grant_read(build)
         fallback.grant_read(build)
 
-    models = [_moved(first, ""), _moved(fallback, _FALLBACK_FOLDER)]
+    models = [_relocated(first, ""), _relocated(fallback, _FALLBACK_FOLDER)]
     sizes = [model.size_bytes for model in models if model.size_bytes is not None]
     both = replace(
         models[0],
@@ -48,7 +47,7 @@ def join(
     return artifact, models
 
 
-def _moved(artifact: ModelArtifact, folder: str) -> Model:
+def _relocated(artifact: ModelArtifact, folder: str) -> Model:
     model, uri = artifact.model, artifact.s3_uri
     files = tuple(
         ModelFile(

@@ -3,6 +3,7 @@
 import hashlib
 import mmap
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,16 +11,43 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 
 from decision_cdk._validation import Problems, is_known, is_pending_lookup, matches
-from decision_cdk.artifacts._gguf_names import shard_paths, staged_name
 from decision_cdk.artifacts._origins import ModelFile
 from decision_cdk.artifacts._stager.contents import why_not_gguf
 from decision_core.classifier import KEY, Classifier
 from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
 
+_SHARD = re.compile(r"(?P<stem>.*)-(?P<index>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.I)
 #: No weights are staged under this name, as `staged_name` never starts one with "_".
 PROJECTOR_NAME = "_projector.gguf"
 _LONGEST_HEADER = 256 * 1024 * 1024
+
+
+def shard_paths(problems: Problems, prop: str, path: str) -> list[str]:
+    """Every file of the model whose first, or only, file is `path`."""
+    if not is_known(path) or is_pending_lookup(path):
+        return [path]
+    if not path.lower().endswith(".gguf"):
+        problems.add(f"{prop} ({path!r}) does not end in .gguf; name a GGUF file")
+    match = _SHARD.fullmatch(path)
+    if match is None:
+        return [path]
+    paths = [
+        f"{match['stem']}-{index:05}-of-{match['count']}{match['suffix']}"
+        for index in range(1, max(int(match["count"]), 1) + 1)
+    ]
+    if path != paths[0]:
+        problems.add(f"{prop} ({path!r}) is not the first shard; name {paths[0]!r}")
+    return paths
+
+
+def staged_name(path: str) -> str:
+    """A name that is safe in S3 keys, templates and the shell script of AWS's container."""
+    if not is_known(path):
+        return "model.gguf"
+    stem = path.rpartition("/")[2][: -len(".gguf")]
+    safe = re.sub(r"[^A-Za-z0-9._-]+", "_", stem).replace("-OF-", "-of-")
+    return f"{safe}.gguf" if safe[:1].isalnum() else f"model{safe}.gguf"
 
 
 def gguf_files(
@@ -135,7 +163,7 @@ def check_inner_path(problems: Problems, prop: str, path: str | None, fix: str) 
 def check_hub(problems: Problems, hub_url: str, token: secretsmanager.ISecret | None) -> None:
     problems.check_url("hub_url", hub_url, "the token" if token else None)
     if isinstance(token, str):
-        # The one message that leaves out the value, as that is probably the token itself.
+        # The message leaves out the value, which is probably the token itself.
         problems.add("token is a string; store it in Secrets Manager and pass the secret")
 
 

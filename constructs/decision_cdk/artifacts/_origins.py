@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import cast
 from urllib.parse import quote
 
 from aws_cdk import Annotations, Stack
@@ -12,9 +12,8 @@ from aws_cdk import aws_s3_assets as s3_assets
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
-from decision_cdk._deploy.keys import key_use
-from decision_cdk._deploy.secrets import secret_id, secret_use
-from decision_cdk._deploy.site import BuildSite
+from decision_cdk._deploy.build_manager import BuildManager
+from decision_cdk._deploy.keys import key_statements, secret_id, secret_statements
 from decision_cdk._validation import is_known
 
 PUBLIC_HUB = "https://huggingface.co"
@@ -35,6 +34,8 @@ class ModelFile:
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
+    """How the staging build reads the files."""
+
     settings: dict[str, str]
     """The `origin` of the staging job."""
     paths: list[str]
@@ -42,15 +43,17 @@ class Access:
     statements: list[iam.PolicyStatement]
 
 
-class Origin(Protocol):
+class Origin:
     def identity(self) -> list[str | None]:
         """What tells this origin from another. It holds no local path."""
+        return []
 
-    def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access: ...
+    def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
-class HubOrigin:
+class HubOrigin(Origin):
     hub_url: str
     repository: str
     revision: str
@@ -61,13 +64,13 @@ class HubOrigin:
         return [self.hub_url, self.repository, self.revision, secret]
 
     def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
-        hub, token = _reached_as(scope, self.hub_url, self.token)
+        hub, token = _effective_hub(scope, self.hub_url, self.token)
         url = f"{hub}/{self.repository}/resolve/{self.revision}/"
         return _hub_access({"url": url}, token, files)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckpointOrigin:
+class CheckpointOrigin(Origin):
     """Its "files" are whole repositories, each at a commit, which become folders."""
 
     hub_url: str
@@ -77,12 +80,12 @@ class CheckpointOrigin:
         return [self.hub_url, None if self.token is None else self.token.secret_arn]
 
     def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
-        hub, token = _reached_as(scope, self.hub_url, self.token)
+        hub, token = _effective_hub(scope, self.hub_url, self.token)
         return _hub_access({"hub": hub}, token, files)
 
 
 @dataclass(frozen=True, kw_only=True)
-class BucketOrigin:
+class BucketOrigin(Origin):
     bucket: s3.IBucket
 
     def identity(self) -> list[str | None]:
@@ -93,10 +96,7 @@ class BucketOrigin:
 
 
 @dataclass(frozen=True)
-class DiskOrigin:
-    def identity(self) -> list[str | None]:
-        return []
-
+class DiskOrigin(Origin):
     def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
         assets = [
             cast(s3_assets.Asset | None, scope.node.try_find_child(f"File{number}"))
@@ -107,24 +107,20 @@ class DiskOrigin:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StagedOrigin:
+class StagedOrigin(Origin):
     """Files that other builds have staged. Each path is an S3 URI, which waits for its build."""
 
     grant_read: Callable[[iam.IGrantable], object]
 
-    def identity(self) -> list[str | None]:
-        return []
-
     def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
-        paths = [file.path for file in files]
-        return Access(settings={}, paths=paths, statements=[])
+        return Access(settings={}, paths=[file.path for file in files], statements=[])
 
 
-def _reached_as(
+def _effective_hub(
     scope: Construct, hub_url: str, token: secretsmanager.ISecret | None
 ) -> tuple[str, secretsmanager.ISecret | None]:
-    """The hub and the token to use under the stack's settings. A model's own hub stays."""
-    settings = BuildSite.of(scope).settings
+    """The hub and the token to use under the stack's settings. A model's own mirror wins."""
+    settings = BuildManager.of(scope).settings
     if hub_url != PUBLIC_HUB:
         return hub_url, token
     region = Stack.of(scope).region
@@ -149,7 +145,7 @@ def _hub_access(
     if token is not None:
         settings = settings | {"token_secret": secret_id(token)}
     paths = [quote(file.path) for file in files]
-    return Access(settings=settings, paths=paths, statements=secret_use(token))
+    return Access(settings=settings, paths=paths, statements=secret_statements(token))
 
 
 def _bucket_access(bucket: s3.IBucket, keys: list[str]) -> Access:
@@ -160,5 +156,5 @@ def _bucket_access(bucket: s3.IBucket, keys: list[str]) -> Access:
     return Access(
         settings={"bucket": bucket.bucket_name},
         paths=keys,
-        statements=[read, *key_use(bucket.encryption_key, "kms:Decrypt")],
+        statements=[read, *key_statements(bucket.encryption_key, "kms:Decrypt")],
     )

@@ -10,9 +10,9 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
-from decision_cdk._deploy.artifact_provider import ArtifactProvider
 from decision_cdk._deploy.build_settings import BuildSettings
 from decision_cdk._deploy.lazy import lazy_text
+from decision_cdk._deploy.providers import ArtifactProvider
 from decision_cdk._deploy.sharing import fingerprint, once_per_stack
 from decision_cdk._validation import Problems, is_known, is_pending_lookup, matches
 from decision_cdk.artifacts._registries import REGISTRY_ACCOUNTS
@@ -61,14 +61,14 @@ class BaseImage(Construct):
     """Resolves a tag to a digest at the first deploy, and gives the same props the same one.
 
     :param accelerator: Picks AWS's CPU or CUDA container, or says which of them yours stands for.
-    :param architecture: Likewise for x86 or Graviton. Images built on this one follow it.
+    :param architecture: x86 or Graviton. Images that are built on this one follow. Default: x86.
     :param container: Which of AWS's containers this is, or stands for. Default: llama.cpp.
     :param refresh: Any text, such as today's date. A new value resolves the tag again, and an
-        earlier value goes back to its image.
+        earlier value goes back to its image. Default: the image of the first deploy.
     :param image_uri: Your image in a private ECR repository of the stack's region, with a tag
         or a digest. Default: AWS's container.
     :param log_retention: For the stack's build logs; the longest asked for wins. Default: a month.
-    :param builds: The stack's network, mirrors, key, role, boundary and tags for builds.
+    :param builds: Sets the stack's build settings. Default: those that the stack has.
     """
 
     @classmethod
@@ -85,7 +85,6 @@ class BaseImage(Construct):
         builds: BuildSettings | None = None,
     ) -> Self:
         """The stack's one base image for these inputs."""
-        props = {name: value for name, value in locals().items() if name not in ("cls", "scope")}
         _check(scope, accelerator, architecture, container, refresh, image_uri)
         ArtifactProvider.shared(scope, log_retention, builds)
         is_default = refresh is None and image_uri is None
@@ -93,7 +92,15 @@ class BaseImage(Construct):
         kind = _ID_PARTS[container]
         arm = "Arm" if architecture == Architecture.ARM64 else ""
         construct_id = f"Decision{kind}{accelerator.title()}{arm}{variant}"
-        return once_per_stack(scope, construct_id, partial(cls, **props))
+        create = partial(
+            cls,
+            accelerator=accelerator,
+            architecture=architecture,
+            container=container,
+            refresh=refresh,
+            image_uri=image_uri,
+        )
+        return once_per_stack(scope, construct_id, create)
 
     def __init__(
         self,
@@ -163,7 +170,7 @@ class BaseImage(Construct):
 
 
 class _DigestHistory(Construct):
-    """Records the stack's digests. A pin cannot, as any update to it would look up its tag."""
+    """Records the stack's digests, so that an earlier `refresh` can go back to its image."""
 
     def __init__(self, scope: Construct, construct_id: str) -> None:
         super().__init__(scope, construct_id)

@@ -9,12 +9,12 @@ from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from decision_cdk._deploy.artifact_provider import ArtifactProvider
+from decision_cdk._deploy.build_manager import BuildManager
 from decision_cdk._deploy.build_settings import BuildSettings
-from decision_cdk._deploy.keys import grant_all, key_use, require_usable_key
+from decision_cdk._deploy.keys import grant_all, key_statements, require_usable_key
 from decision_cdk._deploy.lazy import lazy_text
+from decision_cdk._deploy.providers import ArtifactProvider
 from decision_cdk._deploy.sharing import once_per_stack, root_stack
-from decision_cdk._deploy.site import BuildSite
 from decision_cdk._nag import acknowledge, acknowledge_wildcards
 from decision_core.provisioning.release import MODELS_FOLDER
 
@@ -31,8 +31,8 @@ class PrivateBucket(s3.Bucket):
         server_access_logs_bucket: s3.IBucket | None = None,
         removal_policy: RemovalPolicy = RemovalPolicy.RETAIN,
     ) -> None:
-        site = BuildSite.of(scope)
-        self._key = encryption_key = encryption_key or site.settings.encryption_key
+        manager = BuildManager.of(scope)
+        self._key = encryption_key = encryption_key or manager.settings.encryption_key
         has_key = encryption_key is not None
         super().__init__(
             scope,
@@ -49,9 +49,9 @@ class PrivateBucket(s3.Bucket):
             server_access_logs_bucket=server_access_logs_bucket,
             removal_policy=removal_policy,
         )
-        site.adopt(self)
-        site.when_set(self._take_key)
-        site.when_kept(self._keep)
+        manager.apply_tags_and_boundary(self)
+        manager.when_set(self._apply_key)
+        manager.when_kept(self._keep)
         if removal_policy is RemovalPolicy.RETAIN:
             self._keep()
         if server_access_logs_bucket is None:
@@ -67,11 +67,11 @@ class PrivateBucket(s3.Bucket):
         return self._key
 
     def _keep(self) -> None:
-        """With its policy, which demands TLS and admits other accounts."""
+        """Retain the bucket and its policy, which demands TLS and lets other accounts read."""
         self.apply_removal_policy(RemovalPolicy.RETAIN)
         cast(s3.BucketPolicy, self.policy).apply_removal_policy(RemovalPolicy.RETAIN)
 
-    def _take_key(self, settings: BuildSettings) -> None:
+    def _apply_key(self, settings: BuildSettings) -> None:
         if self._key is None and settings.encryption_key is not None:
             self._key = settings.encryption_key
             with_key = {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": self._key.key_arn}
@@ -86,14 +86,14 @@ class ArtifactBucket(PrivateBucket):
 
     :param encryption_key: Your KMS key. Default: that of `builds`, or keys that S3 manages.
     :param server_access_logs_bucket: Where S3 logs requests. Default: nowhere.
-    :param removal_policy: Default: the bucket is emptied and deleted with the stack.
-    :param builds: The stack's network, mirrors, key, role, boundary and tags for builds.
+    :param removal_policy: RETAIN keeps it. Default: it is emptied and deleted with the stack.
+    :param builds: Sets the stack's build settings. Default: those that the stack has.
     """
 
     @classmethod
     def shared(cls, scope: Construct, *, builds: BuildSettings | None = None) -> Self:
         """The one bucket of `scope`'s stack."""
-        BuildSite.of(scope, builds)
+        BuildManager.of(scope, builds)
         return once_per_stack(scope, "DecisionArtifacts", cls)
 
     def __init__(
@@ -107,7 +107,7 @@ class ArtifactBucket(PrivateBucket):
         builds: BuildSettings | None = None,
     ) -> None:
         require_usable_key(scope, "ArtifactBucket", encryption_key)
-        BuildSite.of(scope, builds)
+        BuildManager.of(scope, builds)
         super().__init__(
             scope,
             construct_id,
@@ -126,7 +126,7 @@ class ArtifactBucket(PrivateBucket):
         is_deleted = lazy_text(
             lambda: str(resource.cfn_options.deletion_policy == CfnDeletionPolicy.DELETE).lower()
         )
-        site, root_id = BuildSite.of(self), root_stack(self).stack_id
+        manager, root_id = BuildManager.of(self), root_stack(self).stack_id
         # To tell a rollback, which may stop keeping the bucket, from a deploy.
         looking = iam.PolicyStatement(
             actions=["cloudformation:DescribeStacks"], resources=[root_id]
@@ -138,7 +138,7 @@ class ArtifactBucket(PrivateBucket):
             properties={
                 "BucketName": self.bucket_name,
                 "EmptyOnDelete": is_deleted,
-                "MayStopKeeping": lazy_text(lambda: str(site.may_stop_keeping).lower()),
+                "MayStopKeeping": lazy_text(lambda: str(manager.may_stop_keeping).lower()),
                 "RootStackId": root_id,
             },
             after=[provider.add_policy(self, "HandlerPolicy", [emptying, looking])],
@@ -151,7 +151,7 @@ class ArtifactBucket(PrivateBucket):
 
 
 def grant_models(bucket: s3.IBucket, grantee: iam.IGrantable) -> iam.Grant:
-    """Allow reading every model staged in the bucket, so that a fleet on the old one lives."""
+    """Allow reading every model in the bucket, because during an update two are in use."""
     models = bucket.arn_for_objects(f"{MODELS_FOLDER}/*")
     read = iam.PolicyStatement(
         actions=["s3:GetObject", "s3:ListBucket"], resources=[bucket.bucket_arn, models]
@@ -168,8 +168,8 @@ def with_key_of(bucket: s3.IBucket, step: Callable[[kms.IKey], object]) -> None:
     if bucket.encryption_key is not None:
         step(bucket.encryption_key)
     elif isinstance(bucket, PrivateBucket):
-        BuildSite.of(bucket).when_set(lambda _: bucket._key and step(bucket._key))
+        BuildManager.of(bucket).when_set(lambda _: bucket._key and step(bucket._key))
 
 
 def grant_key_of(bucket: s3.IBucket, grantee: iam.IGrantable, *actions: str) -> None:
-    with_key_of(bucket, lambda key: grant_all(grantee, *key_use(key, *actions)))
+    with_key_of(bucket, lambda key: grant_all(grantee, *key_statements(key, *actions)))

@@ -1,11 +1,19 @@
-"""Private ECR: its URIs, and the rights to pull from it."""
+"""Private ECR: its URIs, the permission to pull, and the repository for built images."""
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
-from aws_cdk import Stack
+from aws_cdk import RemovalPolicy, Stack
+from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from constructs import Construct
+
+from decision_cdk._deploy.build_manager import BuildManager
+from decision_cdk._deploy.build_settings import BuildSettings
+from decision_cdk._deploy.keys import require_usable_key
+from decision_cdk._deploy.sharing import once_per_stack
 
 PULL_ACTIONS = (
     "ecr:BatchCheckLayerAvailability",
@@ -67,3 +75,54 @@ def grant_pull(grantee: iam.IGrantable, repository_arn: str) -> iam.Grant:
     )
     login = iam.Grant.add_to_principal(grantee=grantee, actions=[LOGIN_ACTION], resource_arns=["*"])
     return pull.combine(login)
+
+
+class ImageRepository(ecr.Repository):
+    """A repository with immutable tags and scan on push, in which nothing expires.
+
+    :param encryption_key: Your KMS key. Default: that of `builds`, or keys that ECR manages.
+    :param removal_policy: RETAIN keeps it. Default: it is deleted with the stack, images and all.
+    :param builds: Sets the stack's build settings. Default: those that the stack has.
+    """
+
+    @classmethod
+    def shared(cls, scope: Construct, *, builds: BuildSettings | None = None) -> Self:
+        """The one repository of `scope`'s stack."""
+        BuildManager.of(scope, builds)
+        return once_per_stack(scope, "DecisionImages", cls)
+
+    def __init__(
+        self,
+        scope: Construct,
+        construct_id: str,
+        *,
+        encryption_key: kms.IKey | None = None,
+        removal_policy: RemovalPolicy = RemovalPolicy.DESTROY,
+        builds: BuildSettings | None = None,
+    ) -> None:
+        require_usable_key(scope, "ImageRepository", encryption_key)
+        manager = BuildManager.of(scope, builds)
+        super().__init__(
+            scope,
+            construct_id,
+            image_tag_mutability=ecr.TagMutability.IMMUTABLE,
+            image_scan_on_push=True,
+            encryption_key=encryption_key,
+            empty_on_delete=removal_policy == RemovalPolicy.DESTROY,
+            removal_policy=removal_policy,
+        )
+        manager.apply_tags_and_boundary(self)
+        manager.when_kept(self._keep)
+        if encryption_key is None:
+            manager.when_set(self._apply_key)
+
+    def _keep(self) -> None:
+        self.apply_removal_policy(RemovalPolicy.RETAIN)
+        cast(ecr.CfnRepository, self.node.default_child).empty_on_delete = False
+
+    def _apply_key(self, settings: BuildSettings) -> None:
+        if settings.encryption_key is not None:
+            cast(ecr.CfnRepository, self.node.default_child).add_property_override(
+                "EncryptionConfiguration",
+                {"EncryptionType": "KMS", "KmsKey": settings.encryption_key.key_arn},
+            )

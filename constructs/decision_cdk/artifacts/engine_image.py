@@ -1,40 +1,42 @@
 """A base image with a recent llama.cpp, which native decision models need."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 from aws_cdk import Stack
 from aws_cdk import aws_codebuild as codebuild
 from aws_cdk import aws_ecr as ecr
-from aws_cdk import aws_iam as iam
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
-from decision_cdk._deploy.artifact_provider import ArtifactProvider
 from decision_cdk._deploy.build import Build
 from decision_cdk._deploy.build_settings import BuildSettings
+from decision_cdk._deploy.providers import ArtifactProvider
 from decision_cdk._deploy.sharing import fingerprint, once_per_stack
+from decision_cdk._props import takes_props
 from decision_cdk._validation import Problems
-from decision_cdk.artifacts._built_image import BuiltImage, build_step, shared_id
+from decision_cdk.artifacts._built_image import BuiltImage, ImageProps, build_step, shared_id
 from decision_cdk.artifacts.base_image import Accelerator, BaseImage
-from decision_cdk.artifacts.repository import ImageRepository
+from decision_cdk.artifacts.ecr import ImageRepository
 from decision_core.provisioning.engine_recipe import recipe_hash
 
 _BUILD_STEPS = ("Dockerfile.engine", "compile_engine.sh")
 
 
-class EngineImage(BuiltImage):
-    """Compiles the pinned llama.cpp onto `base`, unless the repository already holds the result.
+@dataclass(frozen=True, kw_only=True)
+class EngineImageProps(ImageProps):
+    base: BaseImage
+    """What to compile on. It needs `python3` with venv, and dnf or the compilers."""
+    cuda_architectures: Sequence[int] = ()
+    """The compute capabilities that a CUDA base needs, like `[89]`. Default: none, for a CPU."""
+    compute_type: codebuild.ComputeType = codebuild.ComputeType.LARGE
+    """The size of the build's machine. Default: LARGE, the most that a new account may use."""
 
-    :param base: What to compile on. It needs `python3` with venv, and dnf or the compilers.
-    :param cuda_architectures: The compute capabilities for a CUDA base: `[89]` for L4 and L40S.
-    :param repository: Yours, which is never emptied. Default: the stack's `ImageRepository`.
-    :param role: The build's role, which gets a policy with what it needs. Default: a new one.
-    :param compute_type: Default: LARGE, the most that a new account may use.
-    :param log_retention: For the stack's build logs; the longest asked for wins. Default: a month.
-    :param builds: The stack's network, mirrors, key, role, boundary and tags for builds.
-    """
+
+class EngineImage(BuiltImage):
+    """Compiles llama.cpp, unless that is done. `EngineImageProps` describes its keywords."""
 
     _kind = "EngineImage"
 
@@ -57,20 +59,9 @@ class EngineImage(BuiltImage):
         create = partial(cls, base=base, cuda_architectures=numbers, repository=target)
         return once_per_stack(scope, name, create)
 
-    def __init__(
-        self,
-        scope: Construct,
-        construct_id: str,
-        *,
-        base: BaseImage,
-        cuda_architectures: Sequence[int] = (),
-        repository: ecr.IRepository | None = None,
-        role: iam.IRole | None = None,
-        compute_type: codebuild.ComputeType = codebuild.ComputeType.LARGE,
-        log_retention: logs.RetentionDays | None = None,
-        builds: BuildSettings | None = None,
-    ) -> None:
-        numbers = _checked(base, cuda_architectures)
+    @takes_props(EngineImageProps)
+    def __init__(self, scope: Construct, construct_id: str, props: EngineImageProps) -> None:
+        base, numbers = props.base, _checked(props.base, props.cuda_architectures)
         stack = Stack.of(scope)
         self._earlier = [
             other
@@ -79,7 +70,7 @@ class EngineImage(BuiltImage):
         ]
         steps = [build_step(name) for name in _BUILD_STEPS]
         if not numbers:
-            # A CPU build never installs it, so its tag stays that of the images already built.
+            # A CPU build skips this package. Leaving it out of the hash keeps built images valid.
             steps = [step.replace(" cuda-nvml-devel", "") for step in steps]
         super().__init__(
             scope,
@@ -92,14 +83,15 @@ class EngineImage(BuiltImage):
                 "SourceHash": fingerprint(scope, recipe_hash(), steps, numbers, length=64),
                 **({"CudaArchitectures": ",".join(map(str, numbers))} if numbers else {}),
             },
-            props=locals(),
+            base=base,
+            props=props,
         )
         self.base = base
         self.cuda_architectures = numbers
 
     def _new_build(self) -> Build:
         build = super()._new_build()
-        # A new account runs one LARGE build at a time, and waiting would use up this one's hour.
+        # A new account runs one LARGE build at a time, and queueing would use up the time limit.
         for other in self._earlier:
             self._image.node.add_dependency(other._image)
         return build

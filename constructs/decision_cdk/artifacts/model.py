@@ -9,7 +9,6 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 
 from decision_cdk._validation import Problems, is_known, is_pending_lookup
-from decision_cdk.artifacts._gguf_names import staged_name
 from decision_cdk.artifacts._model_files import (
     PROJECTOR_NAME,
     check_commit,
@@ -24,6 +23,7 @@ from decision_cdk.artifacts._model_files import (
     per_file,
     projector_files,
     read_kind,
+    staged_name,
 )
 from decision_cdk.artifacts._origins import (
     PUBLIC_HUB,
@@ -35,7 +35,7 @@ from decision_cdk.artifacts._origins import (
     Origin,
 )
 from decision_cdk.artifacts._stager.contents import ARCHIVE_NAME
-from decision_cdk.artifacts.serving import INSTRUCT, NATIVE, STRANDS, TRAINED, Serving
+from decision_cdk.artifacts.model_kind import INSTRUCT, NATIVE, STRANDS, TRAINED, ModelKind
 from decision_core.classifier import Classifier
 from decision_core.provisioning.catalogue import CATALOGUE, CatalogueEntry
 from decision_core.provisioning.catalogue import plain_name as plain_name
@@ -69,7 +69,7 @@ class Model:
     revision: str | None = None
     """The commit, or the S3 version of the first file."""
     size_bytes: int | None = None
-    """Of all files together."""
+    """The size of all its files together."""
     gguf_file: str | None
     """The first GGUF, relative to /opt/ml/model. None where that is unknown, or for Strands."""
     is_archive: bool = False
@@ -89,16 +89,16 @@ class Model:
 
     @property
     def sha256(self) -> str | None:
-        """Of the first GGUF."""
+        """The checksum of the first GGUF."""
         return None if self.is_archive else self.files[0].sha256
 
     @property
     def is_strands(self) -> bool:
         """Whether AWS's Strands Decider container serves it, in place of llama.cpp."""
-        return self.serving is STRANDS
+        return self.kind is STRANDS
 
     @property
-    def serving(self) -> Serving:
+    def kind(self) -> ModelKind:
         if isinstance(self.origin, CheckpointOrigin):
             return STRANDS
         if self.is_trained:
@@ -123,7 +123,7 @@ class Model:
 
     @property
     def may_be_trained(self) -> bool:
-        """True also for a file elsewhere whose kind was not given: only the container can tell."""
+        """True also for a remote file of undeclared kind, whose header synthesis cannot read."""
         is_unread = self.facts is None and not isinstance(self.origin, DiskOrigin)
         return self.is_trained or (is_unread and not self.is_native)
 
@@ -139,7 +139,7 @@ class Model:
     @property
     def default_instance_type(self) -> str | None:
         """None for a GGUF of yours."""
-        return (self.facts or self.serving).default_instance_type
+        return (self.facts or self.kind).default_instance_type
 
     @classmethod
     def from_hugging_face(
@@ -365,7 +365,7 @@ def named_models() -> dict[str, Model]:
     return {name: value for name, value in vars(Model).items() if isinstance(value, Model)}
 
 
-def member_called(text: object) -> str | None:
+def catalogue_name(text: object) -> str | None:
     """The name of the member of `Model` that `text` spells, in any case and punctuation."""
     spelt = plain_name(str(text)).removeprefix("model")
     return next((name for name in named_models() if plain_name(name) == spelt), None)

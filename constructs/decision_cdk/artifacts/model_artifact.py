@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -12,19 +13,19 @@ from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from decision_cdk._deploy.artifact_provider import ArtifactProvider
-from decision_cdk._deploy.build import Build
+from decision_cdk._deploy.build import Build, BuildProps, Built
+from decision_cdk._deploy.build_manager import BuildManager
 from decision_cdk._deploy.build_settings import BuildSettings
-from decision_cdk._deploy.built import Built
 from decision_cdk._deploy.lazy import lazy_text
+from decision_cdk._deploy.providers import ArtifactProvider
 from decision_cdk._deploy.sharing import fingerprint, once_per_stack
-from decision_cdk._deploy.site import BuildSite
 from decision_cdk._nag import acknowledge_wildcards
+from decision_cdk._props import takes_props
 from decision_cdk._validation import Problems, is_known
 from decision_cdk.artifacts._origins import Access, BucketOrigin, StagedOrigin
 from decision_cdk.artifacts._stager.contents import ARCHIVE_NAME
 from decision_cdk.artifacts.bucket import ArtifactBucket, grant_key_of, grant_models
-from decision_cdk.artifacts.model import Model, member_called
+from decision_cdk.artifacts.model import Model, catalogue_name
 from decision_core.provisioning.release import MODELS_FOLDER
 
 _SHARED_ID = "DecisionWeights"
@@ -36,17 +37,20 @@ _MEDIUM_DISK = 110 * _GB
 _MAX_JOB_LENGTH = 5000
 
 
-class ModelArtifact(Built):
-    """Stages a model in CodeBuild. Whatever refers to `s3_uri` waits for that.
+@dataclass(frozen=True, kw_only=True)
+class ModelArtifactProps(BuildProps):
+    model: Model = Model.QWEN3_5_4B
+    """The weights to stage. Default: `Model.QWEN3_5_4B`."""
+    bucket: s3.IBucket | None = None
+    """Your bucket, which is never emptied. Default: the stack's `ArtifactBucket`."""
+    archive: bool = False
+    """Packs the files into `model.tar.gz`. Default: uncompressed, which loads faster."""
+    compute_type: codebuild.ComputeType | None = None
+    """The size of the build's machine. Default: SMALL, or MEDIUM if the model may need its disk."""
 
-    :param model: Default: `Model.QWEN3_5_4B`.
-    :param bucket: Yours, which is never emptied. Default: the stack's `ArtifactBucket`.
-    :param archive: Pack the files into a model.tar.gz. Default: uncompressed, which loads faster.
-    :param role: The build's role, which gets a policy with what it needs. Default: a new one.
-    :param compute_type: Default: SMALL, or MEDIUM when the model may need its larger disk.
-    :param log_retention: For the stack's build logs; the longest asked for wins. Default: a month.
-    :param builds: The stack's network, mirrors, key, role, boundary and tags for builds.
-    """
+
+class ModelArtifact(Built):
+    """Verifies a model and stages it in S3. `ModelArtifactProps` describes its keywords."""
 
     @classmethod
     def shared(
@@ -72,29 +76,17 @@ class ModelArtifact(Built):
         create = partial(cls, model=model, bucket=target, archive=archive)
         return once_per_stack(scope, f"{_SHARED_ID}{inputs}", create)
 
-    def __init__(
-        self,
-        scope: Construct,
-        construct_id: str,
-        *,
-        model: Model = Model.QWEN3_5_4B,
-        bucket: s3.IBucket | None = None,
-        archive: bool = False,
-        role: iam.IRole | None = None,
-        compute_type: codebuild.ComputeType | None = None,
-        log_retention: logs.RetentionDays | None = None,
-        builds: BuildSettings | None = None,
-    ) -> None:
+    @takes_props(ModelArtifactProps)
+    def __init__(self, scope: Construct, construct_id: str, props: ModelArtifactProps) -> None:
         super().__init__(scope, construct_id)
+        model, archive = props.model, props.archive
         _check_props(model, archive)
-        BuildSite.of(self, builds)
-        self.model = model
-        self.bucket = bucket or ArtifactBucket.shared(self)
+        BuildManager.of(self, props.builds)
+        self.model, self._props = model, props
+        self.bucket = props.bucket or ArtifactBucket.shared(self)
         self.is_archive = archive or model.is_archive
         self._packs = archive and not model.is_archive
         self._key = _content_key(self, model, archive)
-        self._given_role, self._compute_type = role, compute_type
-        self._log_retention = log_retention
         self._warn_if_unpinned()
         self._add_build()
         key = lazy_text(lambda: self._staged.get_att_string("ContentKey"))
@@ -107,17 +99,16 @@ class ModelArtifact(Built):
         job = self._job(prefix, access)
         self._check(job)
         chosen = _chosen_at_deploy(self, self.model)
-        compute_type = self._compute_type or self._default_compute_type()
+        compute_type = self._props.compute_type or self._default_compute_type()
         create = partial(
             Build,
             description="Verifies model weights and stages them in S3",
             script=f"{__package__}._stager",
             script_needs=[],
             compute_type=compute_type,
-            role=self._given_role,
-            log_retention=self._log_retention,
+            props=self._props,
         )
-        # These get a new id with each model. With one build for all, no role comes and goes.
+        # Shared artifacts get a new id with each model. They use one build, so its role stays.
         if isinstance(self.node.scope, Stack) and self.node.id.startswith(_SHARED_ID):
             build, holder = Build.shared(self, "DecisionStaging", create), Construct(self, "Build")
             own = f"{MODELS_FOLDER}/*"
@@ -145,7 +136,7 @@ class ModelArtifact(Built):
         return build
 
     def grant_read(self, grantee: iam.IGrantable) -> iam.Grant:
-        """Allow reading every model staged in the bucket, so that a fleet on the old one lives."""
+        """Allow reading every model in the bucket, because during an update two are in use."""
         return grant_models(self.bucket, grantee)
 
     def _job(self, prefix: str, access: Access) -> str:
@@ -192,7 +183,7 @@ class ModelArtifact(Built):
         has_equal_shards = self.model.gguf_file and not (self.model.projector_file or is_joined)
         largest = size // len(self.model.files) if has_equal_shards else size
         disk = largest + (size if self._packs else 0)
-        if self._compute_type is None and disk > _MEDIUM_DISK:
+        if self._props.compute_type is None and disk > _MEDIUM_DISK:
             problems.add(
                 f"model ({self.model.source}) needs {disk // _GB} GB of disk to stage, and the "
                 f"build has {_MEDIUM_DISK // _GB}; split the GGUF, leave archive off, or make a "
@@ -219,7 +210,7 @@ def _check_props(model: object, archive: object) -> None:
     problems = Problems()
     if not isinstance(model, Model):
         problems.add(
-            f"model ({model!r}) is not a Model; use Model.{member_called(model) or 'QWEN3_5_4B'}, "
+            f"model ({model!r}) is not a Model; use Model.{catalogue_name(model) or 'QWEN3_5_4B'}, "
             "or Model.from_hugging_face, from_s3, from_s3_archive or from_file"
         )
     problems.check_flag("archive", archive or False)
@@ -227,7 +218,7 @@ def _check_props(model: object, archive: object) -> None:
 
 
 def _chosen_at_deploy(scope: Construct, model: Model) -> dict[str, str]:
-    """Parameters choose other bytes under the same key, so the handler adds their values to it."""
+    """Deploy-time values that choose the files. The handler adds their hash to the content key."""
     files = [file for file in model.files if not file.sha256]
     values = [
         value
@@ -253,7 +244,7 @@ def _names_a_parameter(scope: Construct, value: str) -> bool:
 
 
 def _content_key(scope: Construct, model: Model, archive: bool) -> str:
-    """Names the staged bytes. A file without a checksum is known by where it came from."""
+    """A hash of the files' checksums. For a file without one, its origin counts instead."""
     files = [
         [file.name, file.sha256 or [*model.origin.identity(), file.path, file.version_id]]
         for file in model.files

@@ -19,8 +19,8 @@ from decision_core.provisioning.release import Place
 COPY_COMMAND = "decisions release --from FILE --region {} --bucket NAME --repository NAME"
 
 
-class Released(Construct):
-    """Stands for both `image` and `model_artifact`, and adds no resource."""
+class ReleasedArtifacts(Construct):
+    """Serves as both an endpoint's `image` and its `model_artifact`. It adds no resource."""
 
     def __init__(self, scope: Construct, construct_id: str, *, release: Release) -> None:
         super().__init__(scope, construct_id)
@@ -48,7 +48,7 @@ class Released(Construct):
             self._key_arn = self._of_place("Key", _key_or_none)
 
     @classmethod
-    def shared(cls, scope: Construct, release: Release) -> "Released":
+    def shared(cls, scope: Construct, release: Release) -> "ReleasedArtifacts":
         construct_id = f"DecisionRelease{fingerprint(scope, release._as_text())}"
         return once_per_stack(scope, construct_id, lambda s, name: cls(s, name, release=release))
 
@@ -63,7 +63,7 @@ class Released(Construct):
         return grant.combine(grant_all(grantee, decrypt))
 
     def _of_place(self, name: str, value: Callable[[Place], str]) -> str:
-        """One template serves every region of the release, as a StackSet needs."""
+        """The value for the stack's region. With a mapping, one template serves them all."""
         if len(self._places) == 1:
             return value(self._places[0])
         # Named after the places alone, so that a new release in them changes no policy.
@@ -85,5 +85,5 @@ class Released(Construct):
 
 
 def _key_or_none(place: Place) -> str:
-    """A mapping needs a value for each region, and this one names no key."""
+    """A mapping needs a value for each region, so one without a key gets a dummy ARN."""
     return place.key_arn or f"arn:aws:kms:{place.region}:{place.registry}:key/none"

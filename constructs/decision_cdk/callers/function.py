@@ -7,15 +7,14 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
 from constructs import Construct
 
-from decision_cdk._deploy.keys import admit_logs, log_key_use
+from decision_cdk._deploy.build_manager import BuildManager
+from decision_cdk._deploy.keys import log_key_statements, share_key_with_logs
 from decision_cdk._deploy.packaging import gather
-from decision_cdk._deploy.site import BuildSite
 from decision_cdk._nag import acknowledge
 from decision_cdk._validation import Problems
 from decision_cdk.callers._functions.contract import Variable
-from decision_cdk.interface.accounts import check_same_account
-from decision_cdk.interface.endpoint import Endpoint
-from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.interface.endpoint import Endpoint, check_same_account
+from decision_cdk.interface.metrics import EndpointMode
 
 
 def check_endpoint(problems: Problems, endpoint: Endpoint, caller: Construct) -> None:
@@ -38,7 +37,7 @@ def new_log_group(
     retention: logs.RetentionDays = logs.RetentionDays.ONE_MONTH,
     key: kms.IKey | None = None,
 ) -> logs.LogGroup:
-    admit_logs(scope, key)
+    share_key_with_logs(scope, key)
     return logs.LogGroup(
         scope, "Logs", retention=retention, encryption_key=key, removal_policy=RemovalPolicy.DESTROY
     )
@@ -58,9 +57,9 @@ def new_function(
     role = iam.Role(
         scope, f"{construct_id}Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com")
     )
-    BuildSite.of(scope).bound(role)
+    BuildManager.of(scope).add_boundary(role)
     log_group.grant_write(role)
-    for statement in log_key_use(scope, log_key):
+    for statement in log_key_statements(scope, log_key):
         role.add_to_policy(statement)
     function = lambda_.Function(
         scope,
@@ -80,7 +79,7 @@ def new_function(
 
 
 def connect(function: lambda_.Function, endpoint: Endpoint, answer_seconds: int) -> None:
-    """Sets what `_functions.endpoint` reads."""
+    """Sets the variables that `_functions.contract` reads."""
     endpoint.add_client_to(function, variable=Variable.ENDPOINT.value)
     function.add_environment(Variable.ANSWER_SECONDS.value, str(answer_seconds))
     if endpoint.mode is EndpointMode.COMPONENT:

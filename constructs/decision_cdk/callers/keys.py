@@ -13,11 +13,11 @@ from aws_cdk import aws_logs as logs
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
-from decision_cdk._deploy.keys import key_use
+from decision_cdk._deploy.keys import key_statements
 from decision_cdk._deploy.sharing import once_per_stack
 from decision_cdk._nag import acknowledge, acknowledge_wildcards
 from decision_cdk._validation import Problems
-from decision_cdk.callers._functions.contract import Variable, meter, secret_name
+from decision_cdk.callers._functions.contract import Variable, secret_name, usage_plan_key
 from decision_cdk.callers.function import new_function
 
 # Each takes four of a stack's 500 resources, and their names share a function's 4 KB of variables.
@@ -30,9 +30,9 @@ class ApiKey:
     """One caller of a DecisionApi. Secrets Manager generates its key during the deploy."""
 
     name: str = "default"
-    """Names the secret, and the caller in the log. A new name is a new key."""
+    """Names the secret, and the caller in the log. A new name is a new key. Default: "default"."""
     requests_per_second: float = 10
-    """The steady rate above which requests get a 429."""
+    """The steady rate above which requests get a 429. Default: 10."""
     burst: int | None = None
     """Requests that may arrive at once. Default: twice `requests_per_second`."""
 
@@ -70,7 +70,7 @@ class BearerKeys(Construct):
     ) -> None:
         super().__init__(scope, construct_id)
         self._api, self._encryption_key = api, encryption_key
-        self._line = once_per_stack(self, "DecisionUsagePlans", _Line)
+        self._sequence = once_per_stack(self, "DecisionUsagePlans", _PlanSequence)
         self.secrets = {key.name: self._add(key) for key in keys}
         function = new_function(
             self,
@@ -89,7 +89,7 @@ class BearerKeys(Construct):
         )
         for statement in (
             iam.PolicyStatement(actions=["secretsmanager:GetSecretValue"], resources=[ours]),
-            *key_use(encryption_key, "kms:Decrypt"),
+            *key_statements(encryption_key, "kms:Decrypt"),
         ):
             function.add_to_role_policy(statement)
         acknowledge_wildcards(function.role, [ours], "These are the keys of this API alone.")
@@ -132,15 +132,15 @@ class BearerKeys(Construct):
         counted = apigateway.ApiKey(
             scope,
             "Meter",
-            value=meter(api_id, key.name),
+            value=usage_plan_key(api_id, key.name),
             description=f"Counts the requests of {key.name}. It is not the key, and opens nothing.",
         )
         plan.add_api_key(counted)
-        self._line.add(plan, counted)
+        self._sequence.add(plan, counted)
         return secret
 
 
-class _Line(Construct):
+class _PlanSequence(Construct):
     """Makes a stack's plans one after another.
 
     API Gateway adds one key to a plan at a time, in the whole region, and refuses a second call.

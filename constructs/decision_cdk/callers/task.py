@@ -16,15 +16,15 @@ from decision_cdk._deploy.sharing import once_per_stack
 from decision_cdk._validation import Problems
 from decision_cdk.callers.function import check_endpoint, connect, new_function, new_log_group
 from decision_cdk.interface.endpoint import Endpoint
-from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.interface.metrics import EndpointMode
 
 # SageMaker ends a call itself after 60 s in the container, so only a serverless cold start, of up
-# to 3 minutes, uses the rest. A queue gets what Lambda has to give.
+# to 3 minutes, uses the rest. A queue gets all the time that Lambda allows.
 _ANSWER_SECONDS, _QUEUE_SECONDS, _MARGIN_SECONDS = 250, 870, 30
 _PATH = re.compile(r"\$\Z|\$\$?\.|\$\[|\$states\.|States\.\w+\(")
 _JSONATA = re.compile(r"\{%.*\$states\b.*%\}", re.DOTALL)
 _LIKE_JSONATA = "write it like '{% $states.input.text %}'"
-_PASSING = [
+_TRANSIENT = [
     "BusyError",
     "UnavailableError",
     "Lambda.AWSLambdaException",
@@ -94,12 +94,12 @@ class DecisionTask(tasks.LambdaInvoke):
             payload_response_only=True,
             retry_on_service_exceptions=False,
             result_path=result_path,
-            # Said outright, so that a JSONata state machine refuses the task's paths.
+            # Set explicitly, so that a JSONata state machine refuses the task's paths.
             query_language=query_language or sfn.QueryLanguage.JSON_PATH,
             outputs=outputs,
         )
         self.add_retry(
-            errors=_PASSING,
+            errors=_TRANSIENT,
             interval=Duration.seconds(2),
             max_attempts=8,
             max_delay=Duration.seconds(30),

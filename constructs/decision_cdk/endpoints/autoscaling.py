@@ -1,9 +1,9 @@
-"""An endpoint's autoscaling, which steps aside for an update.
+"""Applies a scaling plan with custom resources, which pause scaling for an update.
 
-handlers/scaling.py explains the resources and their order.
+`_deploy/handlers/endpoints/scaling.py` explains the resources and their order.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 
 from aws_cdk import CfnResource, CustomResource, Stack
@@ -11,77 +11,59 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_ssm as ssm
 from constructs import Construct
 
-from decision_cdk._deploy.endpoint_provider import EndpointProvider
+from decision_cdk._deploy.lazy import HandlerTags
+from decision_cdk._deploy.providers import EndpointProvider
 from decision_cdk._deploy.sharing import fingerprint, once_per_stack, root_stack
-from decision_cdk._deploy.tags import HandlerTags
 from decision_cdk._nag import acknowledge_wildcards
-from decision_cdk.endpoints.scaling import Scaling
-from decision_cdk.endpoints.scaling_plan import (
-    LOAD_METRICS,
-    PARAMETERS,
-    WAKE_METRICS,
-    add_lock,
-    resource_id,
-)
-from decision_cdk.interface.endpoint import VARIANT_NAME, Endpoint
-from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.endpoints.scaling_plan import PARAMETERS, ScalingPlan, add_lock
+from decision_cdk.interface.endpoint import VARIANT_NAME
+from decision_cdk.interface.metrics import EndpointMode
 
 _SERVICE = "sagemaker.application-autoscaling.amazonaws.com"
 
 
 class EndpointAutoscaling(Construct):
-    """Made for a fixed fleet too, since one deploy may both end scaling and change the type.
+    """A fixed fleet has one too, because one deploy may both end scaling and change the type.
 
-    That deploy uses the old template's rights, which go only in its clean-up. So a stack of fixed
-    fleets has none.
+    That deploy still has the old template's permissions, so a stack of fixed fleets needs none.
     """
 
     def __init__(
         self,
-        scope: Construct,
-        construct_id: str,
+        plan: ScalingPlan,
         *,
-        endpoint: Endpoint,
         scaled: CfnResource,
         config: CfnResource,
-        instance_types: Sequence[str],
-        scaling: Scaling,
-        target_concurrency: float,
-        target_cpu_percent: float | None = None,
-        update: Mapping[str, str] | None = None,
-        sizes_to_keep: tuple[int, int | None] | None = None,
+        update: Mapping[str, str],
+        retainable_sizes: tuple[int, int | None] | None = None,
         candidate: "EndpointAutoscaling | None" = None,
     ) -> None:
         """
-        :param endpoint: What is scaled.
+        :param plan: The variant, with its bounds, policies and schedules.
         :param scaled: Its Endpoint resource, or its inference component.
         :param config: Its EndpointConfig.
-        :param instance_types: Scaling steps aside when they change.
-        :param scaling: The bounds, cooldowns and schedules.
-        :param target_concurrency: The requests for each instance to scale towards.
-        :param target_cpu_percent: Takes the place of `target_concurrency`. A vCPU counts for 100.
-        :param update: Names the new fleet, so that `pause` runs for each.
-        :param sizes_to_keep: An update keeps the fleet's size only within them: see `not_retained`.
-        :param candidate: That of a second variant, which must step aside before it is removed.
+        :param update: Values that change with each new fleet, so that `pause` runs for each.
+        :param retainable_sizes: The fleet sizes that an update may keep. Default: any.
+        :param candidate: A second variant's scaling, which must end before it is removed.
         """
-        super().__init__(scope, construct_id)
-        name, mode = endpoint.physical_name, endpoint.mode
-        self.resource_id = resource_id(endpoint)
-        """What Application Auto Scaling calls it."""
+        super().__init__(plan.variant, "Scaling")
+        endpoint, scaling, name = plan.variant, plan.scaling, plan.variant.physical_name
+        self.resource_id = plan.resource_id
         provider = EndpointProvider.shared(self)
         is_production = endpoint.variant_name == VARIANT_NAME
         parameter_name = f"{PARAMETERS}/{name}/{'' if is_production else 'candidate-'}scaling"
         self._parameter_name = parameter_name
-        rights = [_rights(self, provider)] if scaling.is_automatic else []
-        _let_read_settings(provider)
+        rights = []
+        if scaling.is_automatic:
+            create = partial(_shared_policy, provider)
+            rights.append(once_per_stack(self, "DecisionScalingPolicy", create))
+        _grant_read_settings(provider)
         fleet = {
-            "ResourceId": self.resource_id,
+            "ResourceId": plan.resource_id,
             "EndpointName": name,
-            "InstanceTypes": list(instance_types),
+            "InstanceTypes": plan.instance_types,
         }
-        settings = fleet | _settings(scaling, mode, target_concurrency)
-        if target_cpu_percent and scaling.is_active:
-            settings |= {"Metric": "CPUUtilization", "TargetValue": target_cpu_percent}
+        settings = fleet | _settings(plan)
         if not (is_production or scaling.is_automatic):
             settings["Instances"] = scaling.min_instances
         target_type = "AWS::ApplicationAutoScaling::ScalableTarget"
@@ -94,14 +76,14 @@ class EndpointAutoscaling(Construct):
             # SageMaker resizes one variant at a time.
             after=[*rights, scaled, *([candidate.resource] if candidate else [])],
         )
-        before_update: dict[str, object] = {**fleet, **(update or {})}
+        before_update: dict[str, object] = {**fleet, **update}
         before_update["RootStackId"] = root_stack(self).stack_id
         if not scaling.is_automatic:
             before_update["Fixed"] = "true"
         if candidate:
             before_update["Candidate"] = candidate.resource_id
-        if sizes_to_keep:
-            before_update["FewestToKeep"], before_update["MostToKeep"] = sizes_to_keep
+        if retainable_sizes:
+            before_update["FewestToKeep"], before_update["MostToKeep"] = retainable_sizes
             before_update["SettingsParameter"] = parameter_name
         self.pause = provider.add_resource(
             self,
@@ -111,12 +93,13 @@ class EndpointAutoscaling(Construct):
             # The config waits for the builds, so scaling goes on while they run.
             after=[*rights, config],
         )
-        """Comes before each update of the fleet."""
+        """Runs before each update of the fleet."""
         scaled.node.add_dependency(self.pause)
         if scaling.is_active and is_production:
             self.pause.node.add_dependency(add_lock(self, endpoint, ""))
-        self.not_retained = self.pause.get_att_string("NotRetained") if sizes_to_keep else None
-        if mode is EndpointMode.COMPONENT:
+        self.not_retained = self.pause.get_att_string("NotRetained") if retainable_sizes else None
+        """The variant's property that the next update must not keep, as `pause` decides it."""
+        if endpoint.mode is EndpointMode.COMPONENT:
             return  # Its instance type never changes in place.
 
         if self.not_retained:
@@ -135,7 +118,7 @@ class EndpointAutoscaling(Construct):
         suffix = "WithCandidate" if candidate else ""
         recovery = provider.add_resource(
             self,
-            f"Recovery{fingerprint(self, list(instance_types))}{suffix}",
+            f"Recovery{fingerprint(self, plan.instance_types)}{suffix}",
             resource_type="Custom::ScalingRecovery",
             properties={"ResourceId": self.resource_id, "SettingsParameter": parameter_name} | tags,
             after=rights,
@@ -143,17 +126,13 @@ class EndpointAutoscaling(Construct):
         self.pause.node.add_dependency(recovery)
 
 
-def _let_read_settings(provider: EndpointProvider) -> None:
+def _grant_read_settings(provider: EndpointProvider) -> None:
     stack = Stack.of(provider)
     parameters = stack.format_arn(service="ssm", resource=f"parameter{PARAMETERS}/*")
     provider.role.add_to_policy(
         iam.PolicyStatement(actions=["ssm:GetParameter"], resources=[parameters])
     )
     acknowledge_wildcards(provider.role, [parameters], "Each endpoint saves its settings there.")
-
-
-def _rights(scope: Construct, provider: EndpointProvider) -> iam.Policy:
-    return once_per_stack(scope, "DecisionScalingPolicy", partial(_shared_policy, provider))
 
 
 def _shared_policy(provider: EndpointProvider, stack: Stack, construct_id: str) -> iam.Policy:
@@ -249,27 +228,21 @@ def _shared_policy(provider: EndpointProvider, stack: Stack, construct_id: str) 
     return policy
 
 
-def _settings(scaling: Scaling, mode: EndpointMode, target: float) -> dict[str, object]:
-    if not scaling.is_active:
+def _settings(plan: ScalingPlan) -> dict[str, object]:
+    """The plan, as the handler's `ScalableTarget` reads it."""
+    if not plan.scaling.is_active:
         return {}
     settings: dict[str, object] = {
-        "MinCapacity": scaling.min_instances,
-        "MaxCapacity": scaling.max_instances,
-        "Metric": LOAD_METRICS[mode],
-        "TargetValue": target,
-        "ScaleOutCooldown": scaling.scale_out_cooldown.to_seconds(),
-        "ScaleInCooldown": scaling.scale_in_cooldown.to_seconds(),
+        "MinCapacity": plan.scaling.min_instances,
+        "MaxCapacity": plan.scaling.max_instances,
+        "Metric": plan.metric,
+        "TargetValue": plan.target_value,
+        "ScaleOutCooldown": plan.scaling.scale_out_cooldown.to_seconds(),
+        "ScaleInCooldown": plan.scaling.scale_in_cooldown.to_seconds(),
     }
-    if scaling.fewest == 0:
-        settings["WakeMetric"] = WAKE_METRICS[mode]
-    if scaling.schedules:
-        settings["Schedules"] = [
-            {
-                "Schedule": each.schedule.expression_string,
-                "Timezone": each.time_zone,
-                "MinCapacity": scaling.bounds_of(each)[0],
-                "MaxCapacity": scaling.bounds_of(each)[1],
-            }
-            for each in scaling.schedules
-        ]
+    if plan.wake_metric:
+        settings["WakeMetric"] = plan.wake_metric
+    if plan.schedules:
+        keys = ("Schedule", "Timezone", "MinCapacity", "MaxCapacity")
+        settings["Schedules"] = [dict(zip(keys, each, strict=True)) for each in plan.schedules]
     return settings

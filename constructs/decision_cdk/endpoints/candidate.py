@@ -4,16 +4,15 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Literal, Self
 
-from decision_cdk._props import pick
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import Model, ModelArtifact
 from decision_cdk.artifacts.release import Release
 from decision_cdk.endpoints.scaling import Scaling
 from decision_cdk.workloads.hardware import InstanceTypes
-from decision_cdk.workloads.model_workload import check_is_model
+from decision_cdk.workloads.workload import check_is_model
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Candidate:
     """Make one with `shadow` or `share`. It has the endpoint's checks and runtime settings."""
 
@@ -38,13 +37,14 @@ class Candidate:
     ) -> Self:
         """It gets a copy of the requests. Its answers are captured, and reach no caller.
 
-        :param percent: The share of requests that is copied.
-        :param instance_type: Default: the one that the endpoint would have with this model.
+        :param model: The model to try, or its release.
+        :param percent: The share of requests that is copied. Default: all of them.
+        :param instance_type: One or several. Default: what the endpoint would use for this model.
         :param scaling: A fixed one. Default: its share of the endpoint's smallest fleet.
-        :param calibration: The path of a file from `decisions calibrate` for this model.
-        :param fallback: Default: the endpoint's, if this is a trained model.
+        :param calibration: The path of a file from `decisions calibrate`. Default: none.
+        :param fallback: A second model beside it. Default: the endpoint's, for a trained model.
         """
-        return pick(cls, locals(), kind="shadow")
+        return cls("shadow", model, percent, instance_type, scaling, calibration, fallback)
 
     @classmethod
     def share(
@@ -61,7 +61,7 @@ class Candidate:
 
         :param scaling: Default: its share of the endpoint's bounds, and at least one instance.
         """
-        return pick(cls, locals(), kind="share")
+        return cls("share", model, percent, instance_type, scaling, calibration, fallback)
 
     def __post_init__(self) -> None:
         problems = Problems()
@@ -70,9 +70,9 @@ class Candidate:
         most = 100 if self.is_shadow else 99
         problems.check_count("percent", self.percent, high=most, required=True)
         example = "Scaling.fixed(2)"
-        problems.check_type("scaling", self.scaling, (Scaling, type(None)), example)
+        problems.check_type("scaling", self.scaling, Scaling | None, example)
         if isinstance(self.scaling, Scaling):
-            if self.scaling.fewest == 0:
+            if self.scaling.min_size == 0:
                 problems.add("scaling reaches 0 instances, and a variant needs one; raise it to 1")
             elif self.is_shadow and self.scaling.is_automatic:
                 problems.add(
@@ -87,5 +87,5 @@ class Candidate:
 
     @property
     def weights(self) -> tuple[float, float]:
-        """Of production and of the candidate. A shadow is sampled by the ratio of the two."""
+        """The weights of production and the candidate. Their ratio is a shadow's sample rate."""
         return (1, self.percent / 100) if self.is_shadow else (100 - self.percent, self.percent)

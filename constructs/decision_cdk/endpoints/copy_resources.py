@@ -57,7 +57,7 @@ class CopyResources:
         )
 
     def share_of(self, hardware: Hardware) -> Hardware:
-        """What the engine is sized for."""
+        """The part of the instance that a copy gets, which the engine is sized for."""
         cores = min(hardware.cores, max(1, int(self.cpu_cores or hardware.cores)))
         return replace(hardware, cores=cores, memory_mib=max(1024, self.max_memory_mib))
 

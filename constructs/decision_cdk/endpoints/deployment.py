@@ -9,7 +9,6 @@ from aws_cdk import Duration
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk.aws_sagemaker import CfnEndpoint
 
-from decision_cdk._props import pick
 from decision_cdk._validation import Problems
 from decision_cdk.endpoints.scaling import Scaling
 
@@ -20,22 +19,21 @@ _LONGEST_SECONDS = 28_800
 _MAX_OWN_ALARMS = 8  # SageMaker watches ten, and two are ours.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Deployment:
-    """Make one with `blue_green`, `canary`, `linear`, `rolling` or `unguarded`.
-
-    A step is `instances` or `percent` of the fleet. Default: one instance.
-    """
+    """Make one with `blue_green`, `canary`, `linear`, `rolling` or `unguarded`."""
 
     kind: Literal["blue_green", "canary", "linear", "rolling", "unguarded"] = "blue_green"
     instances: int | None = None
+    """The size of a step, which must suit the smallest and the largest fleet. Default: 1."""
     percent: int | None = None
+    """The size of a step as a share of the fleet, in place of `instances`. Default: not used."""
     bake_time: Duration = field(default_factory=lambda: _BAKE_TIME)
     """How long alarms are watched after each step, and again at the end. Default: 5 minutes."""
     auto_rollback: bool = True
-    """False makes no rollback alarms."""
+    """Rolls back if the new fleet exceeds the error rate or latency of `Alarms`. Default: on."""
     alarms: Sequence[cloudwatch.IAlarm] = ()
-    """Up to eight of yours that also roll an update back."""
+    """Up to eight alarms of your own that also roll an update back. Default: none."""
 
     @classmethod
     def blue_green(
@@ -46,7 +44,7 @@ class Deployment:
         alarms: Sequence[cloudwatch.IAlarm] = (),
     ) -> Self:
         """A whole new fleet starts, and takes all traffic at once."""
-        return pick(cls, locals())
+        return cls(bake_time=bake_time, auto_rollback=auto_rollback, alarms=alarms)
 
     @classmethod
     def canary(
@@ -59,7 +57,7 @@ class Deployment:
         alarms: Sequence[cloudwatch.IAlarm] = (),
     ) -> Self:
         """A whole new fleet starts. One step of it takes traffic, and then the rest."""
-        return pick(cls, locals(), kind="canary")
+        return cls("canary", instances, percent, bake_time, auto_rollback, alarms)
 
     @classmethod
     def linear(
@@ -72,7 +70,7 @@ class Deployment:
         alarms: Sequence[cloudwatch.IAlarm] = (),
     ) -> Self:
         """A whole new fleet starts, and takes traffic step by step."""
-        return pick(cls, locals(), kind="linear")
+        return cls("linear", instances, percent, bake_time, auto_rollback, alarms)
 
     @classmethod
     def rolling(
@@ -85,7 +83,7 @@ class Deployment:
         alarms: Sequence[cloudwatch.IAlarm] = (),
     ) -> Self:
         """The fleet is replaced step by step, so quota is needed for one more step only."""
-        return pick(cls, locals(), kind="rolling")
+        return cls("rolling", instances, percent, bake_time, auto_rollback, alarms)
 
     @classmethod
     def unguarded(cls) -> Self:
@@ -102,8 +100,7 @@ class Deployment:
         problems.check_count("percent", self.percent, low=low, high=50)
         if self.instances is not None and self.percent is not None:
             problems.add("instances and percent both give the size of a step; remove one")
-        if problems.check_known("bake_time", self.bake_time, "a fixed Duration"):
-            problems.check_seconds("bake_time", self.bake_time, 0, 3600)
+        problems.check_fixed_seconds("bake_time", self.bake_time, 0, 3600)
         problems.check_flag("auto_rollback", self.auto_rollback)
         if not isinstance(self.alarms, list | tuple) or not all(
             hasattr(alarm, "alarm_arn") for alarm in self.alarms
@@ -116,10 +113,10 @@ class Deployment:
         problems.raise_if_any("Deployment")
 
     def check(self, problems: Problems, scaling: Scaling) -> None:
-        """An update may meet the fleet at any of its sizes, so a step must suit them all."""
+        """An update can start at any fleet size, so a step must suit them all."""
         if not self.has_steps:
             return
-        prop, fewest, most = f"deployment ({self.kind})", scaling.fewest, scaling.most
+        prop, fewest, most = f"deployment ({self.kind})", scaling.min_size, scaling.max_size
         instances, low = self.instances or 1, _SMALLEST_STEP[self.kind]
         if fewest < 2:
             problems.add(

@@ -1,58 +1,62 @@
-"""An endpoint that this app deploys: Model, EndpointConfig and Endpoint around one container."""
+"""An endpoint that this app deploys: it checks the props, and wires the resources together."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import jsii
-from aws_cdk import CfnOutput, Fn, Names, Stack
-from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import CfnOutput, Stack
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_sagemaker as sagemaker
+from aws_cdk import aws_logs as logs
 from aws_cdk.aws_applicationautoscaling import IScalableTarget
+from aws_cdk.aws_sagemaker import CfnInferenceComponent
 from constructs import Construct
 
-from decision_cdk._deploy.endpoint_provider import EndpointProvider
-from decision_cdk._deploy.keys import log_key_use
+from decision_cdk._deploy.build_manager import BuildManager
+from decision_cdk._deploy.keys import log_key_statements, share_key_with_logs
 from decision_cdk._deploy.sharing import fingerprint
-from decision_cdk._deploy.site import BuildSite
 from decision_cdk._validation import InvalidProps, Problems
-from decision_cdk.change_set.build_record import artifact_outputs, release_metadata
-from decision_cdk.change_set.facts import fact_outputs, record, total_cost
-from decision_cdk.change_set.fleet import fleet_version
-from decision_cdk.endpoints.asynchronous import AsyncStorage
-from decision_cdk.endpoints.autoscaling import EndpointAutoscaling
 from decision_cdk.endpoints.copy_resources import CopyResources
-from decision_cdk.endpoints.hosted_candidate import HostedCandidate, default_capture
-from decision_cdk.endpoints.hosted_resources import HostedResources, SecondVariant
-from decision_cdk.endpoints.log_group import EndpointLogGroup, PlainLogGroup
-from decision_cdk.endpoints.names import ImportWarning, claim_name, warn_if_name_may_change
+from decision_cdk.endpoints.hosted_resources import (
+    add_component,
+    add_config,
+    add_endpoint,
+    do_not_retain,
+)
+from decision_cdk.endpoints.names import (
+    ImportWarning,
+    claim_name,
+    default_name,
+    warn_if_name_may_change,
+)
 from decision_cdk.endpoints.parameters import TemplateParameters, check_parameters
-from decision_cdk.endpoints.plain_scaling import PlainScaling
 from decision_cdk.endpoints.props import Hosting
-from decision_cdk.endpoints.regions import check_regions
+from decision_cdk.endpoints.provisioner import Resources, WithFunctions, WithoutFunctions
+from decision_cdk.endpoints.rules import check_hosting, check_regions
 from decision_cdk.endpoints.scaling import Scaling
-from decision_cdk.endpoints.scaling_plan import Load
-from decision_cdk.endpoints.trial import Trial
-from decision_cdk.endpoints.variant_scaling import Variant, add_autoscaling, add_plain_scaling
-from decision_cdk.endpoints.volume import check_volume
+from decision_cdk.endpoints.scaling_plan import ScalingPlan
+from decision_cdk.endpoints.storage import AsyncStorage
+from decision_cdk.endpoints.trial import HostedCandidate, Trial, default_capture
+from decision_cdk.endpoints.variant import Variant, check_volume
 from decision_cdk.interface.endpoint import Endpoint
-from decision_cdk.interface.mode import EndpointMode
-from decision_cdk.monitoring.alarms import EndpointAlarms
+from decision_cdk.interface.metrics import EndpointMode
+from decision_cdk.monitoring.alarms import RollbackAlarms
 from decision_cdk.monitoring.dashboard import EndpointDashboard
-from decision_cdk.monitoring.rollback_alarms import RollbackAlarms
+from decision_cdk.outputs import (
+    add_outputs,
+    fleet_version,
+    hourly_cost,
+    instance_facts,
+    serverless_facts,
+)
+from decision_cdk.workloads.container import Container, Host, check_environment
 from decision_cdk.workloads.execution_role import ExecutionRole
+from decision_cdk.workloads.hardware import Hardware
 from decision_cdk.workloads.network import Placement
-from decision_cdk.workloads.workload import Container, Host, Workload, check_environment
-
-_MAX_NAME_LENGTH = 63
+from decision_cdk.workloads.workload import Workload
 
 
 @jsii.implements(iam.IGrantable)
 class HostedEndpoint(Endpoint):
     """The base of ChatEndpoint and DecisionEndpoint. Grants to it go to its execution role."""
-
-    _review_rate: Callable[[], cloudwatch.IMetric] | None = None
 
     def __init__(
         self,
@@ -63,60 +67,36 @@ class HostedEndpoint(Endpoint):
         trial: Trial | None = None,
     ) -> None:
         super().__init__(scope, construct_id)
-        self.release = workload.release
-        container = self._checked_container(workload, hosting, trial)
-        self.image = container.image
-        self.model_artifact = container.artifact
-        self.slots = container.slots
-        self.scaling = hosting.scaling
-        self._thresholds = hosting.thresholds_for(workload)
-        self.candidate = (
-            HostedCandidate(self, trial=trial, hosting=hosting, beside=self.hardware)
-            if trial
-            else None
+        self.hardware = self._check_props(workload, hosting, trial)
+        self._check_in_app(hosting)
+        self._copy = self._size_copy(workload, hosting)
+        BuildManager.of(self, hosting.builds).add_boundary(self, hosting.permissions_boundary)
+        self._parameters = (
+            TemplateParameters(self, hosting) if hosting.template_parameters else None
         )
-        """The candidate's variant, with its own metrics and alarms."""
+        name = hosting.given_name or default_name(self, hosting.mode, self.hardware.instance_types)
+        self._identify(self._parameters.name if self._parameters else name, hosting.mode)
+        container = self._bind_container(workload, hosting)
+        self.image, self.model_artifact = container.artifacts.image, container.artifacts.artifact
+        self.release, self.slots = hosting.release, container.slots
+        self.scaling = hosting.effective_scaling
+
         if trial and not hosting.data_capture:
             hosting = replace(hosting, data_capture=default_capture(self, hosting.encryption_key))
+        thresholds = hosting.thresholds_for(workload)
+        self._production = Variant(self, hosting, self.hardware, container, thresholds)
+        self.candidate = HostedCandidate(self._production, trial) if trial else None
+        """The candidate's variant, with its own metrics and alarms."""
+        self._variants = [self._production, *([self.candidate.variant] if self.candidate else [])]
+        self._provisioner = (WithoutFunctions if hosting.release else WithFunctions)(self, hosting)
 
-        BuildSite.of(self).bound(self, hosting.permissions_boundary)
-        if not self.release:
-            EndpointProvider.shared(self).check_policy_size(self, self.physical_name)
-        execution = self._add_logs_and_role(hosting)
-        resources = self._add_sagemaker_resources(hosting, container, execution)
-
-        self.autoscaling: EndpointAutoscaling | None = None
-        self._plain_scaling: PlainScaling | None = None
-        if self.mode is not EndpointMode.SERVERLESS:
-            self._add_scaling(container, resources)
-        self.alarms: EndpointAlarms | None = None
-        if hosting.alarms:
-            self.alarms = EndpointAlarms(
-                self,
-                "Alarms",
-                endpoint=self,
-                settings=self._thresholds,
-                log_group_name=self.log_group.log_group_name,
-                full_load=max(self.scaling.target_concurrency or 0, container.full_load),
-                request_seconds=hosting.request_seconds,
-                review_rate=self._review_rate,
-            )
-            if self.candidate:
-                self.candidate.add_alarms(self.log_group.log_group_name)
-        if self._parameters:
-            self._parameters.open_capacity(self.cfn_endpoint_config, self._plain_scaling)
-            if self.alarms:
-                self._parameters.open_topic(self.alarms)
-        self.outputs = self._outputs(container, hosting)
-        metadata = release_metadata(self, container, self.hardware, self.outputs)
-        facts = record(self, container.models, self._facts(hosting), metadata)
-        self.outputs |= fact_outputs(self, facts)
-        if self.candidate:
-            fleet = fingerprint(self, self.outputs["Fleet"].value)
-            self.candidate.join_unguarded(self.cfn_endpoint, self.cfn_endpoint_config, fleet)
-            self.outputs |= {
-                f"Candidate{key}": each for key, each in self.candidate.outputs.items()
-            }
+        log_group = self._add_log_group(hosting)
+        execution = self._add_role(hosting, log_group)
+        self._add_models_and_config(hosting, execution)
+        self._add_endpoint(self._add_rollback_alarms(hosting, execution), log_group)
+        self._add_scaling()
+        self._add_alarms(hosting)
+        self._add_outputs(hosting)
         self.dashboard: EndpointDashboard | None = None
         if hosting.dashboard:
             self.dashboard = EndpointDashboard(self, "Dashboard", endpoint=self)
@@ -133,53 +113,52 @@ class HostedEndpoint(Endpoint):
                 f"{self.node.path}: scalable_target exists only while the parameter PauseScaling "
                 "is false; remove template_parameters, or add the policy in the including app"
             )
-        return self._plain_scaling.target if self._plain_scaling else None
+        return scaling.target if (scaling := self._provisioner.plain_scaling) else None
 
-    def _checked_container(
-        self, workload: Workload, hosting: Hosting, trial: Trial | None
-    ) -> Container:
+    def _check_props(self, workload: Workload, hosting: Hosting, trial: Trial | None) -> Hardware:
         problems = Problems()
         hardware = hosting.find_hardware(workload, problems)
-        hosting.check(problems, hardware, Stack.of(self).region)
+        check_hosting(problems, hosting, hardware, Stack.of(self).region)
         workload.check(problems, hardware)
-        if hosting.routing and workload.is_quick:
+        if hosting.routing and workload.is_trained_only:
             problems.add("routing has no effect on a trained model, which has no cache; remove it")
-        if trial and isinstance(hosting.scaling, Scaling):  # another is reported by itself
+        if trial and isinstance(hosting.effective_scaling, Scaling):  # or it is reported above
             trial.check(problems, hosting)
-        if self.release and hosting.builds:
-            problems.add("builds has no effect beside release, which is built already; remove one")
-        if hosting.template_parameters is True and not self.release:
-            problems.add("template_parameters needs release, as builds need the CDK to deploy them")
         problems.raise_if_any(self.node.path)
         assert hardware is not None
+        return hardware
 
-        self._copy: CopyResources | None = None
-        if hosting.mode is EndpointMode.COMPONENT:
-            model_mib = workload.needed_mib(hardware)
-            self._copy = CopyResources.of(hardware, hosting.scaling, model_mib, problems)
-            warn_if_name_may_change(self, hosting.endpoint_name)
-        else:
-            hosting.scaling.check_no_copy(problems)
+    def _check_in_app(self, hosting: Hosting) -> None:
+        """Check valid props against the stack's region and the app's other endpoints."""
+        problems = Problems()
         check_regions(self, hosting, problems)
         if hosting.template_parameters:
             check_parameters(problems, self, hosting)
-        if hosting.endpoint_name:
-            claim_name(self, hosting.endpoint_name, problems)
+        if hosting.given_name:
+            claim_name(self, hosting.given_name, problems)
         problems.raise_if_any(self.node.path)
+        if hosting.mode is EndpointMode.COMPONENT:
+            warn_if_name_may_change(self, hosting.given_name)
 
-        self.hardware = hardware
-        BuildSite.of(self, hosting.builds)
-        name = hosting.endpoint_name or self._default_name(hosting.mode)
-        self._parameters = (
-            TemplateParameters(self, hosting) if hosting.template_parameters else None
-        )
-        self._identify(self._parameters.name if self._parameters else name, hosting.mode)
+    def _size_copy(self, workload: Workload, hosting: Hosting) -> CopyResources | None:
+        """What one copy of the inference component reserves, if the endpoint has one."""
+        problems, scaling, copy = Problems(), hosting.effective_scaling, None
+        if hosting.mode is EndpointMode.COMPONENT:
+            model_mib = workload.needed_mib(self.hardware)
+            copy = CopyResources.of(self.hardware, scaling, model_mib, problems)
+        else:
+            scaling.check_no_copy(problems)
+        problems.raise_if_any(self.node.path)
+        return copy
+
+    def _bind_container(self, workload: Workload, hosting: Hosting) -> Container:
         time_limit = hosting.request_seconds if hosting.asynchronous else None
-        share = self._copy.share_of(hardware) if self._copy else hardware
+        share = self._copy.share_of(self.hardware) if self._copy else self.hardware
         container = workload.bind(self, Host(share, self.physical_name, time_limit))
+        problems = Problems()
         check_environment(problems, container.environment)
-        check_volume(problems, hosting.volume_size_gb, container)
-        percent = hosting.thresholds.review_percent
+        check_volume(problems, hosting.volume_size_gb, container.artifacts)
+        percent = hosting.effective_alarms.review_percent
         if percent is not None and not container.flags_reviews:
             problems.add(
                 f"alarms.review_percent ({percent}) would never fire, because no answer is "
@@ -189,52 +168,28 @@ class HostedEndpoint(Endpoint):
         problems.raise_if_any(self.node.path)
         return container
 
-    def _default_name(self, mode: EndpointMode) -> str:
-        # An update can change neither the mode nor the type under a component. A new name makes
-        # CloudFormation replace the endpoint instead.
-        suffix = {
-            EndpointMode.REAL_TIME: "",
-            EndpointMode.ASYNCHRONOUS: "-async",
-            EndpointMode.SERVERLESS: "-serverless",
-            EndpointMode.COMPONENT: f"-{fingerprint(self, self.hardware.instance_types, length=4)}",
-        }[mode]
-        name = Names.unique_resource_name(
-            self,
-            max_length=_MAX_NAME_LENGTH - len(suffix),
-            separator="-",
-            allowed_special_characters="-",
-        )
-        # Lower case, so that the name reads the same in its ARN.
-        return name.lower() + suffix
-
-    def _add_logs_and_role(self, hosting: Hosting) -> ExecutionRole:
+    def _add_log_group(self, hosting: Hosting) -> Construct:
+        """Returns the resource to depend on. Users' filters are children of `log_group`."""
         kind = "InferenceComponents" if self.mode is EndpointMode.COMPONENT else "Endpoints"
-        self._logs = (PlainLogGroup if self.release else EndpointLogGroup)(
-            self,
-            "Logs",
-            name=f"/aws/sagemaker/{kind}/{self.physical_name}",
-            retention=hosting.log_retention,
-            removal_policy=hosting.log_removal_policy,
-            encryption_key=hosting.encryption_key,
-        )
-        self.log_group = self._logs.log_group
-        execution = ExecutionRole(
-            self, "Role", role=hosting.role, log_group_arn=self.log_group.log_group_arn
-        )
+        scope, name = Construct(self, "Logs"), f"/aws/sagemaker/{kind}/{self.physical_name}"
+        share_key_with_logs(scope, hosting.encryption_key)
+        # Imported by name, so that policies and alarms are the same whichever resource makes it.
+        self.log_group = logs.LogGroup.from_log_group_name(scope, "Group", name)
+        resource = self._provisioner.add_log_group(scope, name, self.log_group.log_group_arn)
+        self.log_group.node.add_dependency(resource)
+        return resource
+
+    def _add_role(self, hosting: Hosting, log_group: Construct) -> ExecutionRole:
+        execution = ExecutionRole(self, hosting.role, self.log_group.log_group_arn)
         self.role = execution.role
-        execution.policy.add_statements(*log_key_use(self, hosting.encryption_key))
-        # On deletion the right to log then goes before the group, so late lines cannot revive it.
-        execution.policy.node.add_dependency(self._logs.resource)
+        execution.policy.add_statements(*log_key_statements(self, hosting.encryption_key))
+        # The permission to log is then deleted first, so a late line cannot recreate the group.
+        execution.policy.node.add_dependency(log_group)
         return execution
 
-    def _add_sagemaker_resources(
-        self, hosting: Hosting, container: Container, execution: ExecutionRole
-    ) -> HostedResources:
-        self.placement: Placement | None = None
-        if hosting.network:
-            self.placement = Placement(
-                self, "Network", network=hosting.network, execution_policy=execution.policy
-            )
+    def _add_models_and_config(self, hosting: Hosting, execution: ExecutionRole) -> None:
+        network = hosting.network
+        self.placement = placement = Placement(self, network, execution.policy) if network else None
         self.async_storage: AsyncStorage | None = None
         if hosting.asynchronous:
             self.async_storage = AsyncStorage(
@@ -243,124 +198,107 @@ class HostedEndpoint(Endpoint):
                 settings=hosting.asynchronous,
                 endpoint_name=self.physical_name,
                 encryption_key=hosting.encryption_key,
-                is_plain=bool(self.release),
+                bucket_kind=self._provisioner.bucket_kind,
             )
             self.async_storage.grant_serve(execution.policy)
-        resources = HostedResources(
-            scope=self,
-            name=self.physical_name,
-            hosting=hosting,
-            hardware=self.hardware,
-            container=container,
-            execution=execution,
-            placement=self.placement,
-            copy=self._copy,
-            is_plain=bool(self.release),
-        )
         isolated = self.mode is not EndpointMode.SERVERLESS  # SageMaker refuses it there
-        self.cfn_model = container.add_model(self, execution, self.placement, isolated=isolated)
-        second = None
+        container = self._production.container
+        self.cfn_model = container.add_model(self, execution, placement, isolated=isolated)
         if other := self.candidate:
-            second = SecondVariant(
-                other.settings, other.variant(resources), other.hardware.has_local_disk
-            )
-        self.cfn_endpoint_config = resources.config(self.cfn_model, self.async_storage, second)
+            other.cfn_model = other.variant.container.add_model(other, execution, placement)
+        self.cfn_endpoint_config = add_config(
+            self._production,
+            self.cfn_model,
+            candidate=self.candidate,
+            execution=execution,
+            placement=placement,
+            storage=self.async_storage,
+            id_inputs=self._provisioner.config_id_inputs(),
+        )
 
+    def _add_rollback_alarms(self, hosting: Hosting, execution: ExecutionRole) -> list[str]:
+        """Returns the names of all the alarms that roll an update back."""
         self.rollback_alarms: RollbackAlarms | None = None
-        alarm_names: list[str] = []
-        if hosting.deployment.auto_rollback and hosting.has_fleet:
-            watch = partial(
-                RollbackAlarms,
+        if not (hosting.has_fleet and hosting.effective_deployment.auto_rollback):
+            return []
+        is_shadow = self.candidate and self.candidate.settings.is_shadow
+        alarms = [
+            RollbackAlarms(
+                variant.construct,
                 config_name=self.cfn_endpoint_config.attr_endpoint_config_name,
+                own_alarms=hosting.effective_deployment.alarms if variant.construct is self else (),
+                settings=variant.thresholds,
                 request_seconds=hosting.request_seconds,
                 execution_policy=execution.policy,
             )
-            self.rollback_alarms = watch(
-                self,
-                "Rollback",
-                endpoint=self,
-                settings=self._thresholds,
-                own_alarms=hosting.deployment.alarms,
-            )
-            alarm_names += self.rollback_alarms.names
-            if other and not other.settings.is_shadow:
-                alarm_names += watch(
-                    other, "Rollback", endpoint=other, settings=other.thresholds, own_alarms=()
-                ).names
-        self.cfn_endpoint = resources.endpoint(
-            self.cfn_endpoint_config, alarm_names, has_candidate=bool(other)
-        )
-        self.cfn_endpoint.node.add_dependency(self._logs.resource)
+            for variant in ([self._production] if is_shadow else self._variants)
+        ]
+        self.rollback_alarms = alarms[0]
+        return [name for each in alarms for name in each.names]
+
+    def _add_endpoint(self, alarm_names: list[str], log_group: Construct) -> None:
+        self.cfn_endpoint = add_endpoint(self._production, self.cfn_endpoint_config, alarm_names)
+        self.cfn_endpoint.node.add_dependency(log_group)
+        if self.candidate:  # or a new share of the traffic would not apply
+            do_not_retain(self.cfn_endpoint, "DesiredWeight")
         self._name_for_callers = self.cfn_endpoint.attr_endpoint_name
-
-        self.cfn_inference_component: sagemaker.CfnInferenceComponent | None = None
+        self.cfn_inference_component: CfnInferenceComponent | None = None
         if self._copy:
-            self.cfn_inference_component = resources.component(
-                self.cfn_endpoint, self.cfn_model, self._copy
+            self.cfn_inference_component = add_component(
+                self._production, self.cfn_endpoint, self.cfn_model, self._copy
             )
-        return resources
 
-    def _add_scaling(self, container: Container, resources: HostedResources) -> None:
-        load = Load.of(container, self.mode, self.scaling)
-        variants = [Variant(self, self.hardware.instance_types, self.scaling, load)]
-        # An update that keeps production's size keeps a fixed candidate's too, so ours resizes it.
-        resizes = self.scaling.is_automatic and not self.release
-        if (other := self.candidate) and (other.scaling.is_active or resizes):
-            load = Load.of(other.container, self.mode, other.scaling)
-            variants.append(Variant(other, other.hardware.instance_types, other.scaling, load))
-        component = self.cfn_inference_component
-        scaled = component or self.cfn_endpoint
-        if not self.release:
-            self.autoscaling = add_autoscaling(
-                variants,
-                scaled=scaled,
-                config=self.cfn_endpoint_config,
-                update=resources.update(self.cfn_model, self.cfn_endpoint_config),
-                sizes_to_keep=resources.sizes_to_keep(),
-            )
-            resources.follow(self.cfn_endpoint, self.autoscaling)
-        elif self.scaling.is_active:
-            self._plain_scaling = add_plain_scaling(
-                variants, scaled=scaled, endpoint=self.cfn_endpoint
-            )
+    def _add_scaling(self) -> None:
+        config, component = self.cfn_endpoint_config, self.cfn_inference_component
+        if self.mode is not EndpointMode.SERVERLESS:
+            resources = Resources(self.cfn_model, config, self.cfn_endpoint, component, self._copy)
+            self._provisioner.add_scaling(list(map(ScalingPlan, self._variants)), resources)
+        self.autoscaling = self._provisioner.autoscaling
         if component:
-            # The same name, but what uses it then waits until there is a model to call.
-            self._name_for_callers = (
-                Fn.select(1, Fn.split("/", self.autoscaling.resource.ref))
-                if self.autoscaling
-                else Fn.select(0, [self.physical_name, component.ref])
-            )
+            self._name_for_callers = self._provisioner.component_name(component)
             self.node.add_validation(ImportWarning(self, self.endpoint_name))
+        if self._parameters:
+            self._parameters.add_capacity(config, self._provisioner.plain_scaling)
 
-    def _facts(self, hosting: Hosting) -> dict[str, str]:
-        facts = hosting.facts(self.hardware)
-        if other := self.candidate:
-            fleets = [
-                (v.hardware.instance_types, v.scaling.fewest, v.scaling.most) for v in (self, other)
-            ]
-            facts["HourlyCost"] = f"with the candidate, {total_cost(fleets)}"
-        return facts
+    def _add_alarms(self, hosting: Hosting) -> None:
+        log_group_name = self.log_group.log_group_name
+        self.alarms = self._production.add_alarms(log_group_name) if hosting.alarms else None
+        if self.alarms and self.candidate:
+            self.candidate.alarms = self.candidate.variant.add_alarms(log_group_name)
+        if self.alarms and self._parameters:
+            self._parameters.add_topic(self.alarms)
 
-    def _outputs(self, container: Container, hosting: Hosting) -> dict[str, CfnOutput]:
+    def _add_outputs(self, hosting: Hosting) -> None:
+        config, candidate = self.cfn_endpoint_config, self.candidate
+        resources = (self.cfn_model, config, self.cfn_inference_component)
+        second_model = candidate.cfn_model if candidate else None
+        fleet = fleet_version(self, *resources, second_model, image=self.image)
         values = {
             "EndpointName": self.physical_name,
             "LogGroup": self.log_group.log_group_name,
-            "Fleet": fleet_version(
-                self,
-                self.cfn_model,
-                self.cfn_endpoint_config,
-                self.cfn_inference_component,
-                self.candidate.cfn_model if self.candidate else None,
-                image=self.image,
-            ),
+            "Fleet": fleet,
         }
         if self.async_storage:
             values["AsyncInput"] = self.async_storage.input_uri
         if self.cfn_inference_component:
             values["InferenceComponent"] = self.physical_name
-        if self.candidate and (capture := hosting.data_capture):
+        if candidate and (capture := hosting.data_capture):
             values["Captures"] = capture.bucket.s3_url_for_object(capture.prefix)
         if self._parameters:
             values["EndpointArn"] = self.cfn_endpoint.ref
-        outputs = {key: CfnOutput(self, key, value=value) for key, value in values.items()}
-        return outputs | artifact_outputs(self, container)
+        self.outputs = {key: CfnOutput(self, key, value=value) for key, value in values.items()}
+        artifacts = self._production.container.artifacts
+        self.outputs |= add_outputs(self, artifacts, self.hardware, self._cost_facts(hosting))
+        if candidate:
+            candidate.skip_first_policy(self.cfn_endpoint, config, fingerprint(self, fleet))
+            self.outputs |= {f"Candidate{key}": each for key, each in candidate.outputs.items()}
+
+    def _cost_facts(self, hosting: Hosting) -> dict[str, str]:
+        if serverless := hosting.serverless:
+            warm, most = serverless.provisioned_concurrency, serverless.max_concurrency
+            return serverless_facts(self.hardware.memory_mib, warm, most)
+        facts = instance_facts(*self._production.fleet)
+        if self.candidate:
+            total = hourly_cost([variant.fleet for variant in self._variants])
+            facts["HourlyCost"] = f"with the candidate, {total}"
+        return facts

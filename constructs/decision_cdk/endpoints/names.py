@@ -1,18 +1,40 @@
-"""What can go wrong with an endpoint's name because of the rest of the app."""
+"""An endpoint's default name, and the conflicts that a name can have with the rest of the app."""
 
 import json
 from typing import cast
 
 import jsii
-from aws_cdk import Annotations, Stack, Stage
+from aws_cdk import Annotations, Names, Stack, Stage
 from constructs import Construct, IValidation
 
-from decision_cdk._deploy.sharing import root_stack
+from decision_cdk._deploy.sharing import fingerprint, root_stack
 from decision_cdk._validation import Problems, is_known
+from decision_cdk.interface.metrics import EndpointMode
+
+_MAX_LENGTH = 63
+
+
+def default_name(endpoint: Construct, mode: EndpointMode, instance_types: list[str]) -> str:
+    # An update can change neither the mode nor the type under a component. A new name makes
+    # CloudFormation replace the endpoint instead.
+    suffix = {
+        EndpointMode.REAL_TIME: "",
+        EndpointMode.ASYNCHRONOUS: "-async",
+        EndpointMode.SERVERLESS: "-serverless",
+        EndpointMode.COMPONENT: f"-{fingerprint(endpoint, instance_types, length=4)}",
+    }[mode]
+    name = Names.unique_resource_name(
+        endpoint,
+        max_length=_MAX_LENGTH - len(suffix),
+        separator="-",
+        allowed_special_characters="-",
+    )
+    # Lower case, so that the name reads the same in its ARN.
+    return name.lower() + suffix
 
 
 class _Claims(Construct):
-    """One for the app."""
+    """The app's endpoints, by environment and name."""
 
     def __init__(self, scope: Construct, construct_id: str) -> None:
         super().__init__(scope, construct_id)
@@ -20,7 +42,7 @@ class _Claims(Construct):
 
 
 def claim_name(endpoint: Construct, name: str, problems: Problems) -> None:
-    """SageMaker would refuse the second endpoint, after the builds. It ignores case."""
+    """Refuse a duplicate now, because SageMaker would only after the builds. It ignores case."""
     app, stack = endpoint.node.root, root_stack(endpoint)
     claims = cast(_Claims | None, app.node.try_find_child("DecisionEndpointNames"))
     claims = claims or _Claims(cast(Construct, app), "DecisionEndpointNames")
@@ -51,7 +73,7 @@ def warn_if_name_may_change(endpoint: Construct, name: str | None) -> None:
 
 @jsii.implements(IValidation)
 class ImportWarning:
-    """For a name that an ordinary update may change. Imports are known only at validation."""
+    """Warns if another stack imports a name that may change. Imports are known at validation."""
 
     def __init__(self, endpoint: Construct, name: str) -> None:
         self._endpoint, self._name = endpoint, name

@@ -1,108 +1,98 @@
-"""The props that every kind of endpoint takes, and the combinations that SageMaker refuses."""
+"""The props that both kinds of endpoint take, and what follows from them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypedDict
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from aws_cdk import Duration, RemovalPolicy
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
-from aws_cdk import aws_logs as logs
 
-from decision_cdk._props import pick
 from decision_cdk._validation import Problems, is_pending_lookup
-from decision_cdk.artifacts import BuildSettings
-from decision_cdk.change_set.facts import instance_facts
-from decision_cdk.endpoints.asynchronous import Asynchronous
-from decision_cdk.endpoints.data_capture import DataCapture
 from decision_cdk.endpoints.deployment import Deployment
 from decision_cdk.endpoints.routing import PrefixAwareRouting
 from decision_cdk.endpoints.scaling import Scaling
-from decision_cdk.endpoints.volume import MAX_VOLUME_GB
-from decision_cdk.interface.endpoint import check_endpoint_name
-from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.endpoints.serverless import Serverless
+from decision_cdk.endpoints.storage import Asynchronous, DataCapture
+from decision_cdk.interface.metrics import EndpointMode
 from decision_cdk.monitoring.alarms import Alarms
 from decision_cdk.workloads.hardware import Hardware, InstanceTypes, find_hardware
 from decision_cdk.workloads.network import Network
-from decision_cdk.workloads.workload import Workload
+from decision_cdk.workloads.workload import ModelProps, Workload
 
 _REAL_TIME_SECONDS = 60
-# The latency alarm of a model that answers in milliseconds. It leaves room for long texts.
-_QUICK_SECONDS = 5
-
-
-class EndpointProps(TypedDict, total=False):
-    """For passing the same props to several endpoints, whose constructors describe them."""
-
-    instance_type: InstanceTypes | None
-    endpoint_name: str | None
-    scaling: Scaling | None
-    deployment: Deployment | None
-    asynchronous: Asynchronous | None
-    routing: PrefixAwareRouting | None
-    alarms: Alarms | bool
-    dashboard: bool
-    data_capture: DataCapture | None
-    network: Network | None
-    encryption_key: kms.IKey | None
-    role: iam.IRole | None
-    permissions_boundary: iam.IManagedPolicy | None
-    builds: BuildSettings | None
-    log_retention: logs.RetentionDays
-    log_removal_policy: RemovalPolicy
-    startup_timeout: Duration | None
-    download_timeout: Duration | None
-    capacity_timeout: Duration | None
-    volume_size_gb: int | None
-    template_parameters: bool
+# A trained model answers in milliseconds. This leaves room for long texts.
+_TRAINED_LATENCY_SECONDS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hosting:
-    """EndpointProps with the defaults filled in."""
+class Hosting(ModelProps):
+    """Fields hold what the user gave, and the `effective_*` properties add the defaults."""
 
     instance_type: InstanceTypes | None = None
+    """A type, its `Hardware`, or up to five to try in order. Default: the model's own type."""
     endpoint_name: str | None = None
-    scaling: Scaling = field(default_factory=Scaling)
-    deployment: Deployment = field(default_factory=Deployment.blue_green)
+    """A new name replaces the endpoint. Default: made from the stack and the construct's path."""
+    scaling: Scaling | None = None
+    """The size of the fleet. Default: 1 to 2 instances, or 0 to 2 if asynchronous."""
+    deployment: Deployment | None = None
+    """How an update moves traffic. Default: blue/green, rolled back on errors or slow answers."""
     asynchronous: Asynchronous | None = None
+    """Queues requests, and writes the results to S3. Default: callers wait for their answers."""
+    serverless: Serverless | None = None
+    """Runs with no idle cost, but also with no network isolation. Default: runs on instances."""
     routing: PrefixAwareRouting | None = None
+    """Sends requests that start alike to one instance. Default: to the least busy instance."""
     alarms: Alarms | bool = True
+    """Thresholds and a topic, or False for only the rollback alarms. Default: on, with no topic."""
     dashboard: bool = False
+    """Adds a CloudWatch dashboard. Default: none."""
     data_capture: DataCapture | None = None
+    """Saves requests and answers in S3. Default: they are saved only beside a candidate."""
     network: Network | None = None
+    """The instances' VPC. The container has no network in any case. Default: outside your VPCs."""
     encryption_key: kms.IKey | None = None
+    """For the volume, the logs, captures and asynchronous results. Default: AWS's keys."""
     role: iam.IRole | None = None
+    """SageMaker's execution role, which gets one policy with what it needs. Default: a new role."""
     permissions_boundary: iam.IManagedPolicy | None = None
-    builds: BuildSettings | None = None
-    log_retention: logs.RetentionDays = logs.RetentionDays.ONE_MONTH
-    log_removal_policy: RemovalPolicy = RemovalPolicy.DESTROY
-    startup_timeout: Duration = field(default_factory=lambda: Duration.minutes(15))
-    download_timeout: Duration = field(default_factory=lambda: Duration.minutes(30))
+    """For every role that the endpoint and its builds create. Default: that of `builds`."""
+    log_removal_policy: RemovalPolicy | None = None
+    """`RETAIN` keeps the endpoint's logs when the stack is deleted. Default: `DESTROY`."""
+    startup_timeout: Duration | None = None
+    """How long the container may take to load the model, up to an hour. Default: 15 minutes."""
+    download_timeout: Duration | None = None
+    """How long SageMaker may take to fetch the weights, up to an hour. Default: 30 minutes."""
     capacity_timeout: Duration | None = None
+    """How long to look for one of several instance types, 5 to 60 minutes. Default: SageMaker's."""
     volume_size_gb: int | None = None
+    """The storage volume, on types without a local disk. Default: enough for the weights."""
     template_parameters: bool = False
+    """With `release`, makes parameters of the name, the size and the alarm topic. Default: off."""
 
-    @classmethod
-    def of(cls, props: Mapping[str, Any], /, **others: Any) -> Self:
-        # None stands for the default, except that alarms=None could as well mean no alarms.
-        given = {key: value for key, value in props.items() if value is not None or key == "alarms"}
-        if is_pending_lookup(given.get("endpoint_name")):
-            del given["endpoint_name"]  # the CDK's validator would refuse the placeholder
-        if "asynchronous" in given:
-            given.setdefault("scaling", Scaling(min_instances=0))
-        return pick(cls, given, **others)
+    @cached_property
+    def effective_scaling(self) -> Scaling:
+        return self.scaling or (Scaling(min_instances=0) if self.asynchronous else Scaling())
 
-    @property
-    def mode(self) -> EndpointMode:
-        if self.asynchronous:
-            return EndpointMode.ASYNCHRONOUS
-        return EndpointMode.COMPONENT if self.scaling.fewest == 0 else EndpointMode.REAL_TIME
+    @cached_property
+    def effective_deployment(self) -> Deployment:
+        return self.deployment or Deployment.blue_green()
+
+    @cached_property
+    def effective_alarms(self) -> Alarms:
+        return self.alarms if isinstance(self.alarms, Alarms) else Alarms()
 
     @property
-    def has_fleet(self) -> bool:
-        """Whether an update of the Endpoint replaces instances, under a deployment policy."""
-        return self.mode in (EndpointMode.REAL_TIME, EndpointMode.ASYNCHRONOUS)
+    def given_name(self) -> str | None:
+        """None for a lookup that has not run, whose placeholder the CDK's validator refuses."""
+        return None if is_pending_lookup(self.endpoint_name) else self.endpoint_name
+
+    @property
+    def startup_seconds(self) -> float:
+        return self.startup_timeout.to_seconds() if self.startup_timeout else 15 * 60
+
+    @property
+    def download_seconds(self) -> float:
+        return self.download_timeout.to_seconds() if self.download_timeout else 30 * 60
 
     @property
     def request_seconds(self) -> float:
@@ -110,104 +100,44 @@ class Hosting:
         return self.asynchronous.timeout.to_seconds() if self.asynchronous else _REAL_TIME_SECONDS
 
     @property
-    def thresholds(self) -> Alarms:
-        return self.alarms if isinstance(self.alarms, Alarms) else Alarms()
+    def mode(self) -> EndpointMode:
+        if self.serverless is not None:
+            return EndpointMode.SERVERLESS
+        if self.asynchronous:
+            return EndpointMode.ASYNCHRONOUS
+        reaches_zero = self.effective_scaling.min_size == 0
+        return EndpointMode.COMPONENT if reaches_zero else EndpointMode.REAL_TIME
+
+    @property
+    def has_fleet(self) -> bool:
+        """Whether an update of the Endpoint replaces instances, under a deployment policy."""
+        return self.mode in (EndpointMode.REAL_TIME, EndpointMode.ASYNCHRONOUS)
+
+    @property
+    def retains_size(self) -> bool:
+        """Whether an update starts the new fleet at the size that the old one has scaled to."""
+        return self.has_fleet and self.effective_scaling.is_automatic
+
+    @property
+    def retainable_sizes(self) -> tuple[int, int | None] | None:
+        """The range of sizes that an update may retain, or None if any size will do.
+
+        An update needs at least one instance, so that the new container starts, and enough for
+        the deployment policy's step.
+        """
+        deployment = self.effective_deployment
+        is_limited = self.asynchronous or deployment.has_steps
+        return deployment.fleet_sizes if is_limited and self.retains_size else None
 
     def thresholds_for(self, workload: Workload) -> Alarms:
-        if workload.is_quick and not self.asynchronous and self.thresholds.latency is None:
-            return replace(self.thresholds, latency=Duration.seconds(_QUICK_SECONDS))
-        return self.thresholds
+        alarms = self.effective_alarms
+        if workload.is_trained_only and not self.asynchronous and alarms.latency is None:
+            return replace(alarms, latency=Duration.seconds(_TRAINED_LATENCY_SECONDS))
+        return alarms
 
     def find_hardware(self, workload: Workload, problems: Problems) -> Hardware | None:
-        chosen = self.instance_type
-        return find_hardware(workload.default_instance_type if chosen is None else chosen, problems)
-
-    def facts(self, hardware: Hardware) -> dict[str, str]:
-        return instance_facts(hardware.instance_types, self.scaling.fewest, self.scaling.most)
-
-    def check(self, problems: Problems, hardware: Hardware | None, region: str) -> None:
-        check_endpoint_name(problems, self.endpoint_name)
-        problems.check_not_text("role", self.role, "iam.Role.from_role_arn")
-        problems.check_not_text("encryption_key", self.encryption_key, "kms.Key.from_key_arn")
-        problems.check_not_text(
-            "permissions_boundary",
-            self.permissions_boundary,
-            "iam.ManagedPolicy.from_managed_policy_arn",
-        )
-        if self.log_removal_policy not in (RemovalPolicy.DESTROY, RemovalPolicy.RETAIN):
-            problems.add(
-                f"log_removal_policy ({self.log_removal_policy}) is not valid; "
-                "use RemovalPolicy.DESTROY or RemovalPolicy.RETAIN"
-            )
-        problems.check_flag("dashboard", self.dashboard)
-        problems.check_flag("template_parameters", self.template_parameters)
-        problems.check_seconds("startup_timeout", self.startup_timeout, 60, 3600)
-        problems.check_seconds("download_timeout", self.download_timeout, 60, 3600)
-        if self.capacity_timeout is not None:
-            problems.check_seconds("capacity_timeout", self.capacity_timeout, 300, 3600)
-        problems.check_count("volume_size_gb", self.volume_size_gb, high=MAX_VOLUME_GB)
-        if hardware is not None:
-            self._check_against(problems, hardware)
-        if self._check_types(problems):
-            self.deployment.check(problems, self.scaling)
-            self._check_mode(problems, region)
-
-    def _check_types(self, problems: Problems) -> bool:
-        expected: dict[str, tuple[tuple[type, ...], str]] = {
-            "scaling": ((Scaling,), "Scaling(max_instances=4)"),
-            "deployment": ((Deployment,), "Deployment.canary()"),
-            "asynchronous": ((Asynchronous, type(None)), "Asynchronous()"),
-            "routing": ((PrefixAwareRouting, type(None)), "PrefixAwareRouting()"),
-            "alarms": ((Alarms, bool), "Alarms(topic=topic) or False"),
-            "data_capture": ((DataCapture, type(None)), "DataCapture(bucket=bucket)"),
-            "network": ((Network, type(None)), "Network(vpc=vpc)"),
-            "builds": ((BuildSettings, type(None)), "BuildSettings(vpc=vpc)"),
-            "log_retention": ((logs.RetentionDays,), "logs.RetentionDays.ONE_WEEK"),
-        }
-        for prop, (kinds, example) in expected.items():
-            problems.check_type(prop, getattr(self, prop), kinds, example)
-        return all(isinstance(getattr(self, prop), kinds) for prop, (kinds, _) in expected.items())
-
-    def _check_against(self, problems: Problems, hardware: Hardware) -> None:
-        with_disk = [each.instance_type for each in hardware.members if each.has_local_disk]
-        if self.volume_size_gb is not None and with_disk:
-            problems.add(
-                f"volume_size_gb ({self.volume_size_gb}) is refused on {with_disk[0]}, "
-                "which has a local disk; remove it"
-            )
-        if self.capacity_timeout is not None and len(hardware.members) == 1:
-            problems.add("capacity_timeout is for a pool; list two or more instance types")
-
-    def _check_mode(self, problems: Problems, region: str) -> None:
-        if self.mode is EndpointMode.ASYNCHRONOUS:
-            if self.data_capture:
-                problems.add(
-                    "data_capture is refused on an asynchronous endpoint, whose requests and "
-                    "results are in S3 already; remove it"
-                )
-            if self.routing:
-                problems.add("routing has no effect on an asynchronous endpoint's queue; remove it")
-            if self.thresholds.concurrent_requests is not None:
-                problems.add(
-                    "alarms.concurrent_requests has no metric on an asynchronous endpoint; "
-                    "use Alarms(queue_age=...)"
-                )
-        elif self.thresholds.queue_age is not None:
-            problems.add("alarms.queue_age is for an asynchronous endpoint; remove it")
-        if self.mode is EndpointMode.COMPONENT:
-            why = "with min_instances=0 the model is an inference component"
-            if region.startswith(("cn-", "us-gov-")):
-                problems.add(
-                    f"{why}, which CloudFormation does not have in {region}; keep one instance, "
-                    "or use asynchronous"
-                )
-            if self.data_capture:
-                problems.add(
-                    f"data_capture is not offered here: {why}; keep one instance, or use "
-                    "asynchronous, which keeps requests and results in S3"
-                )
-            if self.deployment.alarms:
-                problems.add(
-                    f"deployment.alarms cannot roll back: {why}, whose alarms need a rolling "
-                    "update of 2 or more copies; remove them, or keep one instance"
-                )
+        if self.serverless is None:
+            return find_hardware(self.instance_type, workload.default_instance_type, problems)
+        example = "Serverless() or Serverless(memory_mib=2048)"
+        is_valid = problems.check_type("serverless", self.serverless, Serverless, example)
+        return self.serverless.worker_for(workload) if is_valid else None

@@ -12,9 +12,9 @@ class PrefixAwareRouting:
     """Sends requests that start alike to the same instance, which may have their state cached."""
 
     prefix_length: int = 1024
-    """Bytes from the start of the body, so the state must come first and be about this long.
+    """The bytes to compare, from the start of the body, up to 65,536. Default: 1024.
 
-    On SageMaker's OpenAI route it counts characters of the messages' text.
+    The state must come first and be at least this long. The OpenAI route counts characters.
     """
     concurrency_threshold: int | None = None
     """Requests in flight at which another instance takes over. Default: twice the slots."""

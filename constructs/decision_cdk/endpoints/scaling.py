@@ -21,16 +21,16 @@ class ScalingSchedule:
     schedule: autoscaling.Schedule
     """When the bounds change."""
     min_instances: int | None = None
-    """Default: that of `Scaling`."""
+    """The smallest fleet from then on. Default: that of `Scaling`."""
     max_instances: int | None = None
-    """Default: that of `Scaling`."""
+    """The largest fleet from then on. Default: that of `Scaling`."""
     time_zone: str = "UTC"
-    """An IANA name, such as Europe/Berlin."""
+    """An IANA name, such as Europe/Berlin. Default: UTC."""
 
     def __post_init__(self) -> None:
         problems = Problems()
         example = "aws_applicationautoscaling.Schedule.cron(hour='8', minute='0')"
-        problems.check_type("schedule", self.schedule, (autoscaling.Schedule,), example)
+        problems.check_type("schedule", self.schedule, autoscaling.Schedule, example)
         problems.check_count("min_instances", self.min_instances, low=0)
         problems.check_count("max_instances", self.max_instances, low=0)
         # Windows has no list of zones. There, a wrong one fails the deploy.
@@ -47,25 +47,25 @@ class Scaling:
     """How many instances serve. Equal bounds give a fixed fleet, without autoscaling."""
 
     min_instances: int = 1
-    """With 0, an idle endpoint has no instance, and takes minutes to wake."""
+    """The smallest fleet. With 0, an idle endpoint takes minutes to start. Default: 1."""
     max_instances: int = 2
-    """An update needs quota for twice as many."""
+    """The largest fleet. An update needs quota for twice as many. Default: 2."""
     target_concurrency: float | None = None
-    """Requests in flight, or queued, per instance to scale towards. Default: the engine's slots."""
+    """Requests in flight for each instance. Default: its slots, or CPU use for a trained model."""
     scale_out_cooldown: Duration = field(default_factory=lambda: Duration.minutes(5))
-    """The pause after instances are added."""
+    """The pause after instances are added. Default: 5 minutes."""
     scale_in_cooldown: Duration = field(default_factory=lambda: Duration.minutes(10))
-    """The pause after instances are removed."""
+    """The pause after instances are removed. Default: 10 minutes."""
     schedules: Sequence[ScalingSchedule] = ()
-    """Up to 20 changes of the bounds at set times."""
+    """Up to 20 changes of the bounds at set times. Default: none."""
     copy_cpu_cores: float | None = None
     """With min_instances=0, the vCPUs that a copy reserves. Default: 75%, or none beside a GPU."""
     copy_min_memory_mib: int | None = None
-    """The memory that it reserves. Default: 1/16 of the instance's, or 1/8 from 32 GiB on."""
+    """The memory that a copy reserves. Default: 1/16 of the instance's, or 1/8 from 32 GiB on."""
     copy_max_memory_mib: int | None = None
-    """The memory that it may use. Default: 90% of the instance's, or all if the model needs it."""
+    """The memory that a copy may use. Default: 90% of the instance's, or all if that is needed."""
     paused: bool = False
-    """Removes autoscaling and leaves the fleet at its present size, as some changes need."""
+    """Removes autoscaling and keeps the fleet at its size, as some changes need. Default: off."""
 
     def __post_init__(self) -> None:
         problems = Problems()
@@ -89,7 +89,7 @@ class Scaling:
         problems.raise_if_any("Scaling")
 
     def check_no_copy(self, problems: Problems) -> None:
-        """For an endpoint that has no inference component."""
+        """Refuse the `copy_*` props on an endpoint that has no inference component."""
         for prop in ("copy_cpu_cores", "copy_min_memory_mib", "copy_max_memory_mib"):
             if (value := getattr(self, prop)) is not None:
                 problems.add(
@@ -103,7 +103,7 @@ class Scaling:
 
     @property
     def is_automatic(self) -> bool:
-        return self.most > self.fewest
+        return self.max_size > self.min_size
 
     @property
     def is_active(self) -> bool:
@@ -111,12 +111,12 @@ class Scaling:
         return self.is_automatic and not self.paused
 
     @property
-    def fewest(self) -> int:
+    def min_size(self) -> int:
         """The smallest fleet at any time."""
         return min([self.min_instances, *(self.bounds_of(each)[0] for each in self.schedules)])
 
     @property
-    def most(self) -> int:
+    def max_size(self) -> int:
         """The largest fleet at any time."""
         return max([self.max_instances, *(self.bounds_of(each)[1] for each in self.schedules)])
 

@@ -1,62 +1,69 @@
-"""What an endpoint's autoscaling follows, whoever registers it."""
+"""Describes a variant's autoscaling: its target, its policies and its schedules.
 
-from dataclasses import dataclass
-from typing import Self
+`EndpointAutoscaling` applies a plan with custom resources, and `PlainScaling` with AWS's own.
+"""
+
+from typing import NamedTuple
 
 from aws_cdk import aws_ssm as ssm
 from constructs import Construct
 
-from decision_cdk.endpoints.scaling import Scaling
+from decision_cdk.endpoints.variant import Variant
 from decision_cdk.interface.endpoint import Endpoint
-from decision_cdk.interface.mode import EndpointMode
-from decision_cdk.workloads.workload import Container
+from decision_cdk.interface.metrics import EndpointMode
 from decision_core.provisioning.release import LOCK_NAME
 
 PARAMETERS = "/decision-endpoints"
-LOAD_METRICS = {
+CPU_METRIC = "CPUUtilization"
+_LOAD_METRICS = {
     EndpointMode.REAL_TIME: "SageMakerVariantConcurrentRequestsPerModelHighResolution",
     EndpointMode.COMPONENT: "SageMakerInferenceComponentConcurrentRequestsPerCopyHighResolution",
     EndpointMode.ASYNCHRONOUS: "ApproximateBacklogSizePerInstance",
 }
-WAKE_METRICS = {
+_WAKE_METRICS = {
     EndpointMode.COMPONENT: "NoCapacityInvocationFailures",
     EndpointMode.ASYNCHRONOUS: "HasBacklogWithoutCapacity",
 }
 _CPU_PERCENT_PER_CORE = 60
 
 
-@dataclass(frozen=True, kw_only=True)
-class Load:
-    """What one instance is scaled towards."""
-
-    concurrency: float
-    cpu_percent: float | None = None
-    """Takes the place of `concurrency`. A vCPU counts for 100."""
-
-    @classmethod
-    def of(cls, container: Container, mode: EndpointMode, scaling: Scaling) -> Self:
-        # Requests of milliseconds hardly overlap until the instance is full, and their number says
-        # nothing of their length. The processor's load follows both.
-        by_cpu = (
-            container.busy_cores
-            and mode is EndpointMode.REAL_TIME
-            and scaling.target_concurrency is None
-        )
-        return cls(
-            concurrency=scaling.target_concurrency or container.full_load,
-            cpu_percent=_CPU_PERCENT_PER_CORE * container.busy_cores if by_cpu else None,
-        )
+class ScheduledAction(NamedTuple):
+    expression: str
+    time_zone: str
+    min_capacity: int
+    max_capacity: int
 
 
-def resource_id(endpoint: Endpoint) -> str:
-    """What Application Auto Scaling calls it."""
-    if endpoint.mode is EndpointMode.COMPONENT:
-        return f"inference-component/{endpoint.physical_name}"
-    return f"endpoint/{endpoint.physical_name}/variant/{endpoint.variant_name}"
+class ScalingPlan:
+    def __init__(self, variant: Variant) -> None:
+        self.variant = endpoint = variant.construct
+        self.scaling = scaling = variant.hosting.effective_scaling
+        self.instance_types = variant.hardware.instance_types
+        self.resource_id = f"endpoint/{endpoint.physical_name}/variant/{endpoint.variant_name}"
+        self.dimension = "sagemaker:variant:DesiredInstanceCount"
+        if endpoint.mode is EndpointMode.COMPONENT:
+            self.resource_id = f"inference-component/{endpoint.physical_name}"
+            self.dimension = "sagemaker:inference-component:DesiredCopyCount"
+
+        self.metric = _LOAD_METRICS[endpoint.mode]
+        self.target_value = scaling.target_concurrency or variant.container.full_load
+        # A trained model's requests take milliseconds, so few overlap until the instance is full,
+        # and their number says nothing of their length. CPU use follows both.
+        cores = variant.container.busy_cores
+        if cores and endpoint.mode is EndpointMode.REAL_TIME and not scaling.target_concurrency:
+            self.metric, self.target_value = CPU_METRIC, _CPU_PERCENT_PER_CORE * cores
+        self.wake_metric = _WAKE_METRICS[endpoint.mode] if scaling.min_size == 0 else None
+        """Starts the first instance, which target tracking cannot do."""
+        self.schedules = [
+            ScheduledAction(
+                each.schedule.expression_string, each.time_zone, *scaling.bounds_of(each)
+            )
+            for each in scaling.schedules
+        ]
 
 
 def add_lock(scope: Construct, endpoint: Endpoint, holder: str) -> ssm.CfnParameter:
-    """Exists while a target is registered, and stops a change that the target would not survive.
+    """A parameter that exists while scaling is on, and blocks a change that would break scaling.
 
     Such a change names another `holder`. CloudFormation then makes a second parameter of the same
     name, and fails before it has touched the endpoint or its scaling.

@@ -4,12 +4,10 @@ from typing import Unpack
 
 from aws_cdk import Duration
 from aws_cdk import aws_cloudwatch as cloudwatch
-from constructs import Construct
 
 from decision_cdk._validation import InvalidProps
-from decision_cdk.interface.endpoint import VARIANT_NAME, Endpoint
+from decision_cdk.interface.endpoint import Endpoint
 from decision_cdk.interface.metrics import GraphOptions, MetricMethod, metric_method
-from decision_cdk.interface.mode import EndpointMode
 from decision_core.names import METRIC_NAMESPACE, Metric
 
 
@@ -17,35 +15,11 @@ class DecisionEndpointBase(Endpoint):
     """The metrics that the runtime writes to its log. `DecisionEndpoint.from_*` returns one."""
 
     runtime_metrics = frozenset(Metric)
-    """Those that its container reports."""
+    """The metrics that its container reports."""
 
     @staticmethod
-    def from_endpoint_name(
-        scope: Construct,
-        construct_id: str,
-        endpoint_name: str,
-        *,
-        variant_name: str = VARIANT_NAME,
-        mode: EndpointMode = EndpointMode.REAL_TIME,
-    ) -> "DecisionEndpointBase":
-        """A decision endpoint in the account and region of the stack."""
-        return DecisionEndpointBase._import_name(
-            scope, construct_id, endpoint_name, variant_name, mode
-        )
-
-    @staticmethod
-    def from_endpoint_arn(
-        scope: Construct,
-        construct_id: str,
-        endpoint_arn: str,
-        *,
-        variant_name: str = VARIANT_NAME,
-        mode: EndpointMode = EndpointMode.REAL_TIME,
-    ) -> "DecisionEndpointBase":
-        """Metrics need the name's true case, which an ARN may have lost."""
-        return DecisionEndpointBase._import_arn(
-            scope, construct_id, endpoint_arn, variant_name, mode
-        )
+    def _import_as() -> type["DecisionEndpointBase"]:
+        return DecisionEndpointBase
 
     metric_decisions = metric_method(Metric.DECISIONS, "Sum", METRIC_NAMESPACE)
     """Questions answered. One request may hold many."""

@@ -1,20 +1,20 @@
 """What every endpoint offers, whether this app deploys it or only calls it."""
 
 import re
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 import jsii
-from aws_cdk import Arn, ArnComponents, ArnFormat, Stack
+from aws_cdk import Annotations, Arn, ArnComponents, ArnFormat, Resource, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sagemaker as sagemaker
 from aws_cdk.interfaces.aws_sagemaker import EndpointReference, IEndpointRef
 from constructs import Construct
 
 from decision_cdk._validation import InvalidProps, Problems, is_known
-from decision_cdk.interface.accounts import check_same_account, differ, refuse_other_account
 from decision_cdk.interface.client_layer import OwnFunction, add_client_layer, check_function
-from decision_cdk.interface.metrics import EndpointMetrics
-from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.interface.metrics import EndpointMetrics, EndpointMode
+
+E = TypeVar("E", bound="Endpoint", covariant=True)
 
 #: Never changes: SageMaker refuses to rename a variant that scales.
 VARIANT_NAME = "AllTraffic"
@@ -33,9 +33,9 @@ def check_endpoint_name(problems: Problems, endpoint_name: str | None) -> None:
     )
 
 
-def spellings_in_arns(name: str) -> list[str]:
-    """IAM is case-sensitive, and SageMaker has been seen to lower-case the name in ARNs."""
-    return [name, name.lower()] if is_known(name) and name != name.lower() else [name]
+class _Importable(Protocol[E]):
+    @staticmethod
+    def _import_as() -> type[E]: ...
 
 
 class CallStorage(Protocol):
@@ -53,46 +53,41 @@ class Endpoint(EndpointMetrics):
     async_storage: CallStorage | None = None
 
     @staticmethod
+    def _import_as() -> type["Endpoint"]:
+        """The class that the `from_*` methods return."""
+        return Endpoint
+
+    @classmethod
     def from_endpoint_name(
+        cls: type[_Importable[E]],
         scope: Construct,
         construct_id: str,
         endpoint_name: str,
         *,
         variant_name: str = VARIANT_NAME,
         mode: EndpointMode = EndpointMode.REAL_TIME,
-    ) -> "Endpoint":
+    ) -> E:
         """An endpoint in the account and region of the stack."""
-        return Endpoint._import_name(scope, construct_id, endpoint_name, variant_name, mode)
+        problems = Problems()
+        problems.check_type("mode", mode, EndpointMode, "EndpointMode.ASYNCHRONOUS")
+        check_endpoint_name(problems, endpoint_name)
+        problems.raise_if_any(construct_id)
+        return cls._import_as()(scope, construct_id)._identify(endpoint_name, mode, variant_name)
 
-    @staticmethod
+    @classmethod
     def from_endpoint_arn(
+        cls: type[_Importable[E]],
         scope: Construct,
         construct_id: str,
         endpoint_arn: str,
         *,
         variant_name: str = VARIANT_NAME,
         mode: EndpointMode = EndpointMode.REAL_TIME,
-    ) -> "Endpoint":
-        """Metrics need the name's true case, which an ARN may have lost."""
-        return Endpoint._import_arn(scope, construct_id, endpoint_arn, variant_name, mode)
-
-    @classmethod
-    def _import_name(
-        cls, scope: Construct, construct_id: str, name: str, variant_name: str, mode: EndpointMode
-    ) -> Self:
-        problems = Problems()
-        problems.check_type("mode", mode, (EndpointMode,), "EndpointMode.ASYNCHRONOUS")
-        check_endpoint_name(problems, name)
-        problems.raise_if_any(construct_id)
-        return cls(scope, construct_id)._identify(name, mode, variant_name)
-
-    @classmethod
-    def _import_arn(
-        cls, scope: Construct, construct_id: str, arn: str, variant_name: str, mode: EndpointMode
-    ) -> Self:
-        problems = Problems()
-        problems.check_type("mode", mode, (EndpointMode,), "EndpointMode.ASYNCHRONOUS")
-        # Only an ARN that is one whole token is beyond checking.
+    ) -> E:
+        """An endpoint anywhere. Metrics need the name's true case, which an ARN may have lost."""
+        problems, arn = Problems(), endpoint_arn
+        problems.check_type("mode", mode, EndpointMode, "EndpointMode.ASYNCHRONOUS")
+        # An ARN that is one whole token cannot be checked.
         if (is_known(arn) or arn.startswith("arn:")) and not re.fullmatch(_ARN_PATTERN, arn):
             problems.add(
                 f"endpoint_arn ({arn!r}) is not valid; "
@@ -100,7 +95,7 @@ class Endpoint(EndpointMetrics):
             )
         problems.raise_if_any(construct_id)
         parts = Arn.split(arn, ArnFormat.SLASH_RESOURCE_NAME)
-        endpoint = cls(scope, construct_id, account=parts.account, region=parts.region)
+        endpoint = cls._import_as()(scope, construct_id, account=parts.account, region=parts.region)
         return endpoint._identify(str(parts.resource_name), mode, variant_name, parts)
 
     def _identify(
@@ -162,15 +157,11 @@ class Endpoint(EndpointMetrics):
         elif self.mode is EndpointMode.ASYNCHRONOUS:
             # The client learns the mode from SageMaker's refusal of a plain call.
             actions.append("sagemaker:InvokeEndpointAsync")
-        grant = iam.Grant.add_to_principal(
-            grantee=grantee,
-            actions=actions,
-            resource_arns=[
-                f"{self._arn_prefix}{kind}/{name}"
-                for kind in kinds
-                for name in spellings_in_arns(self.physical_name)
-            ],
-        )
+        # IAM is case-sensitive, and SageMaker has been seen to lower-case the name in ARNs.
+        name = self.physical_name
+        names = dict.fromkeys([name, name.lower() if is_known(name) else name])
+        arns = [f"{self._arn_prefix}{kind}/{each}" for kind in kinds for each in names]
+        grant = iam.Grant.add_to_principal(grantee=grantee, actions=actions, resource_arns=arns)
         storage = self.async_storage
         return grant.combine(storage.grant_call(grantee)) if storage else grant
 
@@ -227,3 +218,33 @@ class Endpoint(EndpointMetrics):
             grantee=grantee, actions=["sagemaker:CallWithBearerToken"], resource_arns=["*"]
         )
         return self.grant_invoke(grantee).combine(bearer)
+
+
+def differ(one: str | None, other: str | None) -> bool:
+    """Whether two accounts or regions differ. False if either is known only at deploy time."""
+    return all(each and is_known(each) for each in (one, other)) and one != other
+
+
+def check_same_account(problems: Problems, endpoint: Resource, caller: Construct) -> None:
+    if differ(endpoint.env.account, theirs := Stack.of(caller).account):
+        problems.add(
+            f"the endpoint is in account {endpoint.env.account}, and SageMaker takes no calls from "
+            f"{theirs}; call it from a stack of its own account, or through a DecisionApi there"
+        )
+
+
+def refuse_other_account(
+    resource: Construct, account: str, grantee: iam.IGrantable
+) -> iam.Grant | None:
+    """If the grantee is in another account, warn and return a grant that allows nothing."""
+    theirs = grantee.grant_principal.principal_account
+    if not differ(account, theirs):
+        return None
+    who = grantee.node.path if isinstance(grantee, Construct) else "The grantee"
+    Annotations.of(resource).add_warning_v2(
+        "decision-endpoints:other-account",
+        f"{who} is in account {theirs} and was granted nothing, because only roles of account "
+        f"{account} can make this call. Create a role in {account} that the caller may assume, "
+        "and pass that role to grant_invoke. Or give the caller a key to a DecisionApi.",
+    )
+    return iam.Grant.drop(grantee, "a call from another account")

@@ -1,15 +1,29 @@
-"""SageMaker's metrics of an endpoint, as its mode publishes them."""
+"""The modes in which SageMaker hosts a model, and the metrics that it publishes in each."""
 
+import re
+from enum import StrEnum
+from inspect import signature
 from typing import Any, Protocol, TypedDict, Unpack, cast
 
 from aws_cdk import Duration, Resource
 from aws_cdk import aws_cloudwatch as cloudwatch
 
 from decision_cdk._validation import InvalidProps
-from decision_cdk.interface.mode import EndpointMode
-from decision_cdk.interface.two_spellings import SPELLINGS, TwoSpellings
 from decision_core.names import METRIC_DIMENSION, METRIC_NAMESPACE
 
+
+class EndpointMode(StrEnum):
+    """Decides how an endpoint is called, and which metrics it has."""
+
+    REAL_TIME = "real-time"
+    COMPONENT = "component"
+    """Real time through one inference component, named as the endpoint. It can scale to zero."""
+    ASYNCHRONOUS = "asynchronous"
+    SERVERLESS = "serverless"
+
+
+#: Users report the first from live endpoints. The documentation has the second.
+SPELLINGS = ("InvocationsProcessed", "InvocationsProcesssed")
 _INVOCATION_METRICS = "AWS/SageMaker"
 _INSTANCE_METRICS = "/aws/sagemaker/Endpoints"
 _QUEUE_METRICS = {
@@ -38,12 +52,52 @@ _NOT_PUBLISHED = {
         _NO_CAPACITY,
     },
 }
-# What stands for a real-time metric in another mode.
+# The names that real-time metrics have in other modes.
 _RENAMED = {
     (EndpointMode.COMPONENT, "ConcurrentRequestsPerModel"): "ConcurrentRequestsPerCopy",
     (EndpointMode.COMPONENT, "InvocationsPerInstance"): "InvocationsPerCopy",
     (EndpointMode.ASYNCHRONOUS, "Invocations"): SPELLINGS[0],
 }
+
+
+class TwoSpellings(cloudwatch.Metric):
+    """A metric whose name AWS spells in two ways. Alarms and graphs use the one that has data."""
+
+    def __init__(self, metric: cloudwatch.Metric, owner: str) -> None:
+        """`owner` tells endpoints apart, since the expressions of one graph share their ids."""
+        self._plain, self._owner = metric, owner
+        super().__init__(
+            metric_name=SPELLINGS[0], label=metric.label, color=metric.color, **self._common()
+        )
+
+    def with_(
+        self, options: cloudwatch.MetricOptions | None = None, **props: Any
+    ) -> cloudwatch.Metric:
+        """The CDK's own calls arrive with `options`, and Python's with keywords."""
+        if options is not None:
+            props = {name: getattr(options, name) for name in signature(type(options)).parameters}
+        return TwoSpellings(self._plain.with_(**props), self._owner)
+
+    def to_metric_config(self) -> cloudwatch.MetricConfig:
+        metric = self._plain
+        suffix = re.sub(r"\W", "_", f"{metric.statistic}_{self._owner}")
+        series = {
+            f"processed{number}_{suffix}": cloudwatch.Metric(metric_name=name, **self._common())
+            for number, name in enumerate(SPELLINGS)
+        }
+        return cloudwatch.MathExpression(
+            expression=f"MAX([{', '.join(series)}])",
+            using_metrics=dict(series),
+            label=metric.label or SPELLINGS[0],
+            color=metric.color,
+            period=metric.period,
+        ).to_metric_config()
+
+    def _common(self) -> dict[str, Any]:
+        props = ("namespace", "statistic", "period", "unit", "account", "region")
+        return {prop: getattr(self._plain, prop) for prop in props} | {
+            "dimensions_map": self._plain.dimensions
+        }
 
 
 class GraphOptions(TypedDict, total=False):
@@ -52,7 +106,7 @@ class GraphOptions(TypedDict, total=False):
 
 
 class MetricOptions(GraphOptions, total=False):
-    """Those of `cloudwatch.MetricOptions`."""
+    """The options of `cloudwatch.MetricOptions`."""
 
     account: str | None
     region: str | None
@@ -80,7 +134,7 @@ def metric_method(name: str, statistic: str, namespace: str = _INVOCATION_METRIC
         *,
         statistic: str = statistic,
         period: Duration | None = None,
-        **options: Any,
+        **options: Unpack[MetricOptions],
     ) -> cloudwatch.Metric:
         return self.metric(name, statistic=statistic, period=period, namespace=namespace, **options)
 

@@ -1,47 +1,49 @@
 """Alarms on an endpoint's health. A caller's bad request trips none of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from aws_cdk import Duration
+from aws_cdk import Duration, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_cloudwatch_actions as actions
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
+from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk._validation import Problems
 from decision_cdk.interface.decision_base import DecisionEndpointBase
 from decision_cdk.interface.endpoint import VARIANT_NAME, Endpoint
-from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.interface.metrics import EndpointMode
 from decision_cdk.monitoring.notifications import Notifications
 
-# Longer than a new instance should need, so that a peak that scaling absorbs is quiet.
+# Longer than a new instance takes to start, so a peak that scaling absorbs raises no alarm.
 _SUSTAINED = (15, 20)
 _DEFAULT_QUEUE_SECONDS = 1800
 _BUSY_SHARE = 0.8
+_ROLLBACK_MINUTES = (2, 3)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Alarms:
-    """The thresholds of an endpoint's alarms, and who hears of them.
+    """The thresholds of an endpoint's alarms, and the topic that they notify.
 
     An update is rolled back at the same `error_percent` and `latency`.
     """
 
     topic: sns.ITopic | None = None
-    """Told when an alarm fires and when it clears."""
+    """An SNS topic that is notified when an alarm fires or clears. Default: nobody is notified."""
     error_percent: float = 1
-    """The share of requests that may fail through no fault of the caller."""
+    """The share of requests that may fail through no fault of the caller. Default: 1."""
     latency: Duration | None = None
     """For the 95th percentile. Default: three quarters of a request's limit, so 45 s of 60.
 
     For a trained model that callers wait for, and that has no slower fallback, it is 5 s.
     """
     concurrent_requests: float | None = None
-    """Per instance. Default: twice the slots, or twice the scaling target if that is higher."""
+    """Requests in flight on one instance. Default: twice the slots, or twice a higher target."""
     queue_age: Duration | None = None
-    """Of the oldest request that an asynchronous endpoint has queued. Default: 30 minutes."""
+    """How long a request may wait in an asynchronous endpoint's queue. Default: 30 minutes."""
     review_percent: float | None = None
     """The share of answers that a calibration may flag for review. Default: no such alarm."""
 
@@ -82,7 +84,7 @@ class EndpointAlarms(Construct):
         log_group_name: str,
         full_load: float,
         request_seconds: float,
-        review_rate: Callable[[], cloudwatch.IMetric] | None,
+        flags_reviews: bool,
     ) -> None:
         """
         :param endpoint: What is watched.
@@ -90,14 +92,14 @@ class EndpointAlarms(Construct):
         :param log_group_name: Where the alarms' descriptions send their reader.
         :param full_load: The number of requests in flight that is normal for a busy instance.
         :param request_seconds: How long SageMaker waits for an answer.
-        :param review_rate: Makes the metric, if the endpoint flags answers for review.
+        :param flags_reviews: Whether the endpoint flags answers for review.
         """
         super().__init__(scope, construct_id)
-        self._topic = settings.topic
         Notifications.shared(self).add(endpoint, self, settings.topic)
         name = title_of(endpoint)
 
-        self.errors = self._alarm(
+        self.errors = threshold_alarm(
+            self,
             "Errors",
             fault_percent(endpoint.mode, lambda name, stat: endpoint.metric(name, statistic=stat)),
             threshold=settings.error_percent,
@@ -107,7 +109,8 @@ class EndpointAlarms(Construct):
             "are refused as busy, add instances. If a deploy came just before, roll it back.",
         )
         seconds = settings.latency_seconds(request_seconds)
-        self.latency = self._alarm(
+        self.latency = threshold_alarm(
+            self,
             "Latency",
             endpoint.metric_model_latency(statistic="p95"),
             threshold=round(seconds * 1_000_000),  # the metric is in microseconds
@@ -119,23 +122,34 @@ class EndpointAlarms(Construct):
         if endpoint.mode is EndpointMode.ASYNCHRONOUS:
             self.saturation = self._long_queue(endpoint, settings.queue_age)
         elif endpoint.mode is EndpointMode.SERVERLESS:
-            self.saturation = self._at_the_limit(endpoint)
+            self.saturation = self._near_max_concurrency(endpoint)
         else:
-            self.saturation = self._crowd(endpoint, settings.concurrent_requests or 2 * full_load)
+            self.saturation = self._too_many_requests(
+                endpoint, settings.concurrent_requests or 2 * full_load
+            )
         self.reviews: cloudwatch.Alarm | None = None
-        if review_rate is not None and settings.review_percent is not None:
-            self.reviews = self._alarm(
+        if flags_reviews and settings.review_percent is not None:
+            assert isinstance(endpoint, DecisionEndpointBase)
+            self.reviews = threshold_alarm(
+                self,
                 "Reviews",
-                review_rate(),
+                # One minute holds too few answers for a percentage.
+                endpoint.metric_review_rate(period=Duration.minutes(15)),
                 threshold=settings.review_percent,
                 periods=(3, 4),
                 description=f"Over {settings.review_percent:g}% of the answers of {name} are "
                 "flagged for review, so its inputs may have drifted. Label a recent sample, score "
                 "it with `decisions evaluate`, and run `decisions calibrate` again.",
             )
+        if settings.topic is not None:
+            action = actions.SnsAction(settings.topic)
+            for alarm in filter(None, (self.errors, self.latency, self.saturation, self.reviews)):
+                alarm.add_alarm_action(action)
+                alarm.add_ok_action(action)
 
-    def _crowd(self, endpoint: Endpoint, requests: float) -> cloudwatch.Alarm:
-        return self._alarm(
+    def _too_many_requests(self, endpoint: Endpoint, requests: float) -> cloudwatch.Alarm:
+        return threshold_alarm(
+            self,
             "Saturation",
             endpoint.metric_concurrent_requests(),
             threshold=requests,
@@ -145,9 +159,10 @@ class EndpointAlarms(Construct):
             "look in the scaling activities for a quota or capacity failure.",
         )
 
-    def _at_the_limit(self, endpoint: Endpoint) -> cloudwatch.Alarm:
+    def _near_max_concurrency(self, endpoint: Endpoint) -> cloudwatch.Alarm:
         # On average, because one request fills a small limit for a moment.
-        return self._alarm(
+        return threshold_alarm(
+            self,
             "Saturation",
             endpoint.metric_concurrency_used(statistic="Average"),
             threshold=_BUSY_SHARE,
@@ -159,7 +174,8 @@ class EndpointAlarms(Construct):
 
     def _long_queue(self, endpoint: Endpoint, age: Duration | None) -> cloudwatch.Alarm:
         seconds = age.to_milliseconds() / 1000 if age else _DEFAULT_QUEUE_SECONDS
-        return self._alarm(
+        return threshold_alarm(
+            self,
             "Saturation",
             endpoint.metric_queue_age(),
             threshold=seconds,
@@ -169,23 +185,10 @@ class EndpointAlarms(Construct):
             "it, look in the scaling activities for a quota or capacity failure.",
         )
 
-    def _alarm(self, name: str, metric: cloudwatch.IMetric, **rule: Any) -> cloudwatch.Alarm:
-        alarm = threshold_alarm(self, name, metric, **rule)
-        if self._topic is not None:
-            action = actions.SnsAction(self._topic)
-            alarm.add_alarm_action(action)
-            alarm.add_ok_action(action)
-        return alarm
-
 
 def title_of(endpoint: Endpoint) -> str:
     name, variant = endpoint.physical_name, endpoint.variant_name
     return name if variant == VARIANT_NAME else f"{name}, variant {variant},"
-
-
-def review_rate(endpoint: DecisionEndpointBase) -> cloudwatch.IMetric:
-    """One minute holds too few answers for a share."""
-    return endpoint.metric_review_rate(period=Duration.minutes(15))
 
 
 def threshold_alarm(
@@ -233,3 +236,68 @@ def fault_percent(
         label="Failed requests (%)",
         period=Duration.minutes(1),
     )
+
+
+class RollbackAlarms(Construct):
+    """The alarms on which SageMaker rolls an update back.
+
+    They watch only the new EndpointConfig, so a failing old fleet cannot block the update that
+    fixes it. They name the endpoint in plain text, so that the Endpoint can depend on them.
+    """
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        *,
+        config_name: str,
+        own_alarms: Sequence[cloudwatch.IAlarm],
+        settings: Alarms,
+        request_seconds: float,
+        execution_policy: iam.Policy,
+    ) -> None:
+        super().__init__(endpoint, "Rollback")
+        name, prefix = title_of(endpoint), f"{endpoint.physical_name}-rollback-"
+        whose = "" if endpoint.variant_name == VARIANT_NAME else "candidate-"
+
+        def of_new_fleet(metric_name: str, statistic: str) -> cloudwatch.Metric:
+            metric = endpoint.metric(metric_name, statistic=statistic)
+            dimensions = {**(metric.dimensions or {}), "EndpointConfigName": config_name}
+            return metric.with_(dimensions_map=dimensions)
+
+        # The config's name is in each alarm's, so a new fleet gets new alarms with a clean state.
+        self.errors = threshold_alarm(
+            self,
+            "Errors",
+            fault_percent(endpoint.mode, of_new_fleet),
+            name=f"{prefix}{whose}errors-{config_name}",
+            threshold=settings.error_percent,
+            periods=_ROLLBACK_MINUTES,
+            description=f"Over {settings.error_percent:g}% of the requests to the newest fleet of "
+            f"{name} fail; callers' 4xx are not counted. During an update SageMaker rolls back by "
+            "itself. Find the cause in the endpoint's log group before you deploy again.",
+        )
+        seconds = settings.latency_seconds(request_seconds)
+        self.latency = threshold_alarm(
+            self,
+            "Latency",
+            of_new_fleet("ModelLatency", "p95"),
+            name=f"{prefix}{whose}latency-{config_name}",
+            threshold=round(seconds * 1_000_000),
+            periods=_ROLLBACK_MINUTES,
+            description=f"Over 5% of the requests to the newest fleet of {name} take more than "
+            f"{seconds:g} s. During an update SageMaker rolls back by itself. Deploy again with a "
+            "faster instance type or model, or with a higher latency in Alarms.",
+        )
+        self.names = [a.alarm_name for a in (self.errors, self.latency, *own_alarms)]
+
+        # A pattern covers the old fleet's alarms too, and makes the policy wait for none of them.
+        ours = Stack.of(self).format_arn(service="cloudwatch", resource=f"alarm:{prefix}*")
+        theirs = [
+            # CloudWatch shows a composite alarm only to those who may see every alarm.
+            "*" if isinstance(alarm, cloudwatch.CompositeAlarm) else alarm.alarm_arn
+            for alarm in own_alarms
+        ]
+        execution_policy.add_statements(
+            iam.PolicyStatement(actions=["cloudwatch:DescribeAlarms"], resources=[ours, *theirs])
+        )
+        acknowledge_wildcards(execution_policy, [ours], "Each fleet has its own rollback alarms.")

@@ -9,7 +9,7 @@ from constructs import Construct
 from decision_cdk._validation import InvalidProps
 from decision_cdk.interface.decision_base import DecisionEndpointBase
 from decision_cdk.interface.endpoint import Endpoint
-from decision_cdk.interface.mode import EndpointMode
+from decision_cdk.interface.metrics import EndpointMode
 
 _FULL_WIDTH = 24
 _MAX_ALARMS = 100

@@ -1,4 +1,4 @@
-"""Sees to it that a stack's alarms can reach their topics, and warns of those that cannot."""
+"""Lets a stack's alarms publish to their topics, and warns of those that cannot."""
 
 from typing import Self
 
@@ -17,7 +17,7 @@ _CLOUDWATCH = "cloudwatch.amazonaws.com"
 
 @jsii.implements(IAspect, IValidation)
 class Notifications(Construct):
-    """Works once the app is complete, as a topic's policy or an alarm's action may come later."""
+    """Runs once the app is complete, as a topic's policy or an alarm's action may come later."""
 
     @classmethod
     def shared(cls, scope: Construct) -> Self:
@@ -44,7 +44,7 @@ class Notifications(Construct):
             if key := topic.master_key:
                 grant = key.add_to_resource_policy(self._allow(list(_KEY_ACTIONS), "*"))
                 if not grant.statement_added:
-                    self._warn("topic-key", _out_of_reach(topic.node.path, key.key_arn))
+                    self._warn("topic-key", _unusable_key(topic.node.path, key.key_arn))
 
     def validate(self) -> list[str]:
         silent = [path for path, alarms in self._alarms.items() if not _has_action(alarms)]
@@ -77,7 +77,7 @@ def _has_action(alarms: Construct) -> bool:
     )
 
 
-def _out_of_reach(topic: str, key_arn: str) -> str:
+def _unusable_key(topic: str, key_arn: str) -> str:
     if key_arn.endswith(":alias/aws/sns"):
         return (
             f"No alarm can notify {topic}, because CloudWatch may not use AWS's key alias/aws/sns. "

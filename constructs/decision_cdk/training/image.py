@@ -1,6 +1,5 @@
 """The image of a training job: a base image, the engine, llama.cpp's converter and our command."""
 
-from aws_cdk import aws_codebuild as codebuild
 from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_iam as iam
 from constructs import Construct
@@ -8,7 +7,7 @@ from constructs import Construct
 from decision_cdk._deploy.build import Build
 from decision_cdk._deploy.packaging import checksums
 from decision_cdk._deploy.sharing import fingerprint
-from decision_cdk.artifacts._built_image import BuiltImage, build_step
+from decision_cdk.artifacts._built_image import BuiltImage, ImageProps, build_step
 from decision_cdk.artifacts.base_image import BaseImage
 from decision_cdk.artifacts.ecr import PULL_ACTIONS
 
@@ -42,13 +41,9 @@ class TrainingImage(BuiltImage):
                 "EngineImage": engine.image_uri,
                 "SourceHash": fingerprint(scope, contents, length=64),
             },
-            props={
-                "base": base,
-                "repository": repository,
-                # Its disk holds AWS's PyTorch container.
-                "compute_type": codebuild.ComputeType.MEDIUM,
-                **dict.fromkeys(("builds", "role", "log_retention")),
-            },
+            base=base,
+            # The default machine's disk holds AWS's PyTorch container.
+            props=ImageProps(repository=repository),
         )
 
     def _new_build(self) -> Build:

@@ -2,45 +2,47 @@
 
 from dataclasses import asdict
 
-import jsii
-from aws_cdk import CfnOutput, Duration, Names, Stack, Tags
+from aws_cdk import CfnOutput, Duration, Stack, Tags
 from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
-from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_ssm as ssm
 from constructs import Construct
 
-from decision_cdk._deploy.keys import grant_all, key_use_of_jobs, require_usable_key
+from decision_cdk._deploy.build_manager import BuildManager
+from decision_cdk._deploy.keys import grant_all, job_key_statements, require_usable_key
 from decision_cdk._deploy.lazy import lazy_text
-from decision_cdk._deploy.site import BuildSite
-from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import (
     Accelerator,
+    Architecture,
     AwsContainer,
     BaseImage,
     BuildSettings,
+    Model,
     ModelArtifact,
 )
-from decision_cdk.artifacts.bucket import PrivateBucket, with_key_of
+from decision_cdk.artifacts._origins import PUBLIC_HUB, HubOrigin, ModelFile
+from decision_cdk.artifacts.bucket import PrivateBucket
 from decision_cdk.training.image import TrainingImage
-from decision_cdk.training.rules import find_base, training_hardware, weights_of
-from decision_cdk.workloads.execution_role import ExecutionRole
-from decision_cdk.workloads.hardware import Hardware
+from decision_cdk.workloads.hardware import DEFAULT_GPU_INSTANCE, Hardware
+from decision_cdk.workloads.jobs import JobResources, job_hardware
 from decision_cdk.workloads.network import Network, Placement
 from decision_core.provisioning import training_setup
-from decision_core.provisioning.bases import BASES
+from decision_core.provisioning.bases import BASES, Base, base_named
 from decision_core.provisioning.training_setup import TrainingSetup
+from decision_core.sizing import MIB
 
-_JOB_NAMES = "decisions-*"
 # Longer than the longest job.
 _KEPT_DAYS = 30
+_CLASSIFIER_INSTANCE = "ml.c6i.2xlarge"
+_NOT_OFFERED = ("ml.c6i.large",)
+# The model is merged in F32. The rest is for the adapter, its optimizer and the activations.
+_BYTES_FOR_A_PARAMETER, _SPARE_MIB = 4, 5120
 
 
-@jsii.implements(iam.IGrantable)
-class DecisionTraining(Construct):
+class DecisionTraining(JobResources):
     """Where `decisions train --on` runs. Its jobs have no network."""
 
     def __init__(
@@ -60,58 +62,48 @@ class DecisionTraining(Construct):
         base_image_refresh: str | None = None,
     ) -> None:
         """
-        :param base: The model to fine-tune, by its name. With None, jobs train only classifiers.
+        :param base: The model to fine-tune, or None for only classifiers. Default: qwen3.5-4b.
         :param instance_type: Of the jobs. Default: ml.g6e.xlarge, or ml.c6i.2xlarge with no base.
         :param data_bucket: For the jobs' cases, checkpoints and models. Default: a new bucket that
             outlives the stack.
         :param encryption_key: For the new bucket, the jobs' output and their disks. Default: the
             key of `data_bucket` or of `builds`, or else keys that AWS manages.
         :param role: Assumed by SageMaker. It is given what a job needs. Default: a new role.
-        :param network: Where the jobs' instances run. It needs a route to S3.
-        :param builds: As on an endpoint. Its boundary and tags apply to this construct too.
+        :param network: The jobs' VPC, which needs a route to S3. Default: outside your VPCs.
+        :param builds: The stack's build settings, whose boundary and tags apply. Default: none.
         :param bucket: Where to stage the base weights. Default: one bucket for the stack.
         :param repository: Where to push the image. Default: one repository for the stack.
-        :param base_image_refresh: Any text. Change it to look up the base images' tags again.
+        :param base_image_refresh: New text looks up the base images again. Default: keep them.
         """
         super().__init__(scope, construct_id)
-        site = BuildSite.of(self, builds)
+        manager = BuildManager.of(self, builds)
         problems = Problems()
         base = find_base(problems, base)
         hardware = training_hardware(problems, instance_type, base)
-        for prop, value in {"data_bucket": data_bucket, "bucket": bucket}.items():
-            problems.check_not_text(prop, value, "s3.Bucket.from_bucket_name")
-            problems.check_bucket_region(self, prop, value)
-        problems.check_not_text("role", role, "iam.Role.from_role_arn")
+        self._check_job_props(problems, data_bucket, role, network)
+        problems.check_not_text("bucket", bucket, "s3.Bucket.from_bucket_name")
+        problems.check_bucket_region(self, "bucket", bucket)
         problems.check_not_text("repository", repository, "ecr.Repository.from_repository_name")
         problems.check_known("base_image_refresh", base_image_refresh, "text such as a date")
-        if network is not None:
-            problems.check_type("network", network, (Network,), "Network(vpc=vpc)")
         problems.raise_if_any(self.node.path)
         require_usable_key(self, self.node.path, encryption_key)
         assert hardware is not None
 
-        site.adopt(self)
-        self.training_name = Names.unique_resource_name(self, max_length=63, separator="-").lower()
+        manager.apply_tags_and_boundary(self)
+        self.training_name = self._unique_name()
         prefix = f"decision-endpoints/training/{self.training_name}/"
-        self.data_bucket = data_bucket or self._own_bucket(prefix, encryption_key)
-        self.data_uri = self.data_bucket.s3_url_for_object(prefix)
-        self._data_arn = self.data_bucket.arn_for_objects(f"{prefix}*")
+        self._use_folder(data_bucket or self._own_bucket(prefix, encryption_key), prefix)
         self._key = encryption_key
-        # One group for all jobs of the account, so it is not this stack's to manage.
-        self.log_group = logs.LogGroup.from_log_group_name(self, "Logs", training_setup.LOG_GROUP)
-        execution = ExecutionRole(
-            self, "Role", role=role, log_group_arn=self.log_group.log_group_arn
-        )
-        self.role, policy = execution.role, execution.policy
+        policy = self._add_role(role, training_setup.LOG_GROUP).policy
         # SageMaker removes a checkpoint from S3 when the job removes it from its disk.
         self._grant_data(policy, "s3:DeleteObject")
         image = self._image(hardware, base, repository, base_image_refresh)
         image.grant_pull(policy)
         weights = None
         if base is not None:
-            weights = ModelArtifact.shared(self, model=weights_of(BASES[base]), bucket=bucket)
+            weights = ModelArtifact.shared(self, model=base_weights(BASES[base]), bucket=bucket)
             weights.grant_read(policy)
-        placement = network and Placement(self, "Network", network=network, execution_policy=policy)
+        placement = network and Placement(self, network, policy)
 
         def described() -> str:
             key = self._key or self.data_bucket.encryption_key  # `builds` may bring it later
@@ -143,13 +135,9 @@ class DecisionTraining(Construct):
             "Data": CfnOutput(self, "Data", value=self.data_uri),
         }
 
-    @property
-    def grant_principal(self) -> iam.IPrincipal:
-        return self.role.grant_principal
-
     def grant_run(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow `decisions train --on` this construct, and so reading all its cases and models."""
-        jobs = Stack.of(self).format_arn(service="sagemaker", resource=f"training-job/{_JOB_NAMES}")
+        jobs = self._jobs_arn("training-job")
         statements = [
             iam.PolicyStatement(
                 actions=["ssm:GetParameter", "ssm:ListTagsForResource"],
@@ -173,16 +161,8 @@ class DecisionTraining(Construct):
                 resources=[self.role.role_arn],
                 conditions={"StringEquals": {"iam:PassedToService": "sagemaker.amazonaws.com"}},
             ),
-            iam.PolicyStatement(
-                actions=["logs:FilterLogEvents"], resources=[self.log_group.log_group_arn]
-            ),
         ]
-        acknowledge_wildcards(
-            grantee,
-            [jobs, self.log_group.log_group_arn],
-            "Jobs and their log streams are named when they are started.",
-        )
-        return grant_all(grantee, *statements).combine(self._grant_data(grantee))
+        return self._grant_run(grantee, statements, [jobs])
 
     def _own_bucket(self, prefix: str, key: kms.IKey | None) -> s3.IBucket:
         bucket = PrivateBucket(self, "Jobs", encryption_key=key)
@@ -209,17 +189,56 @@ class DecisionTraining(Construct):
             )
         return TrainingImage(self, "Image", base=start, engine=engine, repository=repository)
 
-    def _grant_data(self, grantee: iam.IGrantable, *more: str) -> iam.Grant:
-        grant = grant_all(
-            grantee,
-            iam.PolicyStatement(
-                actions=["s3:AbortMultipartUpload", "s3:GetObject", "s3:PutObject", *more],
-                resources=[self._data_arn],
-            ),
-            iam.PolicyStatement(actions=["s3:ListBucket"], resources=[self.data_bucket.bucket_arn]),
-        )
-        acknowledge_wildcards(grantee, [self._data_arn], "Each job has a folder here.")
-        with_key_of(self.data_bucket, lambda key: grant_all(grantee, *key_use_of_jobs(key)))
+    def _grant_data(self, grantee: iam.IGrantable, *more_actions: str) -> iam.Grant:
+        grant = super()._grant_data(grantee, *more_actions)
         if self._key is not None:
-            grant_all(grantee, *key_use_of_jobs(self._key))
+            grant_all(grantee, *job_key_statements(self._key))
         return grant
+
+
+def find_base(problems: Problems, base: object) -> str | None:
+    if base is None:
+        return None
+    if not (name := base_named(base) if isinstance(base, str) else None):
+        problems.add(
+            f"base ({base!r}) is not a model that can be fine-tuned; use one of "
+            f"{', '.join(map(repr, BASES))}, or None to train only classifiers"
+        )
+    return name
+
+
+def training_hardware(
+    problems: Problems, instance_type: str | Hardware | None, base: str | None
+) -> Hardware | None:
+    default = DEFAULT_GPU_INSTANCE if base else _CLASSIFIER_INSTANCE
+    if (hardware := job_hardware(instance_type, default, problems)) is None:
+        return None
+    prop = f"instance_type ({hardware.instance_type!r})"
+    if hardware.architecture is Architecture.ARM64 or hardware.instance_type in _NOT_OFFERED:
+        problems.add(f"{prop} is not offered for training; use {_CLASSIFIER_INSTANCE} or a GPU")
+    elif base:
+        needed = BASES[base].parameters * _BYTES_FOR_A_PARAMETER // MIB + _SPARE_MIB
+        # A job uses one GPU.
+        memory = hardware.gpu_memory_mib // hardware.gpus if hardware.gpus else hardware.memory_mib
+        if memory < needed:
+            problems.add(
+                f"{prop} has {memory} MiB{' on a GPU' if hardware.gpus else ''}, and tuning {base} "
+                f"needs about {needed}; use {DEFAULT_GPU_INSTANCE}"
+            )
+    return hardware
+
+
+def base_weights(base: Base) -> Model:
+    """The base model's files, for a `ModelArtifact` to verify and stage."""
+    return Model(
+        source=base.repository,
+        revision=base.revision,
+        size_bytes=2 * base.parameters,
+        gguf_file=None,
+        files=tuple(
+            ModelFile(name=name, path=name, sha256=pin) for name, pin in base.files.items()
+        ),
+        origin=HubOrigin(
+            hub_url=PUBLIC_HUB, repository=base.repository, revision=base.revision, token=None
+        ),
+    )

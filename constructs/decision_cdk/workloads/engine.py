@@ -49,39 +49,36 @@ _REFUSED_FLAGS = {
 
 @dataclass(frozen=True, kw_only=True)
 class EngineSettings:
-    """Options of llama-server, named after its flags.
-
-    The first six default to values that fit the instance and the model, the rest to llama.cpp's.
-    """
+    """Options of llama-server, named after its flags."""
 
     parallel: int | None = None
-    """Slots: requests that one instance works on at once. Scaling and alarms follow it."""
+    """The slots, or requests that an instance works on at once. Default: fitted to the instance."""
     threads: int | None = None
-    """One for each physical core is fastest."""
+    """The threads that compute. Default: one for each physical core, which is fastest."""
     batch_size: int | None = None
-    """The most tokens that the engine takes on in one step."""
+    """The most tokens that the engine takes on in one step. Default: fitted to the instance."""
     ubatch_size: int | None = None
-    """The most tokens that it computes at once."""
+    """The most tokens that it computes at once. Default: fitted to the instance."""
     cache_ram_mib: int | None = None
-    """Host memory for saved prompts; 0 saves none."""
+    """Host memory for saved prompts. Default: fitted to the instance, or 0 for decisions."""
     ctx_checkpoints: int | None = None
-    """Saved points in each slot, from which a hybrid model continues a chat."""
+    """A slot's checkpoints, for chats with a hybrid model. Default: fitted, or 0 for decisions."""
     cache_type_k: CacheType | None = None
-    """The precision of the attention cache's keys."""
+    """The precision of the attention cache's keys. Default: llama.cpp's."""
     cache_type_v: CacheType | None = None
-    """The precision of its values."""
+    """The precision of the attention cache's values. Default: llama.cpp's."""
     flash_attn: bool | None = None
-    """Whether to use flash attention."""
+    """Whether to use flash attention. Default: llama.cpp's."""
     reasoning: bool | None = None
     """Whether a thinking model thinks before a chat reply. Default: only if a request asks."""
     n_predict: int | None = None
-    """The longest chat reply, in tokens."""
+    """The longest chat reply, in tokens. Default: llama.cpp's."""
     temperature: float | None = None
-    """For chat requests that name none."""
+    """The temperature of chat requests that name none. Default: llama.cpp's."""
     alias: str | None = None
-    """The model's name in chat replies."""
+    """The model's name in chat replies. Default: llama.cpp's."""
     extra_flags: Mapping[str, str | int | float | bool] = field(default_factory=dict)
-    """Any other long flag, without its dashes: `{"top-k": 20, "no-warmup": True}`."""
+    """Other long flags without dashes, like `{"top-k": 20, "no-warmup": True}`. Default: none."""
 
     def __post_init__(self) -> None:
         problems = Problems()

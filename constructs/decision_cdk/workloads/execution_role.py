@@ -19,10 +19,8 @@ class ExecutionRole(Construct):
     The policy lives here and not on the role, so a role from another stack causes no cycle.
     """
 
-    def __init__(
-        self, scope: Construct, construct_id: str, *, role: iam.IRole | None, log_group_arn: str
-    ) -> None:
-        super().__init__(scope, construct_id)
+    def __init__(self, scope: Construct, role: iam.IRole | None, log_group_arn: str) -> None:
+        super().__init__(scope, "Role")
         self.role = role or iam.Role(
             self, "Default", assumed_by=iam.ServicePrincipal("sagemaker.amazonaws.com")
         )
@@ -57,14 +55,14 @@ class ExecutionRole(Construct):
             self.policy, ["*"], "PutMetricData and the ECR login have no resource to name."
         )
 
-    def precede(self, resource: CfnResource) -> None:
-        """Hold `resource` back until the role has all its policies.
+    def add_dependent(self, resource: CfnResource) -> None:
+        """Make `resource` wait until the role has all its policies.
 
         CreateModel checks the data and the image at once, and a role's ARN waits for no policy.
         """
         if Stack.of(self.role) is not Stack.of(resource):
             resource.node.add_dependency(self.role)
-        self._order.hold(resource, self.role)
+        self._order.add_dependent(resource, self.role)
 
 
 @jsii.implements(IAspect)
@@ -76,16 +74,16 @@ class _PolicyOrder(Construct):
 
     def __init__(self, scope: Construct, construct_id: str) -> None:
         super().__init__(scope, construct_id)
-        self._held: list[tuple[CfnResource, iam.IRole]] = []
+        self._dependents: list[tuple[CfnResource, iam.IRole]] = []
         self._unattached: list[tuple[iam.Policy, iam.IRole]] = []
         Aspects.of(self).add(self, priority=AspectPriority.DEFAULT)
 
     def attach(self, policy: iam.Policy, role: iam.IRole) -> None:
-        """Once it is complete: the report of `Role.customize_roles` copies it as it is then."""
+        """Attach it at synthesis, because the report of `Role.customize_roles` copies it then."""
         self._unattached.append((policy, role))
 
-    def hold(self, resource: CfnResource, role: iam.IRole) -> None:
-        self._held.append((resource, role))
+    def add_dependent(self, resource: CfnResource, role: iam.IRole) -> None:
+        self._dependents.append((resource, role))
 
     def visit(self, node: IConstruct) -> None:
         # A role imported as immutable declines, and the policy then stays out of the template.
@@ -93,7 +91,7 @@ class _PolicyOrder(Construct):
             role.attach_inline_policy(policy)
         self._unattached.clear()
         stack = Stack.of(node)
-        held = [(resource, stack.resolve(role.role_name)) for resource, role in self._held]
+        held = [(resource, stack.resolve(role.role_name)) for resource, role in self._dependents]
         for other in stack.node.find_all():
             if isinstance(other, iam.CfnPolicy | iam.CfnManagedPolicy):
                 roles = other.roles

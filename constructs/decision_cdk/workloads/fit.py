@@ -25,7 +25,7 @@ _ASSUMED_TRAINED_BYTES = 300 * MIB
 
 
 def usual_instance_type(models: Sequence[Model], otherwise: str = DEFAULT_CPU_INSTANCE) -> str:
-    """That of the most demanding model."""
+    """The default instance type of the most demanding model."""
 
     def demand(instance_type: str) -> tuple[int, int]:
         each = INSTANCE_TYPES[instance_type]
@@ -46,11 +46,13 @@ def plans_for(
     shares = [hardware]
     if len(models) > 1:
         first, fallback = (_footprint(each, hardware, max_tokens, ubatch_size) for each in models)
-        holder = "gpu_memory_mib" if hardware.gpus else "memory_mib"
-        room = getattr(hardware, holder)
+        room = hardware.gpu_memory_mib if hardware.gpus else hardware.memory_mib
+        parts = share_machine(first, fallback, cores=hardware.cores, memory_mib=room)
         shares = [
-            replace(hardware, **{holder: max(1024, room - share.taken_mib)})
-            for share in share_machine(first, fallback, cores=hardware.cores, memory_mib=room)
+            replace(hardware, gpu_memory_mib=mib)
+            if hardware.gpus
+            else replace(hardware, memory_mib=mib)
+            for mib in (max(1024, room - part.taken_mib) for part in parts)
         ]
     return [
         _plan(model, share, max_tokens, slots, ubatch_size)
@@ -68,7 +70,7 @@ def check_fit(
     for member in hardware.members:
         needed = needed_mib(models, member, max_tokens, ubatch_size)
         if needed > _room(models[0], member):
-            problems.add(_misfit(models, member, needed))
+            problems.add(_too_large(models, member, needed))
 
 
 def has_room(
@@ -83,14 +85,14 @@ def has_room(
     return needed_mib(known, hardware, max_tokens, ubatch_size) <= hardware.memory_mib and all(
         plan.cache_mib > 0  # planned from what the slots leave
         for plan, model in zip(plans, known, strict=True)
-        if model.serving.is_language_model
+        if model.kind.is_language_model
     )
 
 
 def needed_mib(
     models: Sequence[Model], hardware: Hardware, max_tokens: int = 0, ubatch_size: int | None = None
 ) -> int:
-    """The least that they run in. One whose size is unknown counts for nothing."""
+    """The least memory that the models run in. A model of unknown size counts as 0."""
     return sum(
         _footprint(model, hardware, max_tokens, ubatch_size).least_mib
         for model in models
@@ -101,7 +103,7 @@ def needed_mib(
 def _plan(
     model: Model, hardware: Hardware, max_tokens: int, slots: int | None, ubatch_size: int | None
 ) -> EnginePlan:
-    if not model.serving.is_language_model:
+    if not model.kind.is_language_model:
         return plan_encoder(hardware.cores)
     return hardware.plan(
         model_bytes=model.size_bytes,
@@ -115,13 +117,13 @@ def _plan(
 def _footprint(
     model: Model, hardware: Hardware, max_tokens: int, ubatch_size: int | None
 ) -> Footprint:
-    if not model.serving.is_language_model:
+    if not model.kind.is_language_model:
         return Footprint(model_bytes=model.size_bytes or _ASSUMED_TRAINED_BYTES, trained=True)
     working_mib = _plan(model, hardware, max_tokens, None, ubatch_size).working_mib
     return Footprint(model_bytes=model.size_bytes, working_mib=working_mib)
 
 
-def _misfit(models: Sequence[Model], hardware: Hardware, needed: int) -> str:
+def _too_large(models: Sequence[Model], hardware: Hardware, needed: int) -> str:
     first, *fallback = models
     who = f"model ({first.source})" + "".join(f" with fallback ({m.source})" for m in fallback)
     if isinstance(hardware, ServerlessWorker):
@@ -130,7 +132,7 @@ def _misfit(models: Sequence[Model], hardware: Hardware, needed: int) -> str:
     else:
         where, fix = (
             f"instance_type ({hardware.instance_type!r})",
-            _larger(models, hardware, needed),
+            _suggest_type(models, hardware, needed),
         )
     reads_at_once = any(m.facts and m.facts.decision_type in ("laya", "clef") for m in models)
     return (
@@ -140,7 +142,7 @@ def _misfit(models: Sequence[Model], hardware: Hardware, needed: int) -> str:
     )
 
 
-def _larger(models: Sequence[Model], hardware: Hardware, needed: int) -> str:
+def _suggest_type(models: Sequence[Model], hardware: Hardware, needed: int) -> str:
     fitting = [
         other.instance_type
         for other in INSTANCE_TYPES.values()
@@ -155,7 +157,7 @@ def _larger(models: Sequence[Model], hardware: Hardware, needed: int) -> str:
 def _room(model: Model, hardware: Hardware) -> int:
     if not hardware.gpus:
         return hardware.memory_mib
-    return hardware.gpu_memory_mib // (1 if model.serving.uses_every_gpu else hardware.gpus)
+    return hardware.gpu_memory_mib // (1 if model.kind.uses_every_gpu else hardware.gpus)
 
 
 def _size(instance_type: str) -> tuple[int, int, int]:

@@ -29,17 +29,17 @@ class Hardware:
     cores: int
     """Physical cores. A second thread on a core slows llama.cpp down."""
     memory_mib: int
-    """The instance's own, without that of its GPUs."""
+    """The instance's memory, without that of its GPUs."""
     architecture: Architecture = Architecture.X86_64
-    """ARM64 for Graviton."""
+    """ARM64 for Graviton. Default: x86."""
     gpu_memory_mib: int = 0
-    """Summed over all GPUs."""
+    """The memory of all its GPUs together. Default: 0."""
     gpus: int = 0
-    """How many it has."""
+    """The number of GPUs. Default: 0."""
     cuda_architecture: int | None = None
-    """The GPU's compute capability: 89 for 8.9."""
+    """The GPU's compute capability: 89 for 8.9. Default: none, for a CPU type."""
     has_local_disk: bool = False
-    """SageMaker refuses a volume's size and key for a type that has one."""
+    """SageMaker refuses a volume's size and key for a type that has one. Default: it has none."""
 
     def __post_init__(self) -> None:
         problems = Problems()
@@ -53,9 +53,7 @@ class Hardware:
         problems.check_count(
             "cuda_architecture", self.cuda_architecture, low=_OLDEST_GPU_OF_CUDA_13
         )
-        problems.check_type(
-            "architecture", self.architecture, (Architecture,), "Architecture.ARM64"
-        )
+        problems.check_type("architecture", self.architecture, Architecture, "Architecture.ARM64")
         problems.check_flag("has_local_disk", self.has_local_disk)
         gpu_facts = (self.gpus, self.gpu_memory_mib, self.cuda_architecture)
         if any(gpu_facts) and not all(gpu_facts):
@@ -87,7 +85,7 @@ class Hardware:
 
     @property
     def takes_volume_size(self) -> bool:
-        """False also for a described type whose local disk was not mentioned."""
+        """False if it has a local disk, or if its name says so though `Hardware` does not."""
         named = any(matches(_LOCAL_DISK_PATTERN, name) for name in self.instance_types)
         return not (self.has_local_disk or named)
 
@@ -115,7 +113,7 @@ class Hardware:
 
 @dataclass(frozen=True, kw_only=True)
 class _Pool(Hardware):
-    """What every type of a pool can offer, since one Model runs on them all."""
+    """Several instance types, with the least of each resource, as one Model runs on them all."""
 
     types: Sequence[Hardware]
 
@@ -185,8 +183,9 @@ _GPU_TYPES = [
 INSTANCE_TYPES = {hardware.instance_type: hardware for hardware in (*_CPU_TYPES, *_GPU_TYPES)}
 
 
-def find_hardware(instance_type: InstanceTypes, problems: Problems) -> Hardware | None:
-    """A list is a pool. None if it is wrong, and `problems` then says why."""
+def find_hardware(given: InstanceTypes | None, default: str, problems: Problems) -> Hardware | None:
+    """A list is a pool. Returns None for a wrong type, and `problems` then says why."""
+    instance_type = default if given is None else given
     wanted = instance_type if isinstance(instance_type, list | tuple) else [instance_type]
     found = [hardware for each in wanted if (hardware := _find_one(each, problems))]
     if len(found) < len(wanted):

@@ -1,4 +1,4 @@
-"""Holds a decision endpoint's settings against its model and any fallback."""
+"""Checks that a decision endpoint's settings suit its model and any fallback."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,14 +9,13 @@ from constructs import Construct
 
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import AwsContainer, Model
-from decision_cdk.workloads.calibration_file import check_applies
 from decision_cdk.workloads.engine import EngineSettings
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_core.calibration import Calibration, Scoring
 from decision_core.names import TRAINED_PROMPT_VERSION, Layout
 from decision_core.provisioning.catalogue import plain_name
 
-_OF_PROMPTS = ("instruction", "layout", "cache_mib")
+_PROMPT_PROPS = ("instruction", "layout", "cache_mib")
 
 
 def check_models(problems: Problems, settings: RuntimeSettings, models: Sequence[Model]) -> None:
@@ -27,9 +26,9 @@ def check_models(problems: Problems, settings: RuntimeSettings, models: Sequence
         if fitted:
             name = "calibration" if prop == "model" else "fallback_calibration"
             _check_calibration(problems, settings, name, fitted, model)
-    # A calibration that cannot be read is reported by itself.
+    # A calibration that cannot be read is reported separately.
     if len(models) > 1 and (calibrations[0] or settings.calibration is None):
-        _check_reached(problems, settings, models, calibrations[0])
+        _check_fallback_is_used(problems, settings, models, calibrations[0])
 
 
 def flags_reviews(model: Model, calibration: Calibration | None) -> bool:
@@ -40,7 +39,7 @@ def flags_reviews(model: Model, calibration: Calibration | None) -> bool:
 def warn_if_all_reviewed(
     scope: Construct, models: Sequence[Model], calibrations: Sequence[Calibration | None]
 ) -> None:
-    """Where a target is out of reach, the rule that is fitted lets no answer pass."""
+    """A calibration that missed its target has a threshold that no answer can reach."""
     props = ("calibration", "fallback_calibration")
     for prop, model, fitted in zip(props, models, calibrations, strict=False):
         replaced = fitted.rule_for if fitted else {}
@@ -63,35 +62,36 @@ def _passes_nothing(rule: Mapping[str, Any]) -> bool:
 
 
 def usable_by(settings: RuntimeSettings, models: Sequence[Model]) -> RuntimeSettings:
-    """Without what an endpoint sets for a kind of model that these are not."""
-    usual, servings = RuntimeSettings(), [model.serving for model in models]
-    if any(serving.container is not AwsContainer.LLAMA_CPP for serving in servings):
-        return replace(
-            usual, accept_licence=settings.accept_licence, calibration=settings.calibration
+    """The settings without those that these models have no use for."""
+    kinds = [model.kind for model in models]
+    if any(kind.container is not AwsContainer.LLAMA_CPP for kind in kinds):
+        return RuntimeSettings(
+            accept_licence=settings.accept_licence,
+            calibration=settings.calibration,
+            fallback=settings.fallback,
         )
-    unused: list[str] = []
-    if not any(serving.builds_prompts for serving in servings):
-        unused += _OF_PROMPTS
-    if not any(serving.is_language_model for serving in servings):
-        unused += ("orders", "repeatable", "engine")
-    return replace(settings, **{prop: getattr(usual, prop) for prop in unused})
+    if not any(kind.builds_prompts for kind in kinds):
+        settings = replace(settings, instruction=None, layout=Layout.STATE_FIRST, cache_mib=None)
+    if not any(kind.is_language_model for kind in kinds):
+        settings = replace(settings, orders=1, repeatable=False, engine=None)
+    return settings
 
 
 def _check_unused(problems: Problems, settings: RuntimeSettings, models: Sequence[Model]) -> None:
-    """A setting applies to each model that has a use for it, so one must."""
+    """Refuse a setting that neither the model nor the fallback uses."""
     first, changed = models[0], settings.changed()
-    where = f"model ({first.source}), {first.serving.title}"
+    where = f"model ({first.source}), {first.kind.title}"
     either = "".join(f", or on fallback ({each.source})" for each in models[1:])
-    if not any(model.serving.is_language_model for model in models):
-        unused = [prop for prop in changed if prop in (*_OF_PROMPTS, "orders", "repeatable")]
-        for prop in (*unused, *_unused_by_an_encoder(settings.engine)):
+    if not any(model.kind.is_language_model for model in models):
+        unused = [prop for prop in changed if prop in (*_PROMPT_PROPS, "orders", "repeatable")]
+        for prop in (*unused, *_unused_by_an_encoder(settings.effective_engine)):
             problems.add(f"{prop} has no effect on {where}, which has no prompt{either}; remove it")
         return
-    if not any(model.serving.builds_prompts for model in models):
-        why = " whose prompts the engine builds" if first.serving.is_language_model else ""
-        for prop in (prop for prop in changed if prop in _OF_PROMPTS):
+    if not any(model.kind.builds_prompts for model in models):
+        why = " whose prompts the engine builds" if first.kind.is_language_model else ""
+        for prop in (prop for prop in changed if prop in _PROMPT_PROPS):
             problems.add(f"{prop} has no effect on {where}{why}{either}; remove it")
-    asked = [model.facts for model in models if model.serving.is_language_model]
+    asked = [model.facts for model in models if model.kind.is_language_model]
     sorting = [facts.title for facts in asked if facts and facts.decision_type == "clef"]
     if settings.orders != 1 and len(sorting) == len(asked):
         problems.add(
@@ -100,15 +100,13 @@ def _check_unused(problems: Problems, settings: RuntimeSettings, models: Sequenc
         )
 
 
-def _unused_by_an_encoder(engine: object) -> list[str]:
-    if not isinstance(engine, EngineSettings):
-        return []
+def _unused_by_an_encoder(engine: EngineSettings) -> list[str]:
     unset = vars(EngineSettings(threads=engine.threads))
     return [f"engine.{name}" for name, value in vars(engine).items() if value != unset[name]]
 
 
 def _check_model(problems: Problems, settings: RuntimeSettings, prop: str, model: Model) -> None:
-    if model.projector_file and not model.serving.reads_images:
+    if model.projector_file and not model.kind.reads_images:
         problems.add(
             f"{prop} ({model.source}) has a projector, but only a native decision model decides "
             "on images; remove projector, or set native=True if it is one"
@@ -137,7 +135,7 @@ def _check_calibration(
         layout = Layout(settings.layout)
         served = Scoring.of(
             model_sha256=model.sha256 or "",
-            native=not model.serving.builds_prompts,
+            native=not model.kind.builds_prompts,
             layout=layout,
             instruction=settings.instruction,
             orders=settings.orders,
@@ -145,11 +143,18 @@ def _check_calibration(
             adjusted=version == layout.adjusted_prompt_version,
         )
     else:
-        return  # The wrong layout or instruction is reported by itself.
-    check_applies(problems, prop, fitted, served)
+        return  # The wrong layout or instruction is reported separately.
+    if not served.model_sha256:
+        # Only the container can know this model's checksum. It compares before it takes traffic.
+        served = replace(served, model_sha256=fitted.scoring.model_sha256)
+    if differences := fitted.scoring.differences(served):
+        problems.add(
+            f"{prop} does not apply here: {'; '.join(differences)}. Use the model, layout, "
+            "instruction and orders that it was fitted with, or run `decisions calibrate` again"
+        )
 
 
-def _check_reached(
+def _check_fallback_is_used(
     problems: Problems,
     settings: RuntimeSettings,
     models: Sequence[Model],
@@ -169,7 +174,7 @@ def _check_reached(
                 "answer; give it a calibration with a threshold"
             )
     elif not (
-        (fallback.serving.chats and not first.serving.chats)
+        (fallback.kind.chats and not first.kind.chats)
         or (fallback.projector_file and not first.projector_file)
     ):
         problems.add(

@@ -8,8 +8,13 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
-from decision_cdk._deploy.s3_route import warn_without_route_to_s3
-from decision_cdk._deploy.subnets import MAX_SUBNETS, awaits_lookup, check_placement, select_subnets
+from decision_cdk._deploy.subnets import (
+    MAX_SUBNETS,
+    awaits_lookup,
+    check_placement,
+    select_subnets,
+    warn_without_route_to_s3,
+)
 from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk._validation import Problems, is_known
 
@@ -24,9 +29,9 @@ class Network:
     vpc: ec2.IVpc
     """Where the instances get their network interfaces."""
     subnets: ec2.SubnetSelection | None = None
-    """In two zones or more. Default: the VPC's private subnets."""
+    """Subnets in two zones or more. Default: the VPC's private subnets."""
     security_groups: Sequence[ec2.ISecurityGroup] = ()
-    """Default: a new one that allows only outbound HTTPS, and outlives the stack."""
+    """The instances' groups. Default: a new one that allows only outbound HTTPS, and is kept."""
 
     def __post_init__(self) -> None:
         problems = Problems()
@@ -64,17 +69,15 @@ class Network:
 class Placement(Construct):
     """The ids that SageMaker needs, and its right to make network interfaces."""
 
-    def __init__(
-        self, scope: Construct, construct_id: str, *, network: Network, execution_policy: iam.Policy
-    ) -> None:
-        super().__init__(scope, construct_id)
+    def __init__(self, scope: Construct, network: Network, execution_policy: iam.Policy) -> None:
+        super().__init__(scope, "Network")
         selected = network.select()
         warn_without_route_to_s3(self, network.vpc, selected)
         self.security_groups = list(network.security_groups) or [self._own_group(network.vpc)]
         self.security_group_ids = [group.security_group_id for group in self.security_groups]
         self.subnet_ids = [subnet.subnet_id for subnet in selected] or [_UNTIL_LOOKED_UP]
         self.routes = [subnet.internet_connectivity_established for subnet in selected]
-        """To depend on, where the way to S3 is a NAT gateway."""
+        """What must exist first if S3 is reached through a NAT gateway."""
         execution_policy.add_statements(
             iam.PolicyStatement(
                 actions=[

@@ -1,4 +1,4 @@
-"""Holds a release against the stack, the instance and the props that it is hosted with."""
+"""Checks that a release suits the stack, the instance type and the props that host it."""
 
 import re
 from collections.abc import Iterable
@@ -39,7 +39,6 @@ def instance_type_for(release: Release) -> str:
 def check_release(
     problems: Problems,
     release: Release,
-    *,
     container: str,
     hardware: Hardware | None,
     archive_for: str | None,
@@ -92,7 +91,7 @@ def check_place(problems: Problems, release: Release, stack: Stack, hardware: Ha
 
 
 def check_settings(problems: Problems, release: Release, variables: Iterable[str]) -> None:
-    """An older runtime would ignore the setting without a word."""
+    """Refuse a setting that the release's runtime is too old to know, and would ignore."""
     if (known := release._file.image.settings) is None:
         return
     # A long value goes on in NAME_2, NAME_3 and so on.

@@ -1,19 +1,19 @@
-"""The props of a decision endpoint that are meant for our runtime, and their checks."""
+"""The props for the decision runtime, their checks, and the variables that they become."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from os import PathLike
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike, fspath
+from pathlib import Path
 
 from aws_cdk import aws_ecr as ecr
 
-from decision_cdk._props import pick
 from decision_cdk._validation import Problems
-from decision_cdk.workloads.calibration_file import read_calibration
-from decision_cdk.workloads.deploy_check import Check
+from decision_cdk.artifacts import Model, ModelArtifact
+from decision_cdk.workloads.checks import Check
+from decision_cdk.workloads.container import check_value_size
 from decision_cdk.workloads.engine import EngineSettings
-from decision_cdk.workloads.workload import check_value_size
 from decision_core.calibration import Calibration
 from decision_core.limits import LEAST_BODY_BYTES, LEAST_PROMPT_TOKENS, MAX_ORDERS
 from decision_core.long_values import pack
@@ -25,40 +25,63 @@ _CALIBRATIONS = (Env.CALIBRATION, Env.FALLBACK_CALIBRATION)
 
 @dataclass(frozen=True, kw_only=True)
 class RuntimeSettings:
-    """`DecisionEndpoint` describes each. One that is named like a member of `Env` is passed on."""
+    """A prop that is named like a member of `Env` becomes that environment variable."""
 
     accept_licence: str | None = None
+    """Accepts a non-commercial licence by name, or two with a comma. Default: refuse the model."""
     checks: Sequence[Check] = ()
+    """Decisions that each new instance must get right before it takes traffic. Default: none."""
     calibration: str | PathLike[str] | None = None
+    """The path of a file from `decisions calibrate`. Default: the model's own probabilities."""
+    fallback: Model | ModelArtifact | None = None
+    """A second model in the container, for what the first cannot answer. Default: none."""
     fallback_when_unsure: bool = False
+    """Also asks the fallback when an answer would need review. Default: flag the answer."""
     fallback_calibration: str | PathLike[str] | None = None
+    """The path of a calibration that was fitted on the fallback. Default: none."""
     instruction: str | None = None
+    """An instruct model's system prompt, of at most 1,024 bytes. Default: the runtime's own."""
     layout: Layout = Layout.STATE_FIRST
+    """`QUESTION_FIRST` is faster for one question but can cost accuracy. Default: state first."""
     orders: int = 1
+    """Averages each question over up to 16 orders of its options. Default: one order."""
     repeatable: bool = False
+    """One slot and no reuse, so that a request always gives the same figures. Default: off."""
     cache_mib: int | None = None
+    """Memory for an instruct model's saved prefixes. Default: fitted to the instance and model."""
     max_tokens: int = 4096
+    """The longest prompt of one decision. Longer ones are refused. Default: 4096."""
     max_questions: int | None = None
+    """The most questions in one System One request. Default: the runtime's limit."""
     max_request_tokens: int | None = None
+    """The tokens that a request's decisions share evenly. Default: twice `max_tokens`."""
     max_shared_decisions: int | None = None
+    """The most decisions in one request. Default: the runtime's limit."""
     max_body_bytes: int | None = None
-    engine: EngineSettings = field(default_factory=EngineSettings)
+    """The largest request body. Default: the runtime's limit."""
+    engine: EngineSettings | None = None
+    """Options of llama-server. Default: fitted to the instance and the model."""
     recent_engine: bool = False
+    """Compiles a recent llama.cpp for an instruct model too. Default: only for a native model."""
     repository: ecr.IRepository | None = None
+    """Your repository for the image, which is never emptied. Default: one for the stack."""
 
-    @classmethod
-    def of(cls, props: Mapping[str, Any]) -> Self:
-        engine = EngineSettings() if props["engine"] is None else props["engine"]
-        return pick(cls, props, checks=props["checks"] or (), engine=engine)
+    @cached_property
+    def effective_engine(self) -> EngineSettings:
+        """The defaults also stand in for a wrong value, which `check` reports."""
+        return self.engine if isinstance(self.engine, EngineSettings) else EngineSettings()
 
     def changed(self) -> list[str]:
         """The props that differ from their default."""
-        usual = RuntimeSettings()
-        return [f.name for f in fields(self) if getattr(self, f.name) != getattr(usual, f.name)]
+        engine = None if self.engine == EngineSettings() else self.engine
+        given = vars(self) | {"checks": self.checks or (), "engine": engine}
+        return [name for name, default in vars(RuntimeSettings()).items() if given[name] != default]
 
     def check(self, problems: Problems) -> None:
-        problems.check_type("engine", self.engine, (EngineSettings,), "EngineSettings(parallel=2)")
-        problems.check_items("checks", self.checks, Check)
+        problems.check_type(
+            "engine", self.engine, EngineSettings | None, "EngineSettings(parallel=2)"
+        )
+        problems.check_items("checks", self.checks or (), Check)
         problems.check_count("orders", self.orders, high=MAX_ORDERS, required=True)
         problems.check_count("cache_mib", self.cache_mib, low=0)
         problems.check_count("max_tokens", self.max_tokens, low=LEAST_PROMPT_TOKENS, required=True)
@@ -82,12 +105,6 @@ class RuntimeSettings:
         if self.repeatable is True:
             self._check_repeatable(problems)
 
-    def check_build(self, problems: Problems) -> None:
-        problems.check_flag("recent_engine", self.recent_engine)
-        problems.check_not_text(
-            "repository", self.repository, "ecr.Repository.from_repository_name"
-        )
-
     def variables(self) -> dict[Env, object]:
         """A setting that has its default is left to the runtime."""
         changed = {prop.upper(): getattr(self, prop) for prop in self.changed()}
@@ -104,25 +121,24 @@ class RuntimeSettings:
         }
 
     def read_calibrations(self, problems: Problems) -> list[Calibration | None]:
-        """That of the model, and that of its fallback."""
-        paths = {"calibration": self.calibration, "fallback_calibration": self.fallback_calibration}
+        """The model's calibration and the fallback's."""
         return [
-            None if path is None else read_calibration(problems, prop, path)
-            for prop, path in paths.items()
+            _read_calibration(problems, "calibration", self.calibration),
+            _read_calibration(problems, "fallback_calibration", self.fallback_calibration),
         ]
 
     def long_variables(self, calibrations: Sequence[Calibration | None]) -> dict[str, str]:
-        """In the environment and not in the image, so that changing them builds nothing."""
-        checks = [check.to_json(number) for number, check in enumerate(self.checks, 1)]
+        """The checks and calibrations. They are not in the image, so a change builds nothing."""
+        checks = [check.to_json(number) for number, check in enumerate(self.checks or (), 1)]
         variables = pack(Env.CHECKS, checks) if checks else {}
         for name, calibration in zip(_CALIBRATIONS, calibrations, strict=True):
             variables |= pack(name, calibration.to_json()) if calibration else {}
         return variables
 
     def _check_repeatable(self, problems: Problems) -> None:
-        if isinstance(self.engine, EngineSettings) and self.engine.parallel not in (None, 1):
+        if (parallel := self.effective_engine.parallel) not in (None, 1):
             problems.add(
-                f"engine.parallel ({self.engine.parallel}) contradicts repeatable, which works on "
+                f"engine.parallel ({parallel}) contradicts repeatable, which works on "
                 "one request at a time; remove one"
             )
         if self.cache_mib:
@@ -130,3 +146,14 @@ class RuntimeSettings:
                 f"cache_mib ({self.cache_mib!r}) has no effect beside repeatable, which reuses "
                 "nothing; remove one"
             )
+
+
+def _read_calibration(problems: Problems, prop: str, path: object) -> Calibration | None:
+    if isinstance(path, str | PathLike):
+        try:
+            return Calibration.read(Path(path).expanduser())
+        except ValueError as error:
+            problems.add(f"{prop} ({fspath(path)!r}) {error}")
+    elif path is not None:
+        problems.add(f"{prop} ({path!r}) is not valid; pass the path of the file")
+    return None

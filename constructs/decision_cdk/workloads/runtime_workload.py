@@ -9,19 +9,15 @@ from constructs import Construct
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import BaseImage, EngineImage, Model, ModelArtifact, RuntimeImage
 from decision_cdk.artifacts._joined import join
+from decision_cdk.workloads.aws_workloads import StrandsWorkload
+from decision_cdk.workloads.container import Container, Host, in_container
 from decision_cdk.workloads.engine import as_environment
 from decision_cdk.workloads.fit import check_fit, has_room, needed_mib, plans_for
 from decision_cdk.workloads.hardware import Hardware, ServerlessWorker
 from decision_cdk.workloads.model_rules import check_models, flags_reviews, warn_if_all_reviewed
-from decision_cdk.workloads.model_workload import (
-    ModelWorkload,
-    check_is_model,
-    in_container,
-    weights_of,
-)
 from decision_cdk.workloads.release_rules import check_settings
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
-from decision_cdk.workloads.workload import Artifacts, Container, Host
+from decision_cdk.workloads.workload import ModelProps, Workload, check_is_model, weights_of
 from decision_core.names import Env
 from decision_core.provisioning.quotas import SERVERLESS_MEMORY, USUAL_SERVERLESS_MB
 
@@ -29,29 +25,32 @@ _ALL_LAYERS = -1
 # The runtime gives up this long before SageMaker does, so that its reason gets back.
 _REPLY_SECONDS = 3
 # A trained model's requests are brief, so they add only a few to those that a slow model holds.
-_QUICK_REQUESTS_IN_FLIGHT = 4
+_TRAINED_REQUESTS_IN_FLIGHT = 4
 _SERVERLESS_BODY_BYTES = 4 * 1024 * 1024
 _SERVERLESS_QUICK_START_BYTES = 10**9
 
 
 @dataclass(frozen=True, kw_only=True)
-class RuntimeWorkload(ModelWorkload):
+class RuntimeWorkload(Workload):
     image_kind = RuntimeImage
     released_as = "runtime"
 
     settings: RuntimeSettings
-    fallback: Model | ModelArtifact | None
 
     @property
     def models(self) -> list[Model]:
-        first, fallback = super().models, weights_of(self.fallback)
-        return [*first, fallback] if first and fallback and not self.release else first
+        first, fallback = super().models, weights_of(self.settings.fallback)
+        return [*first, fallback] if first and fallback and not self.props.release else first
+
+    @property
+    def _ubatch_size(self) -> int | None:
+        return self.settings.effective_engine.ubatch_size
 
     def check(self, problems: Problems, hardware: Hardware | None) -> None:
         self.check_build(problems, hardware)
         settings, models = self.settings, self.models
         settings.check(problems)
-        if self.fallback is None and len(models) < 2:
+        if self.settings.fallback is None and len(models) < 2:
             for prop in (prop for prop in settings.changed() if prop.startswith("fallback_")):
                 value = getattr(settings, prop)
                 problems.add(f"{prop} ({value!r}) has no effect without fallback; remove it")
@@ -63,33 +62,31 @@ class RuntimeWorkload(ModelWorkload):
     def check_build(self, problems: Problems, hardware: Hardware | None) -> None:
         super().check_build(problems, hardware)
         settings, models = self.settings, self.models
-        settings.check_build(problems)
-        if self.fallback is not None:
+        problems.check_flag("recent_engine", settings.recent_engine)
+        importer = "ecr.Repository.from_repository_name"
+        problems.check_not_text("repository", settings.repository, importer)
+        if settings.fallback is not None:
             self._check_fallback(problems)
         if models and hardware and isinstance(settings.max_tokens, int):
-            ubatch_size = getattr(settings.engine, "ubatch_size", None)
-            check_fit(problems, models, hardware, settings.max_tokens, ubatch_size)
-        if self.image is not None:
-            for prop in ("repository", "recent_engine"):
-                if getattr(settings, prop):
-                    problems.add(f"{prop} has no effect beside image; remove one")
-        if isinstance(self.image, RuntimeImage) and hardware:
-            _check_engine(problems, self.image.base, models, hardware)
+            check_fit(problems, models, hardware, settings.max_tokens, self._ubatch_size)
+        if (image := self.props.image) is not None:
+            for prop in filter(vars(settings).get, ("repository", "recent_engine")):
+                problems.add(f"{prop} has no effect beside image; remove one")
+        if isinstance(image, RuntimeImage) and hardware:
+            _check_engine(problems, image.base, models, hardware)
 
     def needed_mib(self, hardware: Hardware) -> int:
-        settings = self.settings
-        return needed_mib(self.models, hardware, settings.max_tokens, settings.engine.ubatch_size)
+        return needed_mib(self.models, hardware, self.settings.max_tokens, self._ubatch_size)
 
     def has_room(self, hardware: Hardware) -> bool:
         max_tokens = self.settings.max_tokens
-        ubatch_size = getattr(self.settings.engine, "ubatch_size", None)
         is_valid = isinstance(max_tokens, int) and max_tokens > 0
-        return is_valid and has_room(self.models, hardware, max_tokens, ubatch_size)
+        return is_valid and has_room(self.models, hardware, max_tokens, self._ubatch_size)
 
     def bind(self, scope: Construct, host: Host) -> Container:
         hardware, endpoint_name, time_limit = host
         artifacts = self.artifacts(scope, hardware)
-        settings, engine, models = self.settings, self.settings.engine, artifacts.models
+        settings, engine, models = self.settings, self.settings.effective_engine, artifacts.models
         is_serverless = isinstance(hardware, ServerlessWorker)
         if is_serverless:
             _warn_if_slow_to_start(scope, models)
@@ -102,9 +99,9 @@ class RuntimeWorkload(ModelWorkload):
             slots=1 if settings.repeatable or is_serverless else engine.parallel,
             ubatch_size=engine.ubatch_size,
         )
-        slow = [p.slots for p, m in zip(plans, models, strict=True) if m.serving.is_language_model]
+        slow = [p.slots for p, m in zip(plans, models, strict=True) if m.kind.is_language_model]
         quick = [
-            p.slots for p, m in zip(plans, models, strict=True) if not m.serving.is_language_model
+            p.slots for p, m in zip(plans, models, strict=True) if not m.kind.is_language_model
         ]
         threads = engine.threads or plans[0].threads
         variables = {
@@ -126,62 +123,53 @@ class RuntimeWorkload(ModelWorkload):
         warn_if_all_reviewed(scope, models, calibrations)
         slow_slots = len(slow) * min(slow, default=0)
         environment |= settings.long_variables(calibrations)
-        if self.release:
+        if self.props.release:
             problems = Problems()
-            check_settings(problems, self.release, environment)
+            check_settings(problems, self.props.release, environment)
             problems.raise_if_any(scope.node.path)
         return Container(
-            **vars(artifacts),
+            artifacts=artifacts,
             environment=environment,
             slots=slow_slots + sum(quick),
-            full_load=slow_slots + _QUICK_REQUESTS_IN_FLIGHT * len(quick) if slow else max(quick),
+            full_load=slow_slots + _TRAINED_REQUESTS_IN_FLIGHT * len(quick) if slow else max(quick),
             busy_cores=0 if slow or hardware.gpus else min(threads, hardware.cores),
             flags_reviews=any(map(flags_reviews, models, calibrations)),
         )
 
-    def _build(self, scope: Construct, hardware: Hardware) -> Artifacts:
-        artifact, models = self._weights(scope)
-        image = self._image(scope, hardware) if self.image else self._built(scope, hardware)
-        return Artifacts(container=self.released_as, image=image, artifact=artifact, models=models)
-
-    def _build_props(self) -> dict[str, object]:
-        return super()._build_props() | {
-            "fallback": self.fallback,
-            "recent_engine": self.settings.recent_engine,
-            "repository": self.settings.repository,
-        }
+    def _given_build_props(self) -> list[str]:
+        own = filter(vars(self.settings).get, ("fallback", "recent_engine", "repository"))
+        return [*super()._given_build_props(), *own]
 
     def _weights(self, scope: Construct) -> tuple[ModelArtifact, list[Model]]:
-        """What the container mounts, and the models with their paths in it."""
-        if self.fallback is None:
-            return self._artifact(scope), self.models
-        is_packed = isinstance(self.model, ModelArtifact) and self.model.is_archive
+        if self.settings.fallback is None:
+            return super()._weights(scope)
+        model = self.props.effective_model
+        is_packed = isinstance(model, ModelArtifact) and model.is_archive
         return join(
             scope,
-            self._staged(scope, self.model),
-            self._staged(scope, self.fallback),
-            archive=self.archive or is_packed or bool(self.archive_for),
-            log_retention=self.log_retention,
+            self._stage(scope, model),
+            self._stage(scope, self.settings.fallback),
+            archive=self.props.archive or is_packed or bool(self.archive_for),
+            log_retention=self.props.log_retention,
         )
 
-    def _built(self, scope: Construct, hardware: Hardware) -> RuntimeImage:
+    def _image(self, scope: Construct, hardware: Hardware) -> BaseImage | RuntimeImage:
+        if self.props.image:
+            return super()._image(scope, hardware)
         base, repository = self._base_image(scope, hardware), self.settings.repository
-        needs_recent = any(model.serving.needs_recent_engine for model in self.models)
+        needs_recent = any(model.kind.needs_recent_engine for model in self.models)
         if not (needs_recent or self.settings.recent_engine):
             return RuntimeImage.shared(scope, base=base, repository=repository)
         engine = EngineImage.shared(
-            scope,
-            base=base,
-            cuda_architectures=hardware.cuda_architectures,
-            repository=repository,
+            scope, base=base, cuda_architectures=hardware.cuda_architectures, repository=repository
         )
         return RuntimeImage.shared(scope, base=engine, repository=repository)
 
     def _check_fallback(self, problems: Problems) -> None:
-        check_is_model(problems, "fallback", self.fallback)
-        if (model := weights_of(self.fallback)) and model.serving.container is not self.container:
+        check_is_model(problems, "fallback", fallback := self.settings.fallback)
+        if (model := weights_of(fallback)) and model.kind.container is not self.container:
             problems.add(
-                f"fallback is {model.serving.title}, which needs a container of its own; use a GGUF"
+                f"fallback is {model.kind.title}, which needs a container of its own; use a GGUF"
             )
 
     def _check_serverless(self, problems: Problems) -> None:
@@ -191,11 +179,20 @@ class RuntimeWorkload(ModelWorkload):
                 f"max_body_bytes ({body_bytes}) is more than a serverless endpoint takes; "
                 f"use {_SERVERLESS_BODY_BYTES} or less"
             )
-        if getattr(self.settings.engine, "parallel", None) not in (None, 1):
+        if self.settings.effective_engine.parallel not in (None, 1):
             problems.add(
                 "engine.parallel has no effect on a serverless endpoint, whose containers get one "
                 "request at a time; set Serverless(max_concurrency=...)"
             )
+
+
+def decision_workload(
+    props: ModelProps, settings: RuntimeSettings, archive_for: str | None = None
+) -> Workload:
+    """The container that serves the model. A wrong model is reported by its `check`."""
+    is_strands = any(model.is_strands for model in props.models)
+    kind = StrandsWorkload if is_strands else RuntimeWorkload
+    return kind(props=props, settings=settings, archive_for=archive_for)
 
 
 def _model_variables(models: Sequence[Model]) -> dict[Env, str | None]:
@@ -238,7 +235,7 @@ def _check_engine(
     problems: Problems, base: BaseImage | EngineImage, models: Sequence[Model], hardware: Hardware
 ) -> None:
     if isinstance(base, BaseImage):
-        too_new = [model for model in models if model.serving.needs_recent_engine]
+        too_new = [model for model in models if model.kind.needs_recent_engine]
         if too_new and base.is_published:
             problems.add(
                 f"image has AWS's llama.cpp, which is too old for model ({too_new[0].source}); "

@@ -10,6 +10,7 @@ import aws_cdk as cdk
 ACCOUNT = "111122223333"
 ENV = cdk.Environment(account=ACCOUNT, region="us-east-1")
 REVISION = "4" * 40
+_VALIDATE = "@aws-cdk/core:validateAgainstDefaultRules"
 
 
 def sha256(content: bytes) -> str:
@@ -17,7 +18,13 @@ def sha256(content: bytes) -> str:
 
 
 def new_stack(folder: Path, env=None, context=None) -> cdk.Stack:
-    app = cdk.App(outdir=tempfile.mkdtemp(dir=folder), context=context)
+    app = cdk.App(
+        outdir=tempfile.mkdtemp(dir=folder),
+        context=context,
+        builtin_cloud_formation_validation=_VALIDATE in (context or {}),
+        stack_traces=False,
+        tree_metadata=False,
+    )
     return cdk.Stack(app, "Test", env=env)
 
 

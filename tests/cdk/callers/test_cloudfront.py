@@ -13,8 +13,8 @@ from backports import zstd
 
 from decision_cdk import DecisionEndpoint
 from decision_cdk.callers._functions import api
-from stacks.api_from_context import add_api
 from stacks.context import Context
+from stacks.endpoint_stack import add_api
 from tests.cdk.callers.handlers import event, started
 from tests.cdk.callers.test_api import ENV, certificate, new_api, outputs, synth, zone
 from tests.cdk.synth import Synthesized, new_stack, refused, text

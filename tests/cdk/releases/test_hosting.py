@@ -270,6 +270,12 @@ def test_a_release_that_does_not_suit_fails_at_synth(release_of, built, hosted, 
         DecisionEndpoint(new_stack(), "Router", **{"release": release_of(**built)} | hosted)
 
 
+@pytest.mark.parametrize("kind", [DecisionEndpoint, DecisionBatch])
+def test_the_default_model_is_refused_beside_a_release_like_any_other(kind):
+    with refused("model has no effect beside release"):
+        kind(new_stack(), "Router", release=RELEASE, model=Model.QWEN3_5_4B)
+
+
 def test_a_serverless_endpoint_needs_a_copy_in_its_own_account():
     stack = new_stack(env=Environment(account="444455556666", region="us-east-1"))
     with refused("kept in another account…decisions release --from FILE"):

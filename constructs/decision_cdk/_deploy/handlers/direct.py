@@ -13,7 +13,7 @@ from .endpoints.fleet import StillBusy
 from .endpoints.scaling import ScalingLost
 from .retries import with_retries
 
-# Calls that may each wait for a busy fleet. They end within the hour that CloudFormation waits.
+# How many invocations may wait for a busy fleet. Together they fit in CloudFormation's hour.
 ROUNDS = 9
 
 
@@ -56,7 +56,7 @@ def _round(event: dict[str, Any]) -> int:
 
 
 def _continue(event: dict[str, Any], function: str) -> None:
-    """An instance can take longer to start than a function may run. Each action can be repeated."""
+    """Invoke this function again, because an instance can start more slowly than it may run."""
     payload = json.dumps(event | {"Round": _round(event) + 1})
     boto3.client("lambda").invoke(FunctionName=function, InvocationType="Event", Payload=payload)
 

@@ -39,7 +39,7 @@ def _missing(key: str, lines: dict[str, Any], given: dict[str, Any]) -> dict[str
     # A key of two words is a default that the stack chose, and its first word is the setting.
     if not {key, key.split()[0]} & given.keys():
         return {name: value for name, value in lines.items() if value is not None}
-    # Companions, such as a model's version, belong to the value that they were given with.
+    # Related settings, such as a model's version, are required only while the value stays.
     now = {name.rpartition(":")[2]: value for name, value in (given.get(key) or {}).items()}
     if not lines or now.get(key) != next(iter(lines.values())):
         return {}
@@ -47,7 +47,7 @@ def _missing(key: str, lines: dict[str, Any], given: dict[str, Any]) -> dict[str
 
 
 def _check_resources(stack_id: str, expected: list[dict[str, Any]]) -> None:
-    """For a stack that has no record yet. What it holds shows the costliest omissions."""
+    """A stack with no record yet is checked by its resources, for the costliest omissions."""
     found = stack_resources(stack_id)
     lost = {
         each["Setting"]: name

@@ -4,9 +4,9 @@ import hashlib
 import json
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from .artifacts.request import (
     DEADLINE_SECONDS,
@@ -15,22 +15,17 @@ from .artifacts.request import (
     Failure,
     Request,
 )
-from .retries import may_pass
-
-
-class Resource(Protocol):
-    """Both calls are repeated, and nothing is remembered in between."""
-
-    def provide(self, request: Request) -> Attributes | None:
-        """Work towards a Create or an Update. None means not yet."""
-
-    def release(self, request: Request) -> bool:
-        """Work towards a Delete. False means not yet."""
+from .retries import is_transient
 
 
 @dataclass(frozen=True)
 class Polled:
-    resource: Resource
+    """Both functions are called repeatedly, and nothing is remembered in between."""
+
+    create: Callable[[Request], Attributes | None]
+    """Works towards a Create or an Update. Returns None until that is done."""
+    delete: Callable[[Request], bool] = lambda _: True
+    """Works towards a Delete. Returns False until that is done."""
     named_by: str | None = None
     """The property that is its physical id. Default: a hash of them all."""
 
@@ -47,8 +42,8 @@ class Polled:
             old_properties=event.get("OldResourceProperties"),
         )
         if event["RequestType"] == "Delete":
-            return {"IsComplete": _release(self.resource, request)}
-        data = _provide(self.resource, request)
+            return {"IsComplete": self._poll_delete(request)}
+        data = self._poll_create(request)
         return {"IsComplete": False} if data is None else {"IsComplete": True, "Data": data}
 
     def _physical_id(self, event: Mapping[str, Any]) -> str:
@@ -60,24 +55,22 @@ class Polled:
             return str(properties[self.named_by])
         return hashlib.sha256(json.dumps(properties, sort_keys=True).encode()).hexdigest()[:32]
 
+    def _poll_create(self, request: Request) -> Attributes | None:
+        try:
+            return self.create(request)
+        except Exception as error:
+            if not is_transient(error, request.age):
+                raise
+            if request.age > DEADLINE_SECONDS:
+                raise Failure(f"Gave up after {DEADLINE_SECONDS // 60} minutes: {error}") from error
+            print(f"Will try again: {error}")
+            return None
 
-def _provide(resource: Resource, request: Request) -> Attributes | None:
-    try:
-        return resource.provide(request)
-    except Exception as error:
-        if not may_pass(error, request.age):
-            raise
-        if request.age > DEADLINE_SECONDS:
-            raise Failure(f"Gave up after {DEADLINE_SECONDS // 60} minutes: {error}") from error
-        print(f"Will try again: {error}")
-        return None
-
-
-def _release(resource: Resource, request: Request) -> bool:
-    # A Delete never fails: that would leave the stack stuck, with its endpoint perhaps billing.
-    try:
-        done = resource.release(request)
-    except Exception as error:
-        traceback.print_exception(error)
-        done = not may_pass(error, request.age)
-    return done or request.age > DELETE_DEADLINE_SECONDS
+    def _poll_delete(self, request: Request) -> bool:
+        # A Delete never fails: that would leave the stack stuck, with its endpoint perhaps billing.
+        try:
+            done = self.delete(request)
+        except Exception as error:
+            traceback.print_exception(error)
+            done = not is_transient(error, request.age)
+        return done or request.age > DELETE_DEADLINE_SECONDS

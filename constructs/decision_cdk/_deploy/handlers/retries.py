@@ -1,4 +1,4 @@
-"""Waits out the errors that pass by themselves."""
+"""Retries transient errors."""
 
 import time
 from collections.abc import Callable
@@ -10,9 +10,9 @@ T = TypeVar("T")
 
 ATTEMPTS = 12
 PAUSE_SECONDS = 5
-#: For how long a new policy, service-linked role or scalable target may not be seen everywhere.
+#: How long a new policy, service-linked role or scalable target may take to propagate.
 IAM_LAG_SECONDS = 2 * 60
-_NOT_SEEN_YET = (
+_NOT_PROPAGATED = (
     "AccessDenied",
     "FailedResourceAccessException",
     "ObjectNotFoundException",
@@ -32,11 +32,11 @@ _BUSY = (
 )
 
 
-def may_pass(error: Exception, age: float = 0) -> bool:
+def is_transient(error: Exception, age: float = 0) -> bool:
     """`age` is the seconds since CloudFormation sent its request."""
     if not isinstance(error, ClientError):
         return isinstance(error, ConnectionError | HTTPClientError | OSError)
-    if any(sign in str(error) for sign in _NOT_SEEN_YET):
+    if any(sign in str(error) for sign in _NOT_PROPAGATED):
         return age < IAM_LAG_SECONDS
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
     return status >= 500 or error.response.get("Error", {}).get("Code", "").startswith(_BUSY)
@@ -47,7 +47,7 @@ def with_retries(action: Callable[[], T]) -> T:
         try:
             return action()
         except Exception as error:
-            if not may_pass(error):
+            if not is_transient(error):
                 raise
             print(f"Will try again: {error}")
         pause()

@@ -7,16 +7,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from .buckets import SourceBucket, Staged
 from .checkpoint import Checkpoint
 from .contents import verify
 from .hub import Hub
-from .job import Job, StagingError
-from .source_bucket import SourceBucket
-from .staged import Staged
+from .job import StagingError, StagingJob
 from .staging import Source, Staging
 
 
-def stage(job: Job, folder: Path) -> None:
+def stage(job: StagingJob, folder: Path) -> None:
     if "hub" in job.origin:
         checkpoint = Checkpoint(job.files, **job.origin)
         job = replace(job, files=checkpoint.list_files(folder))
@@ -44,7 +43,7 @@ if __name__ == "__main__":
     try:
         # CodeBuild promises the compute type's disk only under the working directory.
         with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
-            stage(Job.parse(os.environ["JOB"]), Path(scratch))
+            stage(StagingJob.parse(os.environ["JOB"]), Path(scratch))
     except Exception as error:
         # The handler passes this line on to CloudFormation.
         sys.exit(f"CAUSE: {' '.join(explain(error).split())}")

@@ -8,7 +8,7 @@ import zlib
 from pathlib import Path
 from typing import IO
 
-from .job import File, Job, StagingError
+from .job import File, StagingError, StagingJob
 
 ARCHIVE_NAME = "model.tar.gz"
 # The key that `decisions train` adds to a GGUF's header, between its length and its value's type.
@@ -17,7 +17,7 @@ _LONGEST_HEADER = 256 * 1024 * 1024
 
 
 def why_not_gguf(file: IO[bytes]) -> str | None:
-    """The rest of a sentence that starts with the file's name, or None for a GGUF."""
+    """Why it is not a GGUF, worded to follow the file's name. None if it is one."""
     start = file.read(24)
     if start.startswith(b"GGUF"):
         return None
@@ -26,10 +26,10 @@ def why_not_gguf(file: IO[bytes]) -> str | None:
     return f"is not a GGUF file (it starts with {start!r}); convert the model with llama.cpp"
 
 
-def verify(file: File, path: Path, job: Job) -> bool:
+def verify(file: File, path: Path, job: StagingJob) -> bool:
     """Returns whether it holds a trained model."""
     is_trained = False
-    # The kind of file first: it explains a wrong checksum better than two hashes do.
+    # Check the kind of file first, because that error says more than a checksum mismatch.
     if file.name == ARCHIVE_NAME:
         is_trained = _verify_archive(file, path, job.gguf_file, job.projector_file)
     elif job.gguf_file:  # a model to fine-tune has none

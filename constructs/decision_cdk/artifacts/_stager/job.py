@@ -19,7 +19,7 @@ class File:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class StagingJob:
     origin: dict[str, str]
     files: list[File]
     bucket: str

@@ -15,7 +15,7 @@ import boto3
 from boto3.s3.transfer import TransferConfig
 
 from .contents import ARCHIVE_NAME
-from .job import File, Job, StagingError
+from .job import File, StagingError, StagingJob
 
 _MADE_FROM, _TRAINED = "made-from", "trained"
 
@@ -29,7 +29,11 @@ class Source(Protocol):
 
 class Staging:
     def __init__(
-        self, job: Job, source: Source, folder: Path, prepare: Callable[[File, Path], bool | None]
+        self,
+        job: StagingJob,
+        source: Source,
+        folder: Path,
+        prepare: Callable[[File, Path], bool | None],
     ) -> None:
         """`prepare` checks a downloaded file, and may change it. True means a trained model."""
         self._prepare = prepare

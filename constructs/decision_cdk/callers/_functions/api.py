@@ -22,7 +22,7 @@ from decision_client import (
 from decision_client.connections import JSON, ConnectionOptions
 from decision_client.connections.sagemaker import SageMakerConnection
 
-from . import endpoint
+from .contract import client_options, endpoint_name
 from .events import Event, header, log
 
 _MODELS_PATH = "/v1/models"
@@ -71,7 +71,7 @@ def _answer(event: Event, path: str) -> relay.HttpReply:
     except EndpointError as error:
         if error.body is not None:  # the container's own
             raise
-        raise _for_outsiders(error, event) from error
+        raise _redacted(error, event) from error
 
 
 def _body_of(event: Event) -> bytes:
@@ -96,8 +96,8 @@ def _without_zstd(body: bytes) -> bytes:
     return plain
 
 
-def _for_outsiders(error: EndpointError, event: Event) -> EndpointError:
-    """AWS's own messages name the account and its roles, and are written for their owner."""
+def _redacted(error: EndpointError, event: Event) -> EndpointError:
+    """The error in our own words, because AWS's messages name the account and its roles."""
     request_id = error.request_id
     is_queued = isinstance(error, NoAnswerError) and _connection().mode.asynchronous
     if isinstance(error, NoCapacityError) or is_queued:
@@ -122,4 +122,4 @@ def _for_outsiders(error: EndpointError, event: Event) -> EndpointError:
 
 @cache
 def _connection() -> SageMakerConnection:
-    return SageMakerConnection(endpoint.name(), ConnectionOptions(**endpoint.options()))
+    return SageMakerConnection(endpoint_name(), ConnectionOptions(**client_options()))

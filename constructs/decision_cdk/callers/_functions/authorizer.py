@@ -4,7 +4,7 @@ import os
 from functools import cache
 from typing import Any
 
-from .contract import Variable, meter, secret_name
+from .contract import Variable, secret_name, usage_plan_key
 from .events import Event, header, log
 from .keyring import Keyring
 
@@ -18,7 +18,7 @@ def handle(event: Event, _context: object) -> dict[str, Any]:
     allow = {"Effect": "Allow", "Action": "execute-api:Invoke", "Resource": _stage_of(event)}
     return {
         "principalId": name,
-        "usageIdentifierKey": meter(os.environ[Variable.API_ID], name),
+        "usageIdentifierKey": usage_plan_key(os.environ[Variable.API_ID], name),
         "policyDocument": {"Version": "2012-10-17", "Statement": [allow]},
     }
 

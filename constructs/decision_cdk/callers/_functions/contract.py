@@ -1,7 +1,9 @@
-"""What the constructs and their functions must agree on. It imports neither the CDK nor boto3."""
+"""What the constructs tell their functions. It imports neither the CDK nor boto3."""
 
 import hashlib
+import os
 from enum import StrEnum
+from typing import Any
 
 SHORTEST_KEY = 20
 
@@ -22,10 +24,25 @@ def secret_name(api_id: str, key_name: str) -> str:
     return f"decision-api/{api_id}/{key_name}"
 
 
-def meter(api_id: str, key_name: str) -> str:
+def usage_plan_key(api_id: str, key_name: str) -> str:
     """What a usage plan counts a key's requests under.
 
     API Gateway calls this an API key, but takes it only from the authorizer, so it opens nothing.
     It must be unique in the region, and 20 or more letters and digits.
     """
     return f"meter{api_id}{hashlib.sha256(key_name.encode()).hexdigest()[:16]}"
+
+
+def endpoint_name() -> str:
+    return os.environ[Variable.ENDPOINT]
+
+
+def client_options() -> dict[str, Any]:
+    """No function waits for an instance. The refused call starts one, and the caller retries."""
+    return {
+        "region": os.environ[Variable.REGION],
+        "inference_component": os.environ.get(Variable.COMPONENT),
+        "async_input": os.environ.get(Variable.ASYNC_INPUT),
+        "timeout_seconds": float(os.environ[Variable.ANSWER_SECONDS]),
+        "wait_seconds": 0,
+    }

@@ -7,7 +7,7 @@ Event = dict[str, Any]
 
 
 def header(event: Event, name: str) -> str:
-    """`name` is in lower case. The event has each as the caller wrote it."""
+    """`name` is in lower case. The event keeps the caller's own spelling."""
     headers: dict[str, str] = event.get("headers") or {}
     return next((value for key, value in headers.items() if key.lower() == name), "")
 

@@ -1,4 +1,4 @@
-"""An API's keys, as Secrets Manager had them a moment ago."""
+"""An API's keys, read from Secrets Manager and cached briefly."""
 
 import hashlib
 import hmac
@@ -14,9 +14,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from .contract import SHORTEST_KEY
 
-#: No reading is used for longer, so a retired key is refused within this time.
+#: The cache expires after this, so a retired key is refused within this time.
 KEPT_SECONDS = 30
-#: An unknown key may be a new one. Wrong keys cause no more reading than this allows.
+#: An unknown key may be a new one, so it refreshes the cache, but at most this often.
 REREAD_SECONDS = 5
 _THREADS = 10
 # The second is the answer for a secret that is scheduled for deletion.

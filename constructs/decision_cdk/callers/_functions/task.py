@@ -7,7 +7,7 @@ from typing import Any
 
 from decision_client import Answer, Answers, DecisionClient, Retry
 
-from . import endpoint
+from .contract import client_options, endpoint_name
 
 
 def handle(event: dict[str, Any], _context: object) -> dict[str, Any]:
@@ -24,4 +24,4 @@ def _as_json(answer: Answer) -> dict[str, Any]:
 @cache
 def _client() -> DecisionClient:
     # The state machine retries, because its waiting costs nothing.
-    return DecisionClient(endpoint.name(), retry=Retry(attempts=1), **endpoint.options())
+    return DecisionClient(endpoint_name(), retry=Retry(attempts=1), **client_options())

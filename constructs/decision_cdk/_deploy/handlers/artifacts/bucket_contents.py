@@ -6,7 +6,7 @@ from ..stack import is_rolling_back
 from .request import CLIENT_CONFIG, Attributes, Failure, Request
 
 
-def provide(request: Request) -> Attributes:
+def check_still_kept(request: Request) -> Attributes:
     props = request.properties
     was_kept = (request.old_properties or {}).get("EmptyOnDelete") == "false"
     by_omission = props["EmptyOnDelete"] == "true" and props.get("MayStopKeeping") == "false"
@@ -20,7 +20,7 @@ def provide(request: Request) -> Attributes:
     return {}
 
 
-def release(request: Request) -> bool:
+def empty(request: Request) -> bool:
     if request.properties["EmptyOnDelete"] != "true":
         return True
     s3 = boto3.client("s3", config=CLIENT_CONFIG)

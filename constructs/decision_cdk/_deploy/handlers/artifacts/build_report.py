@@ -41,7 +41,7 @@ class BuildReport:
 
     @cached_property
     def cause(self) -> str:
-        """The script's own last word, or else CodeBuild's."""
+        """The cause that the script printed, or else CodeBuild's messages."""
         for line in reversed(self._lines):
             if line.startswith(_CAUSE):
                 return line.removeprefix(_CAUSE)
@@ -53,8 +53,8 @@ class BuildReport:
         ]
         where = f" in phase {self.failed_phase}" if self.failed_phase else ""
         output = [line for line in self._lines if line and not line.startswith("[Container]")]
-        last_words = [f"Last output: {line}" for line in output[-1:]]
-        return " ".join([f"{self.status}{where}.", *details, *last_words])
+        last_line = [f"Last output: {line}" for line in output[-1:]]
+        return " ".join([f"{self.status}{where}.", *details, *last_line])
 
     def reason(self, headline: str) -> str:
         cause = self.cause
@@ -138,7 +138,7 @@ class BuildReport:
 
 
 def _printable(text: str) -> str:
-    """One byte a character, so that lengths are sizes."""
+    """Plain ASCII, so that a length in characters is also one in bytes."""
     return re.sub(r"[^ -~]", "?", re.sub(r"\s", " ", text))
 
 

@@ -1,7 +1,7 @@
 """Starts, follows and stops the builds of one job.
 
-CodeBuild is the only memory between polls: a build lists the variables that it was started
-with, and those name its job and its request.
+Nothing is stored between polls. A build is found again by its variables, which name its job and
+its request.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ _MAX_ATTEMPTS = 5
 _BEFORE_THE_SCRIPT = ("SUBMITTED", "QUEUED", "PROVISIONING", "DOWNLOAD_SOURCE")
 
 
-class Builds:
+class BuildRunner:
     def __init__(self, request: Request, job: str, title: str) -> None:
         self._request = request
         self._job = job
@@ -97,7 +97,7 @@ class Builds:
                 **overrides,
             )
         except ClientError as error:
-            # Any other limit passes once the account's other builds end.
+            # A quota of 0 never frees up. Any other does when the account's builds end.
             if "more than 0 " in str(error):
                 raise Failure(
                     f"{self._title} cannot start: {error}. In Service Quotas, ask for CodeBuild's "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from botocore.config import Config
 
-#: Under CloudFormation's hour, so that the failure is ours and has a reason.
+#: Less than CloudFormation's hour, so that we can report the failure with a reason.
 DEADLINE_SECONDS = 57 * 60
 DELETE_DEADLINE_SECONDS = 5 * 60
 

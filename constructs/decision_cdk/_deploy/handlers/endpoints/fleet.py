@@ -13,7 +13,7 @@ _BUSY = {"Creating", "Updating", "SystemUpdating", "RollingBack"}
 
 
 class StillBusy(Exception):
-    """The fleet needs longer to settle than one call of the function may wait."""
+    """The fleet needs longer to become stable than one call of the function may wait."""
 
 
 class Fleet:
@@ -23,7 +23,7 @@ class Fleet:
         self._name = settings["EndpointName"]
         self._client = boto3.client("sagemaker")
 
-    def settle(self) -> int | None:
+    def wait_until_stable(self) -> int | None:
         """Wait out a scaling step, during which SageMaker refuses any other change.
 
         Returns the size, or None if the fleet does not exist.
@@ -43,7 +43,7 @@ class Fleet:
             pause()
 
     def can_wake(self) -> bool:
-        """A component that has failed refuses to, and only an update repairs it."""
+        """Whether a copy can be started. A failed component starts none until it is updated."""
         return self.is_component and "Failed" not in self._describe()[0]
 
     def start_one_copy(self) -> None:
@@ -52,14 +52,14 @@ class Fleet:
         )
 
     def resize(self, instances: int) -> None:
-        if self.settle() not in (None, instances):
+        if self.wait_until_stable() not in (None, instances):
             self._client.update_endpoint_weights_and_capacities(
                 EndpointName=self._name,
                 DesiredWeightsAndCapacities=[
                     {"VariantName": self._variant, "DesiredInstanceCount": instances}
                 ],
             )
-            self.settle()
+            self.wait_until_stable()
 
     def _describe(self) -> tuple[set[str], int]:
         endpoint = self._client.describe_endpoint(EndpointName=self._name)

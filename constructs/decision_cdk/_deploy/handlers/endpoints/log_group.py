@@ -5,8 +5,7 @@ from typing import Any
 
 import boto3
 
-from ..stack import is_rolling_back, stack_resources
-from .tags import dropped_tags, sibling_arn
+from ..stack import dropped_tags, is_rolling_back, sibling_arn, stack_resources
 
 
 def handle(event: dict[str, Any]) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 import boto3
 
+from ..stack import dropped_tags, sibling_arn
 from .fleet import Fleet
-from .tags import dropped_tags, sibling_arn
 
 _SCHEDULE_PREFIX = "DecisionEndpoints-"
 
@@ -41,7 +41,7 @@ class ScalableTarget:
 
     def register(self, old: dict[str, Any]) -> None:
         """Safe to repeat. It removes what earlier settings had and these lack."""
-        self._fleet.settle()
+        self._fleet.wait_until_stable()
         # With no RoleARN the service uses its service-linked role.
         target = self._client.register_scalable_target(**self._key, **_bounds(self._settings))
         self._track_load()
@@ -60,7 +60,7 @@ class ScalableTarget:
             self._client.deregister_scalable_target(**self._key)
         self._delete_wake_alarm()
         # The update or deletion that follows is refused while a last scaling step is under way.
-        self._fleet.settle()
+        self._fleet.wait_until_stable()
 
     def retag(self, arn: str, old: dict[str, Any]) -> None:
         """`arn` is the target's, and `old` the settings that were last applied."""

@@ -50,12 +50,13 @@ def handle_pause(event: dict[str, Any]) -> dict[str, str] | None:
 
 
 def _not_retained(props: dict[str, Any], size: int | None) -> str:
+    """The variant property that the update takes from its config, and not from the old fleet."""
     saved = _saved_settings(props)
     if saved.get("Config") == props["Config"]:
         # A rollback. Another answer would update the Endpoint to the config that it may still have.
         return str(saved["NotRetained"])
     fewest, most = int(props["FewestToKeep"]), float(props.get("MostToKeep", math.inf))
-    # An attribute cannot be left out, and the weight of an endpoint's only variant means nothing.
+    # To keep the size, name the weight, which has no effect on an endpoint's only variant.
     return "DesiredWeight" if size is None or fewest <= size <= most else "DesiredInstanceCount"
 
 
@@ -67,12 +68,12 @@ def _prepare(new: dict[str, Any], old: dict[str, Any]) -> int | None:
     if "Candidate" in old and "Candidate" not in new:
         ScalableTarget(new | {"ResourceId": old["Candidate"]}).deregister()
     fleet = Fleet(new)
-    size = fleet.settle()
+    size = fleet.wait_until_stable()
     has_new_copies = any(old.get(key) != new.get(key) for key in ("Model", "Copy"))
     # With no copy to replace, the update would pass without starting the new container.
     if size == 0 and has_new_copies and fleet.can_wake() and not is_rolling_back(old | new):
         fleet.start_one_copy()
-        size = fleet.settle()
+        size = fleet.wait_until_stable()
     return size
 
 
@@ -123,7 +124,7 @@ def _recover(settings: dict[str, Any]) -> None:
     if not _is_automatic(settings) or target.find_arn():
         return
     try:
-        if with_retries(Fleet(settings).settle) is not None:
+        if with_retries(Fleet(settings).wait_until_stable) is not None:
             with_retries(lambda: target.register(settings))
     except Exception as error:
         raise ScalingLost(

@@ -1,16 +1,28 @@
-"""Turns the context key `model`, `fallback` or `candidate`, and its companions, into a Model."""
+"""Reads a stack's model, fallback and candidate from context, and chooses their instance types."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
 
-from decision_cdk import Candidate, InvalidProps, Model, Release
-from decision_cdk.artifacts.model import member_called, named_models
-from stacks.context import COMPANIONS, Context
-from stacks.context_stack import refuse
+from decision_cdk import (
+    DEFAULT_CPU_INSTANCE,
+    DEFAULT_GPU_INSTANCE,
+    Accelerator,
+    Candidate,
+    InvalidProps,
+    Model,
+    Release,
+)
+from decision_cdk.artifacts._origins import PUBLIC_HUB
+from decision_cdk.artifacts.model import catalogue_name, named_models
+from decision_cdk.workloads.fit import usual_instance_type
+from decision_cdk.workloads.hardware import INSTANCE_TYPES
+from decision_cdk.workloads.release_rules import instance_type_for
+from stacks.context import MODEL_OPTIONS, Context
 
 DEFAULT_MODEL = "QWEN3_5_4B"
 _FORMS = "hf://OWNER/REPOSITORY@COMMIT/FILE.gguf, s3://BUCKET/KEY or the path of a .gguf file"
@@ -31,7 +43,7 @@ def candidate_from_context(scope: Construct, context: Context) -> Candidate | No
     chosen = release or _ModelKeys(scope, context, "candidate").read()
     if chosen is None:
         own = ("candidate_calibration", "candidate_instance_type", "candidate_share")
-        refuse(context, own, "has no effect without candidate")
+        context.refuse(own, "has no effect without candidate")
         return None
     percent = context.whole_number("candidate_share")
     create = Candidate.shadow if percent is None else partial(Candidate.share, percent=percent)
@@ -43,7 +55,7 @@ def candidate_from_context(scope: Construct, context: Context) -> Candidate | No
 
 
 class _ModelKeys:
-    """`key` names a model, and its companions are called `<key>_sha256` and so on."""
+    """`key` names a model, and its options are called `<key>_sha256` and so on."""
 
     def __init__(self, scope: Construct, context: Context, key: str) -> None:
         self._scope, self._context, self._key = scope, context, key
@@ -52,7 +64,7 @@ class _ModelKeys:
     def read(self) -> Model | None:
         spec = self._context.text(self._key)
         named = named_models()
-        if spec is None or (name := member_called(spec)):
+        if spec is None or (name := catalogue_name(spec)):
             self._allow_only()
             return None if spec is None else named[str(name)]
         if parts := re.fullmatch(r"hf://([^@]+)@([^/]+)/(.+)", spec):
@@ -66,17 +78,17 @@ class _ModelKeys:
             return Model.from_file(spec, projector=self._text("projector"))
         raise self._context.error(self._key, f"is not a model; use {', '.join(named)}, {_FORMS}")
 
-    def _text(self, companion: str) -> str | None:
-        return self._context.text(f"{self._key}_{companion}")
+    def _text(self, option: str) -> str | None:
+        return self._context.text(f"{self._key}_{option}")
 
-    def _texts(self, companion: str) -> list[str] | None:
-        return self._context.texts(f"{self._key}_{companion}")
+    def _texts(self, option: str) -> list[str] | None:
+        return self._context.texts(f"{self._key}_{option}")
 
-    def _flag(self, companion: str) -> bool:
-        return self._context.flag(f"{self._key}_{companion}")
+    def _flag(self, option: str) -> bool:
+        return self._context.flag(f"{self._key}_{option}")
 
-    def _allow_only(self, *companions: str) -> None:
-        for key in (f"{self._key}_{each}" for each in COMPANIONS if each not in companions):
+    def _allow_only(self, *options: str) -> None:
+        for key in (f"{self._key}_{each}" for each in MODEL_OPTIONS if each not in options):
             if self._context.is_set(key):
                 unset = "the default" if self._key == "model" else "not set"
                 # Without the value, in case a token was given in place of its secret's name.
@@ -91,15 +103,13 @@ class _ModelKeys:
             raise self._context.error(
                 self._key, f"needs {self._key}_sha256; copy it from the file's page on the hub"
             )
-        from_hub = Model.from_hugging_face
-        if hub_url := self._text("hub_url"):
-            from_hub = partial(from_hub, hub_url=hub_url)
-        return from_hub(
+        return Model.from_hugging_face(
             repository,
             file=file,
             revision=revision,
             sha256=sha256,
             token=self._secret(),
+            hub_url=self._text("hub_url") or PUBLIC_HUB,
             native=self._flag("native"),
             trained=self._flag("trained"),
             projector=self._text("projector"),
@@ -143,3 +153,44 @@ class _ModelKeys:
             projector=self._text("projector"),
             projector_sha256=self._text("projector_sha256"),
         )
+
+
+def instance_types(
+    context: Context,
+    stack: str,
+    accelerator: Accelerator,
+    models: Sequence[Model],
+    keys: tuple[str, str] = ("instance_type", "model"),
+) -> str | list[str]:
+    """A type or a model meant for another stack must not change this one's hardware and price."""
+    usual = DEFAULT_GPU_INSTANCE if accelerator is Accelerator.CUDA else DEFAULT_CPU_INSTANCE
+    type_key, model_key = keys
+    given = context.texts(type_key)
+    chosen = given or [usual_instance_type(models, usual)]
+    known = [INSTANCE_TYPES[name] for name in chosen if name in INSTANCE_TYPES]
+    if all(hardware.accelerator is accelerator for hardware in known):
+        return chosen if len(chosen) > 1 else chosen[0]
+    if given:
+        raise context.error(
+            type_key,
+            f"does not fit {stack}, which is for types like {usual}; choose "
+            f"another stack, or set the type for one alone with <stack>:{type_key}",
+        )
+    if accelerator is Accelerator.CPU:
+        raise context.error(
+            model_key if models[0].default_instance_type == chosen[0] else "fallback",
+            f"is meant for a GPU ({chosen[0]}), and {stack} has none; add -c stacks={_twin(stack)}",
+        )
+    return usual
+
+
+def require_accelerator(
+    context: Context, stack: str, accelerator: Accelerator, release: Release, key: str = "release"
+) -> None:
+    """A release brings its own type, which must not put a GPU's price on a CPU stack."""
+    if INSTANCE_TYPES[instance_type_for(release)].accelerator is not accelerator:
+        raise context.error(key, f"is not built for {stack}; add -c stacks={_twin(stack)}")
+
+
+def _twin(stack: str) -> str:
+    return stack.replace("Cpu", "Gpu") if "Cpu" in stack else stack.replace("Gpu", "Cpu")

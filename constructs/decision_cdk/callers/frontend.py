@@ -1,31 +1,56 @@
-"""Where an API is called: at AWS's host, at the user's domain, through CloudFront or a VPC."""
+"""Where an API is called: at AWS's host, at the user's domain, through CloudFront or in a VPC."""
 
 from dataclasses import dataclass
 
-from aws_cdk import CfnOutput, Resource, Stack
+from aws_cdk import CfnOutput, Duration, Resource, Stack
 from aws_cdk import aws_apigateway as apigateway
 from aws_cdk import aws_certificatemanager as acm
+from aws_cdk import aws_cloudfront as cloudfront
+from aws_cdk import aws_cloudfront_origins as origins
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_route53 as route53
 from aws_cdk import aws_route53_targets as targets
 from constructs import Construct
 
+from decision_cdk._nag import acknowledge
 from decision_cdk._validation import Problems, is_known
-from decision_cdk.callers import edge
-from decision_cdk.interface.accounts import differ
+from decision_cdk.interface.endpoint import differ
 
 STAGE = "api"
 _HOST = r"([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)+[a-z][a-z0-9-]+"
+CERTIFICATE_REGION = "us-east-1"
+# API Gateway refuses this header before any setting of an API applies. The relay knows such a
+# body by its first bytes. The header stays for gzip and deflate, which API Gateway undoes.
+_HIDE_ZSTD = """function handler(event) {
+  var headers = event.request.headers, coding = headers["content-encoding"];
+  if (coding && coding.value.toLowerCase() === "zstd") delete headers["content-encoding"];
+  return event.request;
+}"""
+_EXPLAINED = {
+    "AwsSolutions-CFR1": "A key decides who may call, wherever they are.",
+    "AwsSolutions-CFR2": "The API has its own URL too, so a web ACL belongs on its stage.",
+    "AwsSolutions-CFR3": "The API has an access log. CloudFront's would hold callers' own text.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reach:
-    vpc_endpoint: ec2.IVpcEndpoint | None
-    domain_name: str | None
-    certificate: acm.ICertificate | None
-    hosted_zone: route53.IHostedZone | None
-    cloudfront: bool
+class Frontend:
+    """The props of a `DecisionApi` that say where it is called."""
+
+    cloudfront: bool = False
+    """Puts CloudFront in front, which lets in bodies that are compressed with zstd.
+
+    Default: off, and TypeSafe's Python SDK then needs `compression=False`.
+    """
+    vpc_endpoint: ec2.IVpcEndpoint | None = None
+    """The only interface endpoint that can reach the API. Default: the API is public."""
+    domain_name: str | None = None
+    """Your own host name, which needs a `certificate`. Default: AWS's host."""
+    certificate: acm.ICertificate | None = None
+    """For `domain_name`, in the stack's region, or us-east-1 with `cloudfront`. Default: none."""
+    hosted_zone: route53.IHostedZone | None = None
+    """Gets the record for `domain_name`. Default: you add the record."""
 
     def check(self, problems: Problems, scope: Construct, *, with_iam: bool) -> None:
         problems.check_flag("cloudfront", self.cloudfront)
@@ -46,7 +71,7 @@ class Reach:
         if self.vpc_endpoint is not None:
             problems.add("domain_name is for a public API; remove it or vpc_endpoint")
         if self.certificate is None:
-            home = edge.CERTIFICATE_REGION if self.cloudfront else "the stack's region"
+            home = CERTIFICATE_REGION if self.cloudfront else "the stack's region"
             problems.add(f"domain_name needs a certificate for that name, in {home}")
         elif not isinstance(self.certificate, str):
             self._check_certificate(problems, scope, self.certificate)
@@ -76,10 +101,10 @@ class Reach:
             return
         if region is None and Resource.is_owned_resource(certificate):
             region = certificate.env.region
-        if differ(region, edge.CERTIFICATE_REGION):
+        if differ(region, CERTIFICATE_REGION):
             problems.add(
                 f"certificate ({certificate.node.path}) is in {region}, and with cloudfront it "
-                f"must be in {edge.CERTIFICATE_REGION}; use one there"
+                f"must be in {CERTIFICATE_REGION}; use one there"
             )
 
     def configuration(self) -> apigateway.EndpointConfiguration:
@@ -114,7 +139,7 @@ class Reach:
         name, certificate = self.domain_name, self.certificate
         target: route53.IAliasRecordTarget
         if self.cloudfront:
-            front = edge.new_distribution(
+            front = _new_distribution(
                 scope, api, seconds=seconds, domain_name=name, certificate=certificate
             )
             host, target = front.distribution_domain_name, targets.CloudFrontTarget(front)
@@ -141,3 +166,45 @@ class Reach:
         elif name is not None:
             CfnOutput(scope, "DomainTarget", value=host)
         return f"https://{name or host}"
+
+
+def _new_distribution(
+    scope: Construct,
+    api: apigateway.RestApi,
+    *,
+    seconds: int,
+    domain_name: str | None,
+    certificate: acm.ICertificate | None,
+) -> cloudfront.Distribution:
+    """CloudFront in front of the API, so that bodies compressed with zstd get through."""
+    hide = cloudfront.Function(
+        scope,
+        "HideZstd",
+        code=cloudfront.FunctionCode.from_inline(_HIDE_ZSTD),
+        runtime=cloudfront.FunctionRuntime.JS_2_0,
+        comment="Lets zstd bodies pass API Gateway",
+    )
+    on_request = cloudfront.FunctionEventType.VIEWER_REQUEST
+    distribution = cloudfront.Distribution(
+        scope,
+        "Distribution",
+        comment="A decision endpoint over HTTPS",
+        default_behavior=cloudfront.BehaviorOptions(
+            origin=origins.RestApiOrigin(api, read_timeout=Duration.seconds(seconds)),
+            allowed_methods=cloudfront.AllowedMethods.ALLOW_ALL,
+            # A redirect would hide from a caller that their key had been sent in the clear.
+            viewer_protocol_policy=cloudfront.ViewerProtocolPolicy.HTTPS_ONLY,
+            cache_policy=cloudfront.CachePolicy.CACHING_DISABLED,
+            origin_request_policy=cloudfront.OriginRequestPolicy.ALL_VIEWER_EXCEPT_HOST_HEADER,
+            function_associations=[
+                cloudfront.FunctionAssociation(function=hide, event_type=on_request)
+            ],
+        ),
+        domain_names=[domain_name] if domain_name else None,
+        certificate=certificate,
+    )
+    for finding, reason in _EXPLAINED.items():
+        acknowledge(distribution, finding, reason)
+    if certificate is None:
+        acknowledge(distribution, "AwsSolutions-CFR4", "AWS sets the TLS versions of its own host.")
+    return distribution

@@ -1,4 +1,4 @@
-"""Puts a stack's `BuildSettings` into effect on the roles, logs and networks of its helpers."""
+"""Applies a stack's `BuildSettings` to the roles, logs and networks of its builds and functions."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,14 +13,14 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct, IValidation
 
 from decision_cdk._deploy.build_settings import BuildSettings
-from decision_cdk._deploy.keys import admit_logs, log_key_use, require_usable_key
-from decision_cdk._deploy.s3_route import warn_without_route_to_s3
+from decision_cdk._deploy.keys import log_key_statements, require_usable_key, share_key_with_logs
 from decision_cdk._deploy.sharing import fingerprint, once_per_stack
+from decision_cdk._deploy.subnets import warn_without_route_to_s3
 from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk._validation import InvalidProps, is_known
 
 _INTERFACES = ["ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface"]
-_LOOKING = ["ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets"]
+_DESCRIBE = ["ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets"]
 _NO_RESOURCE = "The service makes network interfaces whose ids are not known in advance."
 
 
@@ -36,23 +36,23 @@ class Builds:
         return cls(scope)
 
     def apply(self, settings: BuildSettings) -> None:
-        """They hold for the whole stack, whether its endpoints are made before or after this."""
-        BuildSite.of(self._scope, settings)
+        """Set them for the whole stack, whether its endpoints are made before or after this."""
+        BuildManager.of(self._scope, settings)
 
     def keep_artifacts(self, keep: bool = True) -> None:
-        """The stack's buckets and repositories then outlive it, as those of a release must.
+        """Make the stack's buckets and repositories outlive it, as those of a release must.
 
         Once they are kept, a deploy that would no longer keep them fails, unless `keep` is False.
         """
         if keep:
-            BuildSite.of(self._scope).keep_artifacts()
+            BuildManager.of(self._scope).keep_artifacts()
         else:
-            BuildSite.of(self._scope).may_stop_keeping = True
+            BuildManager.of(self._scope).may_stop_keeping = True
 
 
 @jsii.implements(IValidation)
-class BuildSite(Construct):
-    """Where, and under which rules, the stack's builds and functions run.
+class BuildManager(Construct):
+    """Holds a stack's build settings, and applies them to its builds and functions.
 
     The settings may arrive after the constructs that follow them, so those use `when_set`.
     """
@@ -64,25 +64,25 @@ class BuildSite(Construct):
                 f"{scope.node.path}: builds ({builds!r}) is not valid; "
                 "write it like BuildSettings(vpc=vpc)"
             )
-        site = once_per_stack(scope, "DecisionBuildSite", cls)
+        manager = once_per_stack(scope, "DecisionBuildSite", cls)
         if builds is not None:
-            site._use(builds, scope.node.path)
-        return site
+            manager._use(builds, scope.node.path)
+        return manager
 
     def __init__(self, scope: Construct, construct_id: str) -> None:
         super().__init__(scope, construct_id)
         self.settings = BuildSettings()
         self._given_by: str | None = None
-        self._waiting: list[Callable[[BuildSettings], object]] = []
+        self._on_settings: list[Callable[[BuildSettings], object]] = []
         self.may_stop_keeping = False
         self._keeps = False
-        self._keeping: list[Callable[[], object]] = []
+        self._on_keep: list[Callable[[], object]] = []
         self._bounded: list[Construct] = []
         self._stack_boundaries: list[iam.IManagedPolicy] = []
         self._endpoint_boundaries: list[iam.IManagedPolicy] = []
         self.node.add_validation(self)
-        self.adopt(self)
-        self.when_set(lambda settings: admit_logs(self, settings.encryption_key))
+        self.apply_tags_and_boundary(self)
+        self.when_set(lambda settings: share_key_with_logs(self, settings.encryption_key))
         self.when_set(self._check_route)
 
     @property
@@ -94,7 +94,7 @@ class BuildSite(Construct):
         if self.is_set:
             step(self.settings)
         else:
-            self._waiting.append(step)
+            self._on_settings.append(step)
 
     def _check_route(self, settings: BuildSettings) -> None:
         if settings.vpc is not None:
@@ -102,11 +102,11 @@ class BuildSite(Construct):
 
     def keep_artifacts(self) -> None:
         self._keeps = True
-        while self._keeping:
-            self._keeping.pop()()
+        while self._on_keep:
+            self._on_keep.pop()()
 
     def when_kept(self, step: Callable[[], object]) -> None:
-        self._keeping.append(step)
+        self._on_keep.append(step)
         if self._keeps:
             self.keep_artifacts()
 
@@ -122,17 +122,17 @@ class BuildSite(Construct):
             )
         require_usable_key(self, "BuildSettings", builds.encryption_key)
         self.settings, self._given_by = builds, self._given_by or given_by
-        while self._waiting:
-            self._waiting.pop(0)(builds)
+        while self._on_settings:
+            self._on_settings.pop(0)(builds)
 
-    def adopt(self, construct: Construct) -> None:
+    def apply_tags_and_boundary(self, construct: Construct) -> None:
         """Give the tags and the boundary to a construct of ours, and to all that is in it."""
         tags = Tags.of(construct)
         self.when_set(lambda settings: [tags.add(*tag) for tag in settings.tags.items()])
-        self.bound(construct)
+        self.add_boundary(construct)
 
-    def bound(self, construct: Construct, own: iam.IManagedPolicy | None = None) -> None:
-        """An endpoint's `own` boundary stands in for the stack's, if the settings name none."""
+    def add_boundary(self, construct: Construct, own: iam.IManagedPolicy | None = None) -> None:
+        """Apply a permissions boundary. An endpoint's `own` also covers shared roles with none."""
         if own is None:
             self._bounded.append(construct)
             self._apply_boundary([construct])
@@ -165,14 +165,14 @@ class BuildSite(Construct):
         ]
         return [group.security_group_id for group in groups]
 
-    def admit_function(self, function: lambda_.Function) -> None:
+    def configure_function(self, function: lambda_.Function) -> None:
         """Give a function, and its role, what they need because of the settings."""
         role, settings = cast(iam.IRole, function.role), self.settings
-        statements = log_key_use(self, settings.encryption_key)
+        statements = log_key_statements(self, settings.encryption_key)
         if settings.functions_in_vpc:
             addresses = ["ec2:AssignPrivateIpAddresses", "ec2:UnassignPrivateIpAddresses"]
             statements.append(
-                iam.PolicyStatement(actions=[*_INTERFACES, *_LOOKING, *addresses], resources=["*"])
+                iam.PolicyStatement(actions=[*_INTERFACES, *_DESCRIBE, *addresses], resources=["*"])
             )
             acknowledge_wildcards(role, ["*"], _NO_RESOURCE)
             subnets = settings.selected_subnets()
@@ -184,9 +184,9 @@ class BuildSite(Construct):
         for statement in statements:
             role.add_to_principal_policy(statement)
 
-    def admit_build(self, policy: iam.Policy) -> None:
+    def grant_build(self, policy: iam.Policy) -> None:
         """Add what any build needs because of the settings."""
-        policy.add_statements(*log_key_use(self, self.settings.encryption_key))
+        policy.add_statements(*log_key_statements(self, self.settings.encryption_key))
         if self.settings.vpc is None:
             return
         arn = Stack.of(self).format_arn
@@ -198,7 +198,7 @@ class BuildSite(Construct):
         subnets = [arn(service="ec2", account="*", resource=f"subnet/{name}") for name in names]
         network = ["ec2:DescribeDhcpOptions", "ec2:DescribeSecurityGroups", "ec2:DescribeVpcs"]
         policy.add_statements(
-            iam.PolicyStatement(actions=[*_INTERFACES, *_LOOKING, *network], resources=["*"]),
+            iam.PolicyStatement(actions=[*_INTERFACES, *_DESCRIBE, *network], resources=["*"]),
             iam.PolicyStatement(
                 actions=["ec2:CreateNetworkInterfacePermission"],
                 resources=[interfaces],

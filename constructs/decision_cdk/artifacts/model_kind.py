@@ -1,4 +1,4 @@
-"""How each kind of model is served. Code asks what a model can do, and not which kind it is."""
+"""What each kind of model can do, so that other code need not ask which kind it has."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,9 @@ from decision_core.names import Metric
 
 
 @dataclass(frozen=True, kw_only=True)
-class Serving:
+class ModelKind:
     title: str
-    """For messages."""
+    """Its name in error messages."""
     container: AwsContainer = AwsContainer.LLAMA_CPP
     """What the image is, or is built on."""
     needs_recent_engine: bool = False
@@ -29,12 +29,12 @@ class Serving:
     """For a model that is not in the catalogue."""
 
 
-INSTRUCT = Serving(title="an instruct model", builds_prompts=True, chats=True)
-NATIVE = Serving(title="a native decision model", needs_recent_engine=True, reads_images=True)
-TRAINED = Serving(
+INSTRUCT = ModelKind(title="an instruct model", builds_prompts=True, chats=True)
+NATIVE = ModelKind(title="a native decision model", needs_recent_engine=True, reads_images=True)
+TRAINED = ModelKind(
     title="a trained model", is_language_model=False, default_instance_type="ml.c6i.large"
 )
-STRANDS = Serving(
+STRANDS = ModelKind(
     title="a Strands Decider model",
     container=AwsContainer.STRANDS_DECIDER,
     reads_lines=False,

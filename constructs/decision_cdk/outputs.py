@@ -1,0 +1,175 @@
+"""The outputs and metadata that show a reviewer the model, its licence, its cost and its fleet."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+
+from aws_cdk import CfnOutput, CfnResource, CfnWaitConditionHandle, Stack
+from constructs import Construct
+
+from decision_cdk._deploy.packaging import __version__
+from decision_cdk._deploy.sharing import fingerprint
+from decision_cdk.artifacts import BaseImage, EngineImage, Model, RuntimeImage
+from decision_cdk.artifacts.release import facts_of, plain_text
+from decision_cdk.artifacts.released import ReleasedArtifacts
+from decision_cdk.workloads.container import Artifacts
+from decision_cdk.workloads.hardware import Hardware, ServerlessWorker
+from decision_core.names import Env
+from decision_core.provisioning.prices import hourly_price, serverless_price
+from decision_core.provisioning.release import BUILT_KEY, HOSTED_KEY
+
+_UNKNOWN = "unknown"
+_PREFIXES = ("", "Fallback")
+
+
+def add_outputs(
+    scope: Construct, artifacts: Artifacts, hardware: Hardware, hosting: Mapping[str, str]
+) -> dict[str, CfnOutput]:
+    """Describe the models, and with `hosting` their instances and cost. Returns the outputs."""
+    facts = {
+        f"{prefix}{key}": value
+        for prefix, model in zip(_PREFIXES, artifacts.models, strict=False)
+        for key, value in _model_facts(model).items()
+    } | dict(hosting)
+    image = artifacts.image
+    values = {"ModelData": artifacts.artifact.s3_uri, "Image": image.image_uri}
+    values["LibraryVersion"] = __version__
+    if isinstance(image, ReleasedArtifacts):
+        values["Release"], release = image.release.id, image.release._as_text()
+    else:
+        release = _build_facts(artifacts, hardware)
+    # `cdk diff` prints a changed output in full, but nothing of an added resource's metadata.
+    values |= _output_values(facts)
+    outputs = {key: CfnOutput(scope, key, value=value) for key, value in values.items()}
+
+    # A change set lists resources and not outputs, so the facts also go on a resource that is free
+    # and that nothing refers to. Its type cannot be updated, so new facts get a new id.
+    handle = CfnWaitConditionHandle(scope, f"Review{fingerprint(scope, facts, release)}")
+    handle.add_metadata("DecisionEndpoints", facts)
+    if isinstance(image, ReleasedArtifacts):
+        handle.add_metadata(HOSTED_KEY, release)
+    else:
+        named = _build_outputs(image, outputs)
+        handle.add_metadata(
+            BUILT_KEY, {"Path": scope.node.path, "Facts": release, "Outputs": named}
+        )
+    return outputs
+
+
+def _build_facts(artifacts: Artifacts, hardware: Hardware) -> str:
+    """What `decisions release` and `decisions doctor` read in a deployed template, as JSON."""
+    image = artifacts.image
+    base = image.base if isinstance(image, RuntimeImage) else image
+    facts = {
+        "models": [asdict(facts_of(model)) for model in artifacts.models],
+        "instance_type": None if isinstance(hardware, ServerlessWorker) else hardware.instance_type,
+        "image": {
+            "container": artifacts.container,
+            "accelerator": image.accelerator,
+            "architecture": image.architecture,
+            "cuda_architectures": base.cuda_architectures if isinstance(base, EngineImage) else [],
+            "settings": list(Env) if isinstance(image, RuntimeImage) else None,
+        },
+    }
+    return json.dumps(facts)
+
+
+def _build_outputs(
+    image: BaseImage | RuntimeImage, outputs: Mapping[str, CfnOutput]
+) -> dict[str, str]:
+    """The logical ids of the outputs that hold digests and URIs, which only a deploy learns."""
+    named = {key: outputs[key].logical_id for key in ("Image", "ModelData")}
+    if isinstance(image, RuntimeImage):
+        base = image.base.base if isinstance(image.base, EngineImage) else image.base
+        named["BaseImage"] = base.output.logical_id
+    return named
+
+
+def _output_values(facts: Mapping[str, str]) -> dict[str, str]:
+    values = {key: facts[key] for key in ("HourlyCost", "Traffic") if key in facts}
+    for prefix in (prefix for prefix in _PREFIXES if f"{prefix}Model" in facts):
+        revision, sha256 = facts[f"{prefix}Revision"], facts.get(f"{prefix}Sha256")
+        values[f"{prefix}ModelSource"] = (
+            facts[f"{prefix}Model"]
+            + ("" if revision == "none" else f" at {revision}")
+            + (f", SHA-256 {sha256}" if sha256 else "")
+        )
+        shown = (prefix + key for key in ("Licence", "Encoder", "Questions"))
+        values |= {key: facts[key] for key in shown if key in facts}
+    return values
+
+
+def instance_facts(instance_types: Sequence[str], fewest: int, most: int) -> dict[str, str]:
+    return {
+        "Instances": f"{_span(fewest, most)} of {' or '.join(instance_types)}",
+        "HourlyCost": hourly_cost([(instance_types, fewest, most)]),
+    }
+
+
+def serverless_facts(memory_mib: int, warm: int, most: int) -> dict[str, str]:
+    """The cost runs from an idle endpoint to one whose containers are all busy all hour."""
+    idle = warm * serverless_price(memory_mib, idle=True).usd
+    busy = serverless_price(memory_mib)
+    return {
+        "Instances": f"serverless, {_span(warm, most)} containers of {memory_mib} MiB, "
+        "without network isolation",
+        "HourlyCost": f"{idle:.2f} USD when idle, and up to {most * busy.usd:.2f} when fully busy, "
+        f"at estimated {busy.region} prices",
+    }
+
+
+def hourly_cost(fleets: Sequence[tuple[Sequence[str], int, int]]) -> str:
+    """From each fleet's smallest size on its cheapest type, to its largest on its dearest."""
+    found = {name: hourly_price(name) for types, _, _ in fleets for name in types}
+    if unpriced := [name for name, price in found.items() if price is None]:
+        return f"{_UNKNOWN}: no price is known for {', '.join(unpriced)}"
+    prices = [price for price in found.values() if price]
+    usd = {name: price.usd for name, price in found.items() if price}
+    low = sum(fewest * min(usd[name] for name in types) for types, fewest, _ in fleets)
+    high = sum(most * max(usd[name] for name in types) for types, _, most in fleets)
+    regions = " and ".join(sorted({price.region for price in prices}))
+    dates = " and ".join(sorted({price.date for price in prices}))
+    estimated = ", estimated from another size" if any(p.estimated for p in prices) else ""
+    amount = _span(f"{low:.2f}", f"{high:.2f}")
+    return f"{amount} USD for instances, at {regions} prices of {dates}{estimated}"
+
+
+def _model_facts(model: Model) -> dict[str, str]:
+    restriction = " (no commercial use)" if model.forbids_commercial_use else ""
+    facts = {
+        "Model": model.source,
+        "Revision": model.revision or "none",
+        **({"Sha256": model.sha256} if model.sha256 else {}),
+        "Licence": plain_text(model.licence or _UNKNOWN) + restriction,
+    }
+    if model.training:
+        facts["Encoder"], facts["Questions"] = map(plain_text, model.training)
+    return facts
+
+
+def _span(low: object, high: object) -> str:
+    return str(low) if low == high else f"{low} to {high}"
+
+
+def fleet_version(scope: Construct, *resources: CfnResource | None, image: Construct) -> str:
+    """A value that changes whenever a deploy replaces the instances, for `cdk diff` to show.
+
+    Any change to `resources` does that, except to their tags. So does a rebuilt `image`, for which
+    the diff lists no SageMaker resource, because only the deploy learns the new digest.
+    """
+    settings = [
+        (resource.node.id, Stack.of(scope).resolve({**resource._cfn_properties, "tags": None}))
+        for resource in resources
+        if resource is not None
+    ]
+    version = fingerprint(scope, settings, list(_sources(image)))
+    return f"{version}; a deploy that changes this starts a new fleet"
+
+
+def _sources(image: Construct | None) -> Iterator[tuple[str, object]]:
+    """A base image's inputs are in its id, and a built image's in its SourceHash."""
+    while image is not None:
+        for child in image.node.find_all():
+            if isinstance(child, CfnResource) and child.cfn_resource_type.startswith("Custom::"):
+                yield child.node.path, child._cfn_properties.get("SourceHash")
+        image = getattr(image, "base", None)
