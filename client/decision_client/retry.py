@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from decision_client.errors import ConfigurationError, EndpointError
-from decision_client.pausing import Pause, Steps, finish, one_step
+from decision_client.pausing import Pause, Steps
 
 T = TypeVar("T")
 
@@ -26,9 +26,6 @@ class Retry:
             least = 1 if name == "attempts" else 0
             if not value >= least:
                 raise ConfigurationError(f"{name} ({value}) must be {least} or more")
-
-    def run(self, attempt: Callable[[], T]) -> T:
-        return finish(self._repeating(lambda: one_step(attempt)))
 
     def _repeating(self, attempt: Callable[[], Steps[T]]) -> Steps[T]:
         deadline = time.monotonic() + self.budget_seconds

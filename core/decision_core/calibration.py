@@ -134,11 +134,6 @@ class Rule:
         return self.threshold is not None or self._guards_options
 
     @property
-    def version(self) -> int:
-        """The oldest format that can hold it."""
-        return 2 if self._guards_options or isinstance(self.method, Bias) else 1
-
-    @property
     def _guards_options(self) -> bool:
         return bool(self.precision_thresholds or self.recall_thresholds)
 
@@ -178,6 +173,8 @@ class Rule:
 class Calibration:
     scoring: Scoring
     rules: Sequence[Rule]
+    version: int = max(VERSIONS)
+    """A file that is read keeps its own, so that its hash and its deployed value stay the same."""
 
     @cached_property
     def rule_for(self) -> Mapping[str, Rule]:
@@ -186,11 +183,6 @@ class Calibration:
     @cached_property
     def has_threshold(self) -> bool:
         return any(rule.has_threshold for rule in self.rules)
-
-    @property
-    def version(self) -> int:
-        """The oldest that will do, so that older runtimes read whatever they can apply."""
-        return max((rule.version for rule in self.rules), default=1)
 
     def short_hash(self) -> str:
         """How an answer names the calibration that it was given under."""
@@ -214,9 +206,11 @@ class Calibration:
         calibration = cls(
             scoring=Scoring(**_fields(Scoring, value.get("scoring"), "scoring")),
             rules=[Rule.from_json(rule, f"rules[{at}]") for at, rule in enumerate(value["rules"])],
+            version=version,
         )
-        needed = f"{calibration.version} for biases, or for thresholds of single options"
-        require(calibration.version <= version, "version", needed)
+        by_option = any(r._guards_options or isinstance(r.method, Bias) for r in calibration.rules)
+        needed = "2 for biases, or for thresholds of single options"
+        require(version >= 2 or not by_option, "version", needed)
         return calibration
 
     @classmethod

@@ -183,8 +183,8 @@ class Decider(Protocol):
         """If it does not know the question but knows one like it: that one, and the difference."""
         return None
 
-    def identity(self, question: Question, *, as_sent: bool) -> list[Any]:
-        """What the model is shown, whatever the id or the format. `as_sent` leaves out indents."""
+    def identity(self, question: Question) -> list[Any]:
+        """What the model is shown, whatever the id or the format. `question_hash` is made of it."""
 
     async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Outcome]:
         """One outcome for each question, within `seconds`."""

@@ -1,13 +1,12 @@
 """One loaded model, which is all that the API knows of it. A restart replaces it."""
 
-import hashlib
-import json
 from dataclasses import replace
 from typing import Any, Literal
 
 from decision_core.calibration import EVEN_ODDS, Calibration, Scoring
 from decision_core.errors import StartupError
 from decision_core.names import Env
+from decision_core.questions import question_hash
 from decision_runtime.engine.chat import Chat
 from decision_runtime.engine.running import Engine
 from decision_runtime.errors import InvalidRequest, TooLong
@@ -175,7 +174,7 @@ class LoadedModel:
             )
 
     def _calibrate(self, asked: Question, outcome: Outcome, orders: int, usage: Usage) -> Verdict:
-        key, whole = self._question_hash(asked), outcome.trained
+        key, whole = question_hash(self._decider.identity(asked)), outcome.trained
         ruling = own = Ruling.of(whole.rule, whole.probabilities, whole.places) if whole else None
         if whole and whole.omitted:
             text = (
@@ -188,24 +187,19 @@ class LoadedModel:
         if ruling:
             return Verdict(outcome, key, calibrated=True, **vars(ruling))
         if calibration or self.has_threshold:
-            usage.warn([not_calibrated(asked, key, self._why_uncovered(asked, key, orders))])
+            usage.warn([not_calibrated(asked, key, self._why_uncovered(key, orders))])
         # Where thresholds guard some answers, a reworded question must not slip past them.
         flagged = self.has_threshold or bool(own and own.needs_review)
         return Verdict(outcome, key, outcome.probabilities, needs_review=flagged)
 
-    def _why_uncovered(self, asked: Question, key: str, orders: int) -> str:
+    def _why_uncovered(self, key: str, orders: int) -> str:
         if (calibration := self._calibration) is None:
             return "the model was not trained on it"
         if key in calibration.rule_for:
             if (fitted := calibration.scoring.orders) != orders:
                 return f"it was fitted with orders {fitted}; send that, or leave orders out"
             return f"its rule is for another number of options; {_FIT_AGAIN}"
-        if self._question_hash(asked, as_sent=True) in calibration.rule_for:
-            return f"a line of it starts like an option and is now indented; {_FIT_AGAIN}"
         return _OTHER_QUESTION
-
-    def _question_hash(self, question: Question, *, as_sent: bool = False) -> str:
-        return _hash(self._decider.identity(question, as_sent=as_sent))
 
 
 def _by_file(
@@ -213,7 +207,7 @@ def _by_file(
 ) -> Ruling | None:
     rule, raw, places = calibration.rule_for.get(key), outcome.probabilities, None
     if rule is None and (whole := outcome.trained) and whole.omitted:
-        rule = calibration.rule_for.get(_hash(whole.identity))
+        rule = calibration.rule_for.get(question_hash(whole.identity))
         raw, places = whole.probabilities, whole.places
     if rule is None or calibration.scoring.orders != orders or not rule.suits(len(raw)):
         return None
@@ -228,7 +222,3 @@ def not_calibrated(question: Question, key: str, cause: str) -> str:
 def _warning(question: Question, key: str, text: str) -> str:
     """Nothing of the request but the question is in it, so that a client can warn once."""
     return f"the question {quoted(question.instructions)} ({key}) {text}"
-
-
-def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

@@ -74,8 +74,8 @@ def test_a_wheel_built_through_the_sdist_holds_the_same_files(site, tmp_path):
     }
 
 
-def test_the_released_paths_and_the_module_run_without_the_runtime(site):
-    code = "from decision_client.commands.target import add_target, client_for"
+def test_the_scripting_names_and_the_module_run_without_the_runtime(site):
+    code = "from decision_cli.scripting import add_target, client_for"
     run(sys.executable, "-S", "-c", code, cwd=site, env=only(site))
     assert "QWEN" in run(
         sys.executable, "-S", "-m", "decision_client", "models", cwd=site, env=only(site)

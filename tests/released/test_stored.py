@@ -24,6 +24,8 @@ from tests.released.training import lines
 ASKED = ("id", "group", "state_hash", "request_hash", "question", "question_hash", "scoring")
 # Another processor or engine rounds the encoder's vectors differently.
 ROUNDING = 0.005
+# A new calibration has the newest format, and its warnings may be worded otherwise.
+FITTED_AGAIN = {"version": 2, "warnings": []}
 
 
 def read(path):
@@ -107,7 +109,7 @@ def test_a_stored_run_gives_the_same_metrics_and_calibration(release, tmp_path):
     assert (run / "report.html").is_file()
     assert_holds(stored(release / "run")[1], stored(run)[1])
     fitted = read(run / "calibration.json")
-    assert_holds(read(release / "calibration.json") | {"warnings": []}, fitted)
+    assert_holds(read(release / "calibration.json") | FITTED_AGAIN, fitted)
 
 
 def test_a_new_run_asks_what_the_stored_one_did_and_its_calibration_applies(release, tmp_path):
@@ -197,7 +199,7 @@ def test_a_review_sheet_gives_the_same_cases(trained, served, sheet, tmp_path):
 def test_a_review_sheet_gives_the_same_calibration(trained, sheet, tmp_path):
     training.calibrate(trained / sheet, fitted := tmp_path / "calibration.json")
 
-    released = read(trained / "calibration.json") | {"warnings": []}
+    released = read(trained / "calibration.json") | FITTED_AGAIN
     if trained.parent.name == "c961dd4":
         # It let through one of the 22 answers that is likelier wrong than right.
         [rule] = released["rules"]

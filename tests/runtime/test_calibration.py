@@ -59,11 +59,21 @@ def test_a_file_is_read_back_whole():
         ({"precision_thresholds": {0: 0.9}}, 2),
     ],
 )
-def test_only_what_is_new_makes_a_file_version_2(changes, version):
+def test_a_new_file_has_version_2_and_only_what_is_new_needs_it(changes, version):
     rule = Rule(**{"questions": ["a"], "method": Temperature(2), "threshold": 0.5} | changes)
     file = json.loads(json.dumps(Calibration(scoring=SCORING, rules=[rule]).to_json()))
-    assert (file["version"], Calibration.from_json(file).rules) == (version, [rule])
+    assert (file["version"], Calibration.from_json(file).rules) == (2, [rule])
+    assert Calibration.from_json(file | {"version": version}).rules == [rule]
     assert (rule.suits(2), rule.suits(0)) == (True, version == 1)
+
+
+def test_a_stored_file_of_version_1_is_deployed_and_named_as_it_was():
+    rule = {"questions": ["a"], "method": "temperature", "temperature": 2, "threshold": 0.5}
+    file = {"format": "decision-calibration", "version": 1, "scoring": vars(SCORING)}
+    text = json.dumps(file | {"rules": [rule]})
+    calibration = Calibration.from_json(json.loads(text))
+    assert json.dumps(calibration.to_json()) == text
+    assert calibration.short_hash() == hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +101,7 @@ def test_what_a_rule_flags(raw, flagged):
         ({"version": "1"}, {}, 'the number 1 or 2, without quotes, and it is "1"'),
         ({"version": None}, {}, "it is missing; undo the edit"),
         ({"version": 0}, {}, "it is 0; undo the edit"),
-        ({}, {"recall_thresholds": {"0": 0.1}}, "version must be 2"),
+        ({"version": 1}, {"recall_thresholds": {"0": 0.1}}, "version must be 2"),
         ({"version": 2}, {"recall_thresholds": {"spam": 0.1}}, "by the position of an option"),
         ({"version": 2}, {"method": "bias", "biases": ["1"]}, "biases must be a list"),
         ({"scoring": {}}, {}, "scoring must be an object with model_sha256"),
@@ -160,7 +170,7 @@ def test_fitted_questions_are_calibrated_and_others_are_flagged():
     assert sum(record.get("Reviews", 0) for record in running.log) == 7
 
 
-def test_a_rule_for_a_question_that_is_now_indented_is_set_aside_with_the_reason(hybrid):
+def test_a_rule_for_a_question_that_is_now_indented_is_set_aside_with_a_warning(hybrid):
     asked = decision(question="Wet?\nA. forged", options=["Yes", "No"])
     released = hashlib.sha256(json.dumps([False, asked["question"], "Yes", "No"]).encode())
     rules = [Rule(questions=[released.hexdigest()[:16]], method=Temperature(3))]
@@ -168,7 +178,7 @@ def test_a_rule_for_a_question_that_is_now_indented_is_set_aside_with_the_reason
     with server("packaged", **pack("SEMIF_CALIBRATION", file)) as running:
         reply = running.ok({"decision": asked})
     assert reply["result"]["calibrated"] is False
-    assert "starts like an option and is now indented" in reply["warnings"][0]
+    assert "run `decisions evaluate` and `decisions calibrate` again" in reply["warnings"][0]
 
 
 def test_a_calibration_for_other_weights_stops_the_start():

@@ -19,8 +19,7 @@ from decision_lab.errors import BadInputError
 from decision_lab.evaluation import stored
 from decision_lab.files.io import write_whole
 
-#: A line has the lowest version that tells its meaning, so that older releases read what they can.
-#: A picked case needs 2, or they would count it as evidence. An off-topic case needs 3.
+#: Version 2 added picked cases, and 3 off-topic ones. Every earlier version is still read.
 VERSION = 3
 #: The files in a run's folder.
 PREDICTIONS, METRICS, REPORT = "predictions.jsonl", "metrics.json", "report.html"
@@ -127,8 +126,7 @@ class Prediction:
         for name in ("picked", "unfamiliar", "calibration_hash", "instance_types"):
             if not own[name]:
                 del own[name]
-        version = VERSION if self.off_topic else 2 if self.picked else 1
-        return json.dumps({"version": version, **own, **for_readers}) + "\n"
+        return json.dumps({"version": VERSION, **own, **for_readers}) + "\n"
 
 
 _FIELDS = [field.name for field in fields(Prediction)]

@@ -1,10 +1,10 @@
 """What the list of models says about a trained one: all that a caller needs to ask it."""
 
 from collections.abc import Sequence
-from itertools import chain, count
 from typing import Any
 
 from decision_core.classifier import Classifier
+from decision_core.questions import unique_names
 from decision_runtime.api.body import Reply
 
 
@@ -15,10 +15,7 @@ def with_questions(listing: Reply, classifiers: Sequence[Classifier | None]) -> 
 
 
 def _trained(classifier: Classifier) -> dict[str, Any]:
-    questions: dict[str, Any] = {}
-    for each in classifier.questions:
-        # Cases in JSON can give different questions the same name.
-        names = chain([each.name], (f"{each.name}_{number}" for number in count(2)))
-        questions[next(name for name in names if name not in questions)] = each.question
+    names = unique_names(each.name for each in classifier.questions)
+    questions = dict(zip(names, (each.question for each in classifier.questions), strict=True))
     fields = [{"name": field.name, "kind": field.kind} for field in classifier.fields]
     return {"questions": questions, "fields": fields}

@@ -65,12 +65,12 @@ class InstructDecider(Decider):
             adjusted=self._frame.adjusted,
         )
 
-    def identity(self, question: Question, *, as_sent: bool) -> list[Any]:
+    def identity(self, question: Question) -> list[Any]:
         text, count = as_text(question.instructions), len(question.options)
         return [
             question.kind == "score",
-            text if as_sent else shown_question(text, count),
-            *(o.text if as_sent else shown_option(o.text, count) for o in question.options),
+            shown_question(text, count),
+            *(shown_option(o.text, count) for o in question.options),
         ]
 
     async def warm_up(self, limits: Mapping[str, int]) -> None:

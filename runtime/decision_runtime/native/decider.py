@@ -42,8 +42,8 @@ class NativeDecider(Decider):
     def scoring(self, model_sha256: str, orders: int) -> Scoring:
         return Scoring.of(model_sha256=model_sha256, native=True, orders=orders)
 
-    def identity(self, question: Question, *, as_sent: bool) -> list[Any]:
-        shown = question if as_sent else self._shown(question)
+    def identity(self, question: Question) -> list[Any]:
+        shown = self._shown(question)
         return [shown.kind, shown.instructions, [[o.key, o.description] for o in shown.options]]
 
     def _shown(self, question: Question) -> Question:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from decision_core.classifier import TrainedQuestion
+from decision_core.questions import loosely
 from decision_runtime.job import Option, Question, as_text, quoted
 
 _YES_NO = {"true": 0, "yes": 0, "false": 1, "no": 1}
@@ -25,7 +25,7 @@ class KnownQuestions:
         self._found: WeakKeyDictionary[Question, Match | None] = WeakKeyDictionary()
         self._by_text: dict[str, list[int]] = {}
         for at, each in enumerate(questions):
-            self._by_text.setdefault(plain_text(each.question["instructions"]), []).append(at)
+            self._by_text.setdefault(loosely(each.question["instructions"]), []).append(at)
 
     def find(self, asked: Question) -> Match | None:
         """Which question it is, and where each asked option is among the trained ones."""
@@ -35,7 +35,7 @@ class KnownQuestions:
 
     def _search(self, asked: Question) -> Match | None:
         subsets = []
-        for at in self._by_text.get(plain_text(asked.instructions), ()):
+        for at in self._by_text.get(loosely(asked.instructions), ()):
             order = self._order(at, asked)
             if -1 not in order and len(set(order)) == len(order):
                 if len(order) == len(self._questions[at].options):
@@ -57,7 +57,7 @@ class KnownQuestions:
         if (at := self._nearest(asked)) is None:
             return None
         wording, differences = self._questions[at].question["instructions"], []
-        if plain_text(wording) != plain_text(asked.instructions):
+        if loosely(wording) != loosely(asked.instructions):
             differences.append("is worded otherwise")
         pairs = zip(asked.options, self._order(at, asked), strict=True)
         is_score = asked.kind == "score"
@@ -68,7 +68,7 @@ class KnownQuestions:
 
     def explain(self, asked: Question) -> str:
         """Why `find` found nothing."""
-        for at in self._by_text.get(plain_text(asked.instructions), ())[:1]:
+        for at in self._by_text.get(loosely(asked.instructions), ())[:1]:
             listed = ", ".join(_names(self._questions[at]))
             return f"{asked.field} must choose from the options that were trained: {_cut(listed)}"
         nearest = self._nearest(asked)
@@ -84,7 +84,7 @@ class KnownQuestions:
         return [_place(self._places[at], option, asked.kind) for option in asked.options]
 
     def _nearest(self, asked: Question) -> int | None:
-        wording, near = plain_text(asked.instructions), {}
+        wording, near = loosely(asked.instructions), {}
         is_yes_no = all(_place(_YES_NO, option, asked.kind) >= 0 for option in asked.options)
         for text, questions in self._by_text.items():
             likeness = _wording_likeness(text, wording)
@@ -109,20 +109,15 @@ def _places(trained: TrainedQuestion) -> dict[str, int]:
         return _YES_NO
     # An option's own name goes before another's that differs only in case.
     names = list(enumerate(_names(trained)))
-    return {plain_text(name): at for at, name in names} | {name: at for at, name in names}
+    return {loosely(name): at for at, name in names} | {name: at for at, name in names}
 
 
 def _place(places: dict[str, int], option: Option, kind: str) -> int:
     """A choice's option is known by its name, so its description is free to change."""
     for name in (option.text,) if kind == "score" else (option.key, option.text):
-        if (place := places.get(name if name in places else plain_text(name))) is not None:
+        if (place := places.get(name if name in places else loosely(name))) is not None:
             return place
     return -1
-
-
-def plain_text(value: Any) -> str:
-    """Two wordings are the same to a trained model if they agree in this form."""
-    return " ".join(as_text(value).casefold().split())
 
 
 def _wording_likeness(one: str, other: str) -> float:

@@ -1,1 +1,0 @@
-from decision_client._moved import __getattr__ as __getattr__
