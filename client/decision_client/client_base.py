@@ -31,6 +31,7 @@ from decision_client.questions import (
 )
 from decision_client.replies import json_object
 from decision_client.retry import Retry
+from decision_client.values import json_state
 
 Questions = Mapping[str, Question[Any]]
 OnError = Literal["raise", "return"]
@@ -119,6 +120,8 @@ class ClientBase(ConnectionOptions):
         self, connection: Connection, body: Mapping[str, Any]
     ) -> Steps[tuple[dict[str, Any], str | None]]:
         try:
+            if "state" in body:
+                body = {**body, "state": json_state(body["state"])}
             content = json.dumps(body, ensure_ascii=False, allow_nan=False, default=_plain).encode()
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidRequestError(f"the request cannot be written as JSON: {error}") from error

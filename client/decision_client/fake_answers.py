@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from decision_client.answers import EVEN_ODDS
+from decision_client.answers import EVEN_ODDS, choice_fields, score_fields
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,10 @@ def written_answer(name: str, question: Mapping[str, Any], scripted: object) -> 
     elif kind == "score":
         legend = {str(level): text for level, text in enumerate(criteria)}
         raw = _probabilities(name, list(legend), fake.value)
-        fields = _score(list(raw.values())) | {"legend": legend, "probabilities": raw}
+        fields = score_fields(raw) | {"legend": legend, "probabilities": raw}
     else:
         raw = _probabilities(name, list(criteria), fake.value)
-        fields = _choice(raw) | {"probabilities": raw}
+        fields = choice_fields(raw) | {"probabilities": raw}
     needs_review = fake.needs_review or max(raw.values()) < EVEN_ODDS
     promises = list(fake.promises) if fake.calibrated else []
     return {
@@ -72,21 +72,3 @@ def _probabilities(name: str, keys: list[str], value: object) -> dict[str, float
             "probabilities must be from 0 to 1, and sum to 1"
         )
     return {key: float(given.get(key, 0)) for key in keys}
-
-
-# The client must work without the runtime's package, so it cannot import these two formulas for
-# confidence. A test holds them to the real runtime's replies.
-def _choice(probabilities: dict[str, float]) -> dict[str, Any]:
-    top, count = max(probabilities, key=probabilities.__getitem__), len(probabilities)
-    confidence = (count * probabilities[top] - 1) / (count - 1) if count > 1 else 1.0
-    return {"choice": top, "confidence": max(0.0, confidence)}
-
-
-def _score(probabilities: list[float]) -> dict[str, Any]:
-    levels, likeliest = range(len(probabilities)), probabilities.index(max(probabilities))
-    spread = sum(probabilities[level] * abs(level - likeliest) for level in levels)
-    even = sum(abs(level - levels[-1] / 2) for level in levels) / len(levels)
-    return {
-        "score": sum(level * probabilities[level] for level in levels),
-        "confidence": max(0.0, 1 - spread / even) if even else 1.0,
-    }

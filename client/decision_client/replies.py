@@ -1,17 +1,14 @@
-"""Decodes what an endpoint sends, in System One's format or in SemIf's."""
+"""The three formats of a reply. Each answer is restated in System One's, which `answers` reads."""
 
 import json
-import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-Probabilities = dict[str, float]
-#: Rounding can take a sum or a mean this far out of its range.
-_SLACK = 1e-6
+Fields = Mapping[str, Any]
 
 
 def json_object(body: bytes | str) -> dict[str, Any] | None:
-    """None if the body is anything else."""
+    """The body as a JSON object, or None if it is anything else."""
     try:
         value = json.loads(body)
     except (ValueError, RecursionError):
@@ -19,43 +16,56 @@ def json_object(body: bytes | str) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def probabilities_of(answer: Mapping[str, Any]) -> tuple[Probabilities, Probabilities | None]:
-    """By option: those to use, and those before calibration if the endpoint sent them.
-
-    Raises ValueError if the answer's choice or any of its numbers is impossible.
-    """
-
-    def by_option(values: Any) -> Probabilities:
-        if "option_ids" in answer:  # SemIf sends lists
-            values = dict(zip(answer["option_ids"], values, strict=True))
-        if not values:
-            raise ValueError("it has no probabilities")
-        return {option: _number("a probability", value) for option, value in values.items()}
-
-    raw = by_option(answer["raw_probabilities"]) if answer.get("raw_probabilities") else None
-    if "noul" in answer:
-        yes = _number("a probability", answer["noul"])
-        return {"true": yes, "false": 1 - yes}, raw
-    given = by_option(answer["probabilities"])
-    for name, most in (("confidence", 1), ("score", len(given) - 1)):
-        if answer.get(name) is not None:
-            _number(f"the {name}", answer[name], most)
-    if "choice" in answer and not _is_option(answer["choice"], given):
-        raise ValueError(f"its choice, {reprlib.repr(answer['choice'])}, is none of its options")
-    return given, raw
+def answer_names(reply: Fields) -> list[str | None]:
+    """In the reply's order. In OpenAI's format a name may be missing or repeated."""
+    if isinstance(answers := _answers(reply), Mapping):
+        return list(answers)
+    return [answer.get("id") or answer.get("name") for answer in answers]
 
 
-def _is_option(choice: Any, options: Probabilities) -> bool:
-    """Where OpenAI's format has booleans among the options, they are known by their JSON."""
-    names = (
-        (choice, json.dumps(choice, ensure_ascii=False)) if isinstance(choice, str | bool) else ()
-    )
-    return any(name in options for name in names)
+def answer_fields(reply: Fields, name: str | None, position: int) -> Fields:
+    """System One's answers are found by `name`, and those of the other formats by `position`."""
+    answers = _answers(reply)
+    answer: Fields = answers[name if isinstance(answers, Mapping) else position]
+    if "option_ids" in answer:  # SemIf's
+        return _by_option(answer, answer["option_ids"])
+    return answer if isinstance(answers, Mapping) else _from_openai(answer)
 
 
-def _number(name: str, value: Any, most: int = 1) -> float:
-    # Compared before it is converted, since JSON has whole numbers that no float can hold.
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if not is_number or not -_SLACK <= value <= most + _SLACK:
-        raise ValueError(f"{name} must be a number from 0 to {most}, not {reprlib.repr(value)}")
-    return float(min(max(value, 0), most))
+def openai_option_names(values: Sequence[Any]) -> list[str]:
+    """As the runtime names them. If True and "true" are both options, every text gets quotes."""
+    clash = any(json.dumps(value) in values for value in values if isinstance(value, bool))
+    return [
+        value if isinstance(value, str) and not clash else json.dumps(value, ensure_ascii=False)
+        for value in values
+    ]
+
+
+def _answers(reply: Fields) -> Any:
+    if "result" in reply:
+        return [reply["result"]]
+    return reply["results" if "results" in reply else "answers"]
+
+
+def _from_openai(answer: Fields) -> Fields:
+    fields = dict(answer)
+    for key in ("probabilities", "raw_probabilities"):
+        if answer.get(key):
+            fields[key] = [option["probability"] for option in answer[key]]
+    if answer["type"] == "predicate":
+        fields |= {"type": "noul", "noul": answer["probability"]}
+        return _by_option(fields, ["true", "false"])
+    values = [option["value"] for option in answer["probabilities"]]
+    names = openai_option_names(values)
+    if "choice" in answer:
+        fields["choice"] = names[values.index(answer["choice"])]
+    else:
+        labels = (option.get("label") for option in answer["probabilities"])
+        fields["legend"] = dict(zip(names, labels, strict=True))
+    return _by_option(fields, names)
+
+
+def _by_option(answer: Fields, options: Sequence[str]) -> Fields:
+    """Turns the answer's lists of probabilities into objects."""
+    listed = filter(answer.get, ("probabilities", "raw_probabilities"))
+    return {**answer, **{key: dict(zip(options, answer[key], strict=True)) for key in listed}}

@@ -9,7 +9,7 @@ from botocore.stub import Stubber
 
 from decision_lab.captures.folders import LocalFolder, files_in
 from decision_lab.captures.latency import measured_by_sagemaker
-from decision_lab.captures.span import Span, moment
+from decision_lab.captures.span import Span, parse_time
 from tests.captures.support import NOON, TEAM, TEAMS, reply, request
 from tests.support.stand_ins.capture import write_capture
 
@@ -183,9 +183,9 @@ def test_only_the_span_is_read(captured, compare):
     assert paired() == 10
     assert paired("--since", "2026-03-01") == 4
     assert paired("--since", "2026-02-28T13:15+01:00", "--until", "2026-03-01T12:30") == 2
-    span = Span(moment("2026-03-01"), moment("2026-03-02"))
+    span = Span(parse_time("2026-03-01"), parse_time("2026-03-02"))
     assert len(list(files_in(LocalFolder(captured.folder), span))) == 2
-    assert time.time() - moment("1.5h") == pytest.approx(5400, abs=600)
+    assert time.time() - parse_time("1.5h") == pytest.approx(5400, abs=600)
 
 
 def test_made_up_questions_do_not_fill_the_memory(captured, compare, monkeypatch):

@@ -168,3 +168,10 @@ def test_an_actionable_answer_says_so(sagemaker_stand_in, capsys):
 def test_a_question_file_is_asked_whole(invoke, question_file):
     response = json.loads(invoke("--state", "Late.", "--questions", question_file, "--json"))
     assert list(response["answers"]) == list(TYPED_QUESTIONS)
+
+
+def test_unfamiliar_fields_are_shown(sagemaker_stand_in, capsys):
+    answer = {"type": "noul", "noul": 0.75, "unfamiliar_fields": {"amount": "too large"}}
+    sagemaker_stand_in.play(reply({"answers": {"answer": answer}}))
+    assert main(["invoke", "--url", sagemaker_stand_in.url, *ASK]) == 0
+    assert "Unfamiliar field 'amount': too large" in capsys.readouterr().out

@@ -16,7 +16,6 @@ from decision_cli.flags.endpoint import (
     add_connection_settings,
     aimed_at,
     own_client,
-    target_name,
 )
 from decision_cli.terminal import say
 from decision_client import ConfigurationError, EndpointError
@@ -31,7 +30,7 @@ from decision_lab.captures.latency import measured_by_sagemaker
 from decision_lab.captures.replay import replay
 from decision_lab.captures.review import Quotas, Selection
 from decision_lab.captures.sheet import write_sheet
-from decision_lab.captures.span import DAY, Span, moment, seconds_of
+from decision_lab.captures.span import DAY, Span, parse_time, seconds_of
 from decision_lab.captures.traffic import Traffic, read_traffic
 from decision_lab.cases.case import DISPUTED, FLAGGED, RANDOM
 from decision_lab.cases.sheet_cases import SHEET_SUFFIXES
@@ -107,11 +106,11 @@ def _add_source(parser: argparse.ArgumentParser, *, with_variant: bool) -> None:
     add = parser.add_argument
     add(
         "--since",
-        type=moment,
+        type=_time,
         metavar="TIME",
         help=f"such as 12h or 2026-03-01, in UTC (default: {_DEFAULT_DAYS}d, if in S3)",
     )
-    add("--until", type=moment, default=math.inf, metavar="TIME", help="default: now")
+    add("--until", type=_time, default=math.inf, metavar="TIME", help="default: now")
     if with_variant:
         add("--variant", metavar="NAME", help="read only this one, such as Candidate")
 
@@ -121,6 +120,15 @@ def _add_comparison_flags(parser: argparse.ArgumentParser) -> None:
     add("--show", type=_number, default=10, metavar="N", help="cases that differ (default: 10)")
     add("--min-agreement", type=share, metavar="SHARE", help="exit with status 1 below this")
     add("--json", action="store_true", help="print every figure as JSON")
+
+
+def _time(text: str) -> float:
+    try:
+        return parse_time(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text} must be like 30m, 12h, 7d, 2026-03-01 or 2026-03-01T14:00+01:00"
+        ) from None
 
 
 def _number(text: str) -> int:
@@ -175,14 +183,8 @@ def _replay(arguments: argparse.Namespace) -> int:
                 f"--against names {there.endpoint} itself, which these captures came from"
             )
         try:
-            replay(
-                traffic,
-                client,
-                target_name(there),
-                arguments.out,
-                limit=arguments.limit,
-                concurrency=arguments.concurrency,
-            )
+            limit, concurrency = arguments.limit, arguments.concurrency
+            replay(traffic, client, arguments.out, limit=limit, concurrency=concurrency)
         except KeyboardInterrupt:
             say("Stopped. The same command resumes the run.")
             raise

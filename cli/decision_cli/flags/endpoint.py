@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from decision_client import ConfigurationError, DecisionClient
 from decision_client.connections import TIMEOUT_SECONDS, WAIT_SECONDS
 from decision_client.connections.aws import aws_session
-from decision_lab.asking.requests import OWN_REQUEST
+from decision_lab.asking.runner import OWN_REQUEST
 
 ENDPOINT_HELP = "the name of a deployed SageMaker endpoint"
 #: Not a flag, which other users of the machine and the shell's history would see.

@@ -1,1 +1,1 @@
-"""Asks an endpoint about many states, and reads its replies."""
+"""Asks an endpoint about many states, in a run that can be stopped and resumed."""

@@ -1,16 +1,19 @@
-"""The answers so far, on disk, so that a run needs little memory and survives its process."""
+"""A `Store` in SQLite, so that a table of any size needs little memory and survives a crash."""
 
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from decision_client import ConfigurationError
-from decision_lab.asking.verdicts import Failure, Result, Verdict
+from decision_client import Answer, ConfigurationError
+from decision_lab.asking.runner import Outcome, Sample, Task
+from decision_lab.asking.verdicts import Asked, Failure, Result, by_option, stored_fields
 from decision_lab.files.io import PRIVATE, writing
+from decision_lab.progress import log
 
 _WITH_RECEIPTS, _USER_VERSION = 1, slice(60, 64)
 # An exclusive lock lets the write-ahead log work without shared memory, as on a network drive.
@@ -29,11 +32,21 @@ DELETE FROM results WHERE failed;
 class Journal:
     """A result is found by its state, so rows may be added, edited or moved between two runs."""
 
-    def __init__(self, database: sqlite3.Connection, run: object) -> None:
-        self._execute, self._run = database.execute, _key(run)
+    unit = "rows"
 
-    def expect(self, states: Iterable[Any]) -> int:
-        """Returns how many there are. Copies of a state wait as one."""
+    def __init__(self, path: Path, database: sqlite3.Connection, target: str, asked: Asked) -> None:
+        self.path, self._execute, self._asked = path, database.execute, asked
+        # All that an answer depends on, apart from the state.
+        self._run = _key((target, asdict(asked)))
+        self.total = self.done = 0
+        found = self._execute("SELECT sample FROM samples WHERE run = ?", (self._run,)).fetchone()
+        self.sample: Sample | None = None
+        if found:
+            stored = json.loads(found[0])
+            self.sample = Sample(Task(stored["request"], asked.expected), stored["answers"])
+
+    def expect(self, states: Iterable[Any]) -> None:
+        """Queues the states that have no answer. Copies of a state are asked about once."""
         self._execute("BEGIN")
         for state in states:
             self._execute(
@@ -42,54 +55,64 @@ class Journal:
                 (_key(state), json.dumps(state)),
             )
         self._execute("COMMIT")
-        return self._count("SELECT total(rows) FROM waiting")
-
-    def skip_answered(self) -> tuple[int, int]:
-        """Returns how many rows have an answer, and how many answers have no row."""
+        self.total = self._count("SELECT total(rows) FROM waiting")
         answered = "FROM waiting WHERE key IN (SELECT key FROM results WHERE run = ?)"
-        rows = self._count(f"SELECT total(rows) {answered}", self._run)
+        self.done = self._count(f"SELECT total(rows) {answered}", self._run)
         used = self._execute(f"DELETE {answered}", (self._run,)).rowcount
-        return rows, self._count("SELECT count(*) FROM results WHERE run = ?", self._run) - used
+        if unused := self._count("SELECT count(*) FROM results WHERE run = ?", self._run) - used:
+            log.info(f"The input has changed: {unused:,} earlier answers fit no row.")
+        if not self.sample and self._count("SELECT count(*) FROM samples"):
+            log.info(
+                "The question, --orders or the endpoint has changed, so every row is asked again."
+            )
 
-    def waiting(self) -> Iterator[tuple[Any, int]]:
-        """Each state, with its number of rows."""
+    def waiting(self) -> Iterator[Task]:
+        expected = self._asked.expected
         for state, rows in self._execute("SELECT state, rows FROM waiting ORDER BY rowid"):
-            yield json.loads(state), rows
+            yield Task(self._asked.request(json.loads(state)), expected, rows=rows)
 
-    def record(self, state: Any, result: Result) -> None:
-        values = (self._run, _key(state), isinstance(result, Failure))
-        self._execute(
-            "INSERT INTO results VALUES (?, ?, ?, ?)", (*values, json.dumps(result, default=vars))
-        )
+    def recording(self) -> AbstractContextManager[Callable[[Outcome], None]]:
+        return nullcontext(self._record)
 
     def result(self, state: Any) -> Result:
-        failed, stored = self._execute(
+        failed, text = self._execute(
             "SELECT failed, result FROM results WHERE run = ? AND key = ?", (self._run, _key(state))
         ).fetchone()
+        stored = json.loads(text)
         if failed:
-            return Failure(**json.loads(stored))
-        return {name: Verdict(**fields) for name, fields in json.loads(stored).items()}
-
-    def keep_sample(self, sample: object) -> None:
-        self._execute("INSERT INTO samples VALUES (?, ?)", (self._run, json.dumps(sample)))
-
-    def sample(self) -> Any:
-        found = self._execute("SELECT sample FROM samples WHERE run = ?", (self._run,)).fetchone()
-        return found and json.loads(found[0])
-
-    def holds_other_runs(self) -> bool:
-        return bool(self._count("SELECT count(*) FROM samples WHERE run != ?", self._run))
+            return Failure(**stored)
+        for name, fields in stored.items():  # back into the form in which an endpoint sends them
+            fields["type"] = self._asked.questions[name]["type"]
+            if fields["type"] == "noul":
+                fields["noul"] = fields["probabilities"]["true"]
+        return self._asked.result({"answers": stored})
 
     def has_results(self, *, failed: bool) -> bool:
         return bool(self._count("SELECT count(*) FROM results WHERE failed = ?", failed))
+
+    def _record(self, outcome: Outcome) -> None:
+        request, result = outcome.task.request, self._asked.result_of(outcome.answers)
+        if isinstance(result, Failure):
+            stored = vars(result)
+        else:
+            stored = {name: _stored(answer) for name, answer in result.items()}
+            if not self.sample:
+                answers = list(map(stored_fields, result.values()))
+                self.sample = Sample(outcome.task, answers)
+                sample = json.dumps({"request": request, "answers": answers})
+                self._execute("INSERT INTO samples VALUES (?, ?)", (self._run, sample))
+        row = (self._run, _key(request["state"]), isinstance(result, Failure), json.dumps(stored))
+        self._execute("INSERT INTO results VALUES (?, ?, ?, ?)", row)
 
     def _count(self, query: str, *values: object) -> int:
         return int(self._execute(query, values).fetchone()[0])
 
 
 @contextmanager
-def open_journal(path: Path, run: object, *, keep: bool = False) -> Iterator[Journal]:
-    """`run` is all that an answer depends on but the state. The file stays while it is of use."""
+def open_journal(
+    path: Path, target: str, asked: Asked, states: Iterable[Any], *, keep: bool
+) -> Iterator[Journal]:
+    """The file is removed afterwards, unless a later run could resume from it or `keep` is set."""
     with writing(path):
         if is_new := not path.exists():
             path.touch(PRIVATE)  # SQLite gives its log the same mode
@@ -99,8 +122,9 @@ def open_journal(path: Path, run: object, *, keep: bool = False) -> Iterator[Jou
             if is_new:
                 database.execute(f"PRAGMA user_version = {_WITH_RECEIPTS}")
             database.executescript(_SCHEMA)
-            journal, finished = Journal(database, run), False
+            journal, finished = Journal(path, database, target, asked), False
             try:
+                journal.expect(states)
                 yield journal
                 finished = not (keep or journal.has_results(failed=True))
             finally:
@@ -114,12 +138,17 @@ def open_journal(path: Path, run: object, *, keep: bool = False) -> Iterator[Jou
 
 
 def predates_receipts(path: Path) -> bool:
-    """Whether it is a journal of a release that wrote no receipt for its output."""
+    """Whether it is a journal of version 0.1.0, which wrote no receipt for its output."""
     # Read as bytes, since another run may have it locked.
     with suppress(OSError), path.open("rb") as file:
         header = file.read(_USER_VERSION.stop)
         return header.startswith(b"SQLite") and not any(header[_USER_VERSION])
     return False
+
+
+def _stored(answer: Answer) -> dict[str, Any]:
+    flags = {name: getattr(answer, name) for name in ("calibrated", "needs_review", "actionable")}
+    return {"probabilities": by_option(answer), **flags}
 
 
 def _key(value: object) -> bytes:

@@ -1,20 +1,15 @@
-"""Asks an endpoint about any number of states, and carries on where an earlier run stopped."""
+"""Asks the same questions about any number of states, with the answers kept in a journal."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from decision_client import ConfigurationError, DecisionClient
-from decision_lab.asking.journal import Journal, open_journal
-from decision_lab.asking.replies import read_answer
-from decision_lab.asking.requests import answered_by_another, ask_each
-from decision_lab.asking.verdicts import Asked, Failure, Result
-from decision_lab.files.lock import sole_writer
-from decision_lab.progress import log, progress_bar
+from decision_client import DecisionClient
+from decision_lab.asking.journal import open_journal
+from decision_lab.asking.runner import run
+from decision_lab.asking.verdicts import Asked, Result
 
 
 def progress_file(out: Path) -> Path:
@@ -24,8 +19,7 @@ def progress_file(out: Path) -> Path:
 @dataclass(frozen=True, kw_only=True)
 class Labeller:
     client: DecisionClient
-    target: str
-    """The endpoint's name or URL."""
+    target: str = ""
     asked: Asked
     out: Path
     """What the answers are for. It is locked, and the progress is kept beside it."""
@@ -43,52 +37,7 @@ class Labeller:
 
         The progress file is removed once the block has ended well, unless a state failed.
         """
-        run = (self.target, asdict(self.asked))
-        with (
-            sole_writer(self.out),
-            open_journal(self.progress_file, run, keep=self.keep) as journal,
-        ):
-            total = journal.expect(states)
-            done = self._resume(journal)
-            with progress_bar("Asking", total, "rows", done) as progress:
-                self._ask(journal, progress)
+        target = self.client.target
+        store = open_journal(self.progress_file, target, self.asked, states, keep=self.keep)
+        with run(self.client, store, lock=self.out, concurrency=self.concurrency) as journal:
             yield journal.result
-
-    def _resume(self, journal: Journal) -> int:
-        done, unused = journal.skip_answered()
-        if sample := journal.sample():
-            # The same name may serve another model by now, and old answers must not speak for it.
-            reply = self.client.invoke(sample["request"])
-            if any(map(answered_by_another, sample["answers"], self._answers(reply))):
-                raise ConfigurationError(
-                    f"{self.progress_file} holds answers from another model, prompt or "
-                    "calibration; delete it to start again, or choose another --out"
-                )
-            changed = f"The input has changed: {unused:,} earlier answers fit no row. "
-            log.info(f"{changed if unused else ''}Keeping the earlier answers to {done:,} rows.")
-        elif journal.holds_other_runs():
-            log.info(
-                "The question, --orders or the endpoint has changed, so every row is asked again."
-            )
-        return done
-
-    def _ask(self, journal: Journal, progress: "tqdm[Any]") -> None:
-        sample = journal.sample()
-        outcomes = ask_each(
-            self.client,
-            ((rows, self.asked.request(state)) for state, rows in journal.waiting()),
-            concurrency=self.concurrency,
-            answered_before=sample["request"] if sample else None,
-        )
-        with closing(outcomes):
-            for rows, outcome in outcomes:
-                result = self.asked.result(outcome.reply)
-                failed = isinstance(result, Failure)
-                if not sample and not failed and isinstance(outcome.reply, dict):
-                    sample = {"request": outcome.request, "answers": self._answers(outcome.reply)}
-                    journal.keep_sample(sample)
-                journal.record(outcome.request["state"], result)
-                progress.update(rows)
-
-    def _answers(self, reply: Mapping[str, Any]) -> list[dict[str, Any]]:
-        return [read_answer(reply, name, self.asked.options(name)) for name in self.asked.questions]

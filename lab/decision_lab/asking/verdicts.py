@@ -1,26 +1,22 @@
-"""What is asked about every row, and what comes back for one."""
+"""Answers as the lab needs them: checked against the question, and in the form that files keep."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from decision_client import EndpointError, Question
-from decision_client.answers import EVEN_ODDS
+from decision_client import Answer, EndpointError, Question, YesNoAnswer
+from decision_client.answers import read_answer
 from decision_client.questions import request_options
-from decision_lab.asking.replies import read_answer
 
+#: As in JevBench's harness: a sum this close to 1 is rescaled, and any other is malformed.
+_SUM_TOLERANCE = 0.02
+_YES_NO_KEYS = {"yes": "true", "no": "false"}
 
-@dataclass(frozen=True)
-class Verdict:
-    """One question's answer."""
-
-    probabilities: Mapping[str, float]
-    """In the question's order: by option, by "0", "1" and so on, or by "true" and "false"."""
-    calibrated: bool
-    needs_review: bool
-    actionable: bool = False
-    """The journal of an earlier release lacks it."""
+Reply = Mapping[str, Any]
+#: Each question's name with its options, in the request's order.
+Expected = Sequence[tuple[str, Sequence[str]]]
 
 
 @dataclass(frozen=True)
@@ -29,14 +25,14 @@ class Failure:
     message: str
 
 
-#: The verdicts by question name, or why there are none.
-Result = Mapping[str, Verdict] | Failure
+#: A row's answers by question name, or why there are none.
+Result = Mapping[str, Answer] | Failure
 NO_TEXT = Failure("empty", "the row has nothing to ask about")
 
 
 @dataclass(frozen=True)
 class Asked:
-    """Plain data, so that it can be stored with a job."""
+    """What is asked about every row. It is plain data, so that a batch job can store it."""
 
     questions: Mapping[str, Mapping[str, Any]]
     """As they are sent."""
@@ -55,26 +51,80 @@ class Asked:
             return [str(level) for level in range(len(question["criteria"]))]
         return ["true", "false"] if question["type"] == "noul" else list(question["criteria"])
 
-    def result(self, reply: Mapping[str, Any] | EndpointError) -> Result:
-        if isinstance(reply, EndpointError):
-            return Failure(reply.code, str(reply))
-        try:
-            return {name: self._verdict(reply, name) for name in self.questions}
-        except EndpointError as error:
-            return self.result(error)
+    @property
+    def expected(self) -> Expected:
+        return [(name, self.options(name)) for name in self.questions]
 
-    def answer(self, name: str, verdict: Verdict) -> str:
+    def result(self, reply: Reply) -> Result:
+        return self.result_of(read_answers(reply, self.expected))
+
+    def result_of(self, answers: Sequence[Answer | Failure]) -> Result:
+        """A row fails as a whole if any of its answers does."""
+        named = {}
+        for name, answer in zip(self.questions, answers, strict=True):
+            if isinstance(answer, Failure):
+                return answer
+            named[name] = answer
+        return named
+
+    def answer(self, name: str, answer: Answer) -> str:
         """The likeliest option, in the user's words."""
-        question, given = self.questions[name], verdict.probabilities
+        question = self.questions[name]
         if question["type"] == "noul":
-            return "yes" if given["true"] > 0.5 else "no"
-        top = max(given, key=given.__getitem__)
-        words = question["criteria"][int(top)] if question["type"] == "score" else top
+            return "yes" if by_option(answer)["true"] > 0.5 else "no"
+        words = question["criteria"][int(answer.top)] if question["type"] == "score" else answer.top
         return words if isinstance(words, str) else json.dumps(words, ensure_ascii=False)
 
-    def _verdict(self, reply: Mapping[str, Any], name: str) -> Verdict:
-        answer = read_answer(reply, name, options := self.options(name))
-        given = dict(zip(options, answer["probabilities"], strict=True))
-        flagged = bool(answer["needs_review"]) or max(given.values()) < EVEN_ODDS
-        actionable = reply["answers"][name].get("actionable") is True and not flagged
-        return Verdict(given, bool(answer["calibrated"]), flagged, actionable)
+
+def read_answers(reply: Reply | EndpointError, expected: Expected) -> list[Answer | Failure]:
+    """One for each question, with its probabilities in the order of the question's options."""
+    if isinstance(reply, EndpointError):
+        return [Failure(reply.code, str(reply))] * len(expected)
+    answers: list[Answer | Failure] = []
+    for position, (name, options) in enumerate(expected):
+        try:
+            answers.append(_checked(read_answer(reply, name, position), options))
+        except ValueError as error:
+            answers.append(Failure("invalid_response", f"the answer is malformed: {error}"))
+    return answers
+
+
+def by_option(answer: Answer) -> Mapping[str, float]:
+    """The probabilities by the keys that labels use, where yes and no are "true" and "false"."""
+    if isinstance(answer, YesNoAnswer):
+        return {_YES_NO_KEYS[side]: p for side, p in answer.probabilities.items()}
+    return answer.probabilities
+
+
+def stored_fields(answer: Answer) -> dict[str, Any]:
+    """As predictions and review sheets keep an answer. The flags are those that were sent."""
+    sent, raw = answer.raw, list(answer.raw_probabilities.values())
+    flags = ("calibrated", "needs_review", "question_hash", "answered_by")
+    return {
+        "probabilities": list(answer.probabilities.values()),
+        "raw_probabilities": raw if sent.get("raw_probabilities") else None,
+        "scoring": answer.scoring,
+        "model": answer.model,
+        **{name: sent.get(name) for name in flags},
+        **{name: sent[name] for name in ("calibration_hash", "unfamiliar") if name in sent},
+    }
+
+
+def _checked(answer: Answer, options: Sequence[str]) -> Answer:
+    key_of = dict(zip(by_option(answer), answer.probabilities, strict=True))
+    keys = [key_of.get(option, "") for option in options]
+    if key_of.keys() != set(options) or answer.raw_probabilities.keys() != set(keys):
+        raise ValueError("it does not give one probability for each option")
+    return replace(
+        answer,
+        probabilities=_distribution(answer.probabilities, keys),
+        raw_probabilities=_distribution(answer.raw_probabilities, keys),
+    )
+
+
+def _distribution(given: Mapping[str, float], keys: Sequence[str]) -> dict[str, float]:
+    total = math.fsum(given.values())
+    if abs(total - 1) > _SUM_TOLERANCE + 1e-9:
+        raise ValueError(f"its probabilities do not sum to 1 (sum: {total:.3g})")
+    divisor = 1 if abs(total - 1) < 1e-9 else total
+    return {key: given[key] / divisor for key in keys}

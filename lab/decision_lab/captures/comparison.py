@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from decision_client import Answer
+from decision_core.questions import LooseIdentity
 from decision_lab.captures.decisions import (
-    Answer,
-    Asked,
-    Identity,
-    Request,
+    CapturedQuestion,
+    CapturedRequest,
     UnusableError,
     read_request,
+    was_flagged,
 )
 from decision_lab.captures.latency import Durations
 from decision_lab.captures.records import Record
 from decision_lab.captures.span import Span, stamp
-from decision_lab.captures.tally import MOST_QUESTIONS, Models, Tally, noise
+from decision_lab.captures.tally import MOST_QUESTIONS, AnswerCounts, ModelNames, noise
 from decision_lab.captures.traffic import Exchange, Traffic
 from decision_lab.cases.case import as_text
 from decision_lab.errors import BadInputError
@@ -30,13 +31,13 @@ _MARGIN_SECONDS = 300
 
 
 @dataclass
-class _Side:
+class _Variant:
     variant: str
     requests: int = 0
     failed: int = 0
     decisions: int = 0
     reviews: int = 0
-    models: Models = field(default_factory=Models)
+    models: ModelNames = field(default_factory=ModelNames)
     seconds: Durations = field(default_factory=Durations)
     round_trips: Durations = field(default_factory=Durations)
 
@@ -54,13 +55,15 @@ class _Side:
 
 @dataclass
 class _Question:
-    asked: Asked
-    tallies: tuple[Tally, Tally] = field(default_factory=lambda: (Tally(), Tally()))
+    asked: CapturedQuestion
+    counts: tuple[AnswerCounts, AnswerCounts] = field(
+        default_factory=lambda: (AnswerCounts(), AnswerCounts())
+    )
     changes: Counter[tuple[str, str]] = field(default_factory=Counter)
 
 
-def trial_span(traffic: Traffic) -> Span:
-    """While the candidate ran. What production answered at other times was other traffic."""
+def _trial_span(traffic: Traffic) -> Span:
+    """The time in which the candidate ran. Only then did both variants get the same traffic."""
     if not traffic.count(is_candidate=True):
         raise BadInputError(
             f"only {traffic.production!r} answered in this span, so there is nothing to compare; "
@@ -71,13 +74,16 @@ def trial_span(traffic: Traffic) -> Span:
 
 
 class Comparison:
-    """If the candidate is a shadow, only the requests that both answered count for either."""
+    """Counts what each variant answered, and keeps the `show` surest disagreements.
+
+    If the candidate is a shadow, only the requests that both answered count.
+    """
 
     def __init__(self, traffic: Traffic, *, show: int) -> None:
-        self._traffic, self._show, self._span = traffic, show, trial_span(traffic)
+        self._traffic, self._show, self._span = traffic, show, _trial_span(traffic)
         self._is_shadow = bool(traffic.pairs)
-        self._sides = (_Side(traffic.production), _Side(str(traffic.candidate)))
-        self._questions: dict[Identity, _Question] = {}
+        self._sides = (_Variant(traffic.production), _Variant(str(traffic.candidate)))
+        self._questions: dict[LooseIdentity, _Question] = {}
         self._surest: list[tuple[float, int, dict[str, Any]]] = []
         self._paired_requests = self._differing = self._uncopied = 0
         self._first, self._last = self._span.until, self._span.since
@@ -87,7 +93,7 @@ class Comparison:
     def figures(self) -> dict[str, Any]:
         paired = self._sides[0].decisions if self._is_shadow else 0
         agreement = 1 - self._differing / paired if paired else None
-        questions = sorted(self._questions.values(), key=lambda each: -each.tallies[0].count)
+        questions = sorted(self._questions.values(), key=lambda each: -each.counts[0].count)
         tests = sum(len(each.asked.names) + 1 for each in questions)
         return {
             "format": "decision-captures-comparison",
@@ -125,65 +131,69 @@ class Comparison:
         for at, (side, own) in enumerate(zip(self._sides, answers, strict=True)):
             for asked, answer in zip(request.questions, own, strict=False):
                 side.decisions += 1
-                side.reviews += answer.needs_review
+                side.reviews += was_flagged(answer)
                 side.models.add(answer)
-                self._question(asked).tallies[at].add(answer.name, answer.needs_review)
+                self._question(asked).counts[at].add(asked.chosen(answer), was_flagged(answer))
         self._paired_requests += self._is_shadow
         for asked, *pair in zip(request.questions, first, second, strict=False):
-            if pair[0].name != pair[1].name:
-                self._differ(record, request, asked, pair)
+            if asked.chosen(pair[0]) != asked.chosen(pair[1]):
+                self._add_difference(record, request, asked, pair)
 
-    def _answers(self, side: _Side, record: Record | None, request: Request) -> Sequence[Answer]:
+    def _answers(
+        self, side: _Variant, record: Record | None, request: CapturedRequest
+    ) -> Sequence[Answer]:
         if record is None:
             return ()
         side.requests += 1
         try:
-            replied = request.replied(record.reply)
+            reply = request.read_reply(record.reply)
         except UnusableError as reason:
             side.failed += record.reply is not None
             self._traffic.skipped[str(reason)] += 1
             return ()
-        side.seconds.add(replied.seconds)
+        side.seconds.add(reply.seconds)
         side.round_trips.add(record.round_trip)
-        return replied.answers
+        return reply.answers
 
-    def _question(self, asked: Asked) -> _Question:
+    def _question(self, asked: CapturedQuestion) -> _Question:
         if (question := self._questions.get(asked.identity)) is None:
             question = _Question(asked)
             if len(self._questions) < MOST_QUESTIONS:
                 self._questions[asked.identity] = question
         return question
 
-    def _differ(self, record: Record, request: Request, asked: Asked, pair: list[Answer]) -> None:
+    def _add_difference(
+        self, record: Record, request: CapturedRequest, asked: CapturedQuestion, pair: list[Answer]
+    ) -> None:
         self._differing += 1
-        self._question(asked).changes[pair[0].name, pair[1].name] += 1
+        self._question(asked).changes[asked.chosen(pair[0]), asked.chosen(pair[1])] += 1
         case = {
             "event_id": record.event_id,
             "time": stamp(record.time),
             "state": shortened(as_text(request.state), _STATE_CHARACTERS),
-            "question": asked.identity.wording,
+            "question": asked.wording,
             **{
                 side: {
-                    "answer": a.name,
-                    "probability": a.probability,
-                    "needs_review": a.needs_review,
+                    "answer": asked.chosen(a),
+                    "probability": a.top_probability,
+                    "needs_review": was_flagged(a),
                 }
                 for side, a in zip(SIDES, pair, strict=True)
             },
         }
         keep = heapq.heappush if len(self._surest) < self._show else heapq.heappushpop
-        keep(self._surest, (min(each.probability for each in pair), -self._differing, case))
+        keep(self._surest, (min(each.top_probability for each in pair), -self._differing, case))
 
     def _question_figures(self, question: _Question, tests: int) -> dict[str, Any]:
         names, changes = question.asked.names.values(), question.changes
-        first, second = (tally.figures(names) for tally in question.tallies)
+        first, second = (each.figures(names) for each in question.counts)
         counts = (first["decisions"], second["decisions"])
 
         def differ(one: float, other: float) -> bool:
             return all(counts) and abs(one - other) > noise(one, other, counts, tests)
 
         return {
-            "question": question.asked.identity.wording,
+            "question": question.asked.wording,
             "agreement": 1 - changes.total() / counts[0] if self._is_shadow else None,
             **dict(zip(SIDES, (first, second), strict=True)),
             "answers_that_differ": [n for n in names if differ(first["mix"][n], second["mix"][n])],

@@ -108,13 +108,17 @@ def _compared_question(question: Figures) -> str:
     rows = [
         ["Answer", *map(str.title, SIDES)],
         *(
-            [_cut(n), *map(percent, shares[n]), mark * (n in question["answers_that_differ"])]
+            [
+                _cut(n),
+                *map(percent, shares[n]),
+                mark if n in question["answers_that_differ"] else "",
+            ]
             for n in widest[:_MOST_OPTIONS]
         ),
         [
             "To review",
             *(percent(side["review_rate"]) for side in (first, second)),
-            mark * question["review_rate_differs"],
+            mark if question["review_rate_differs"] else "",
         ],
     ]
     changes = ", ".join(
@@ -135,7 +139,7 @@ def _differences(cases: Sequence[Figures]) -> Iterator[str]:
 def _drifting_question(question: Figures) -> str:
     def row(name: str, shift: Figures) -> list[str]:
         shares = (percent(shift[part]) for part in ("evaluated", "live", "noise"))
-        return [_cut(name), *shares, "drifted" * shift["drifted"]]
+        return [_cut(name), *shares, "drifted" if shift["drifted"] else ""]
 
     widest = sorted(
         question["mix"].items(),

@@ -32,7 +32,7 @@ class CaptureFile:
 
 
 class Folder(Protocol):
-    """Paths are whole, and that of a folder ends in a slash."""
+    """A tree of capture files. Paths are absolute, and a folder's path ends in a slash."""
 
     def start(self) -> str: ...
 
@@ -52,12 +52,12 @@ class LocalFolder:
 
     def start(self) -> str:
         with _reading(self.place):
-            return _named(self.place.resolve(strict=True))
+            return _path_text(self.place.resolve(strict=True))
 
     def entries(self, folder: str) -> list[str]:
         with _reading(folder):
             paths = Path(folder).iterdir()
-            return sorted(_named(p) for p in paths if p.name[0] != "." or p.name == self.hidden)
+            return sorted(_path_text(p) for p in paths if p.name[0] != "." or p.name == self.hidden)
 
     def fetch(self, path: str) -> IO[bytes]:
         with _reading(path):
@@ -107,6 +107,7 @@ def files_in(folder: Folder, span: Span) -> Iterator[CaptureFile]:
 
 
 def capture_folder(sagemaker: Any, endpoint: str) -> S3Path:
+    """Where a deployed endpoint writes its captures."""
     with aws_errors(f"endpoint {endpoint}"):
         name = sagemaker.describe_endpoint(EndpointName=endpoint)["EndpointConfigName"]
         config = sagemaker.describe_endpoint_config(EndpointConfigName=name)
@@ -130,8 +131,8 @@ def _may_hold(folder: str, span: Span) -> bool:
     return named(span.since - HOUR) <= dated[1] <= named(span.until + HOUR)
 
 
-def _named(path: Path) -> str:
-    return path.as_posix() + "/" * path.is_dir()
+def _path_text(path: Path) -> str:
+    return f"{path.as_posix()}/" if path.is_dir() else path.as_posix()
 
 
 @contextmanager

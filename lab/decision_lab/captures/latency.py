@@ -15,7 +15,7 @@ _SHARES = {"p50": 0.5, "p95": 0.95}
 
 
 class Durations(Counter[float]):
-    """To three digits, so that any number of them takes little memory."""
+    """A histogram of seconds, rounded to three digits so that it stays small."""
 
     def add(self, seconds: float | None) -> None:
         if seconds is not None and math.isfinite(seconds):
@@ -31,7 +31,7 @@ class Durations(Counter[float]):
 def measured_by_sagemaker(
     cloudwatch: Any, endpoint: str, variant: str, first: float, last: float
 ) -> dict[str, Any]:
-    """For a variant's figures. They are of all its requests, whether captured or not."""
+    """A variant's server errors and latency, over all its requests, whether captured or not."""
     # CloudWatch keeps older figures in coarser steps.
     age = time.time() - first
     step = 60 if age < 14 * DAY else 300 if age < 62 * DAY else HOUR

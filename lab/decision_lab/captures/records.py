@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from decision_lab.asking.requests import OWN_REQUEST
+from decision_lab.asking.runner import OWN_REQUEST
 from decision_lab.captures.span import seconds_of, stamp
 
 _PARTS = {"endpointInput": "INPUT", "endpointOutput": "OUTPUT"}
@@ -17,14 +17,14 @@ class Record:
     time: float
     request: bytes | None
     reply: bytes | None
-    """Either is None if the endpoint does not capture it."""
+    """The request or the reply is None if the endpoint does not capture it."""
     inference_id: str = ""
-    """The caller's own, which need not be unique."""
+    """The id that the caller gave it, which need not be unique."""
     is_own: bool = False
-    """Whether one of these commands sent it."""
+    """Whether a `decisions` command sent it."""
     is_shadow: bool = False
     round_trip: float | None = None
-    """Only a replay knows it."""
+    """In seconds. Only a replay measures it."""
 
     def to_line(self) -> str:
         bodies = zip(_PARTS.items(), (self.request, self.reply), strict=True)
@@ -40,7 +40,7 @@ class Record:
 
 
 def parse_record(line: bytes) -> Record | None:
-    """None if it is anything else."""
+    """None if the line is not a capture record."""
     try:
         record = json.loads(line)
         event, data = record["eventMetadata"], record["captureData"]

@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from decision_lab.captures.decisions import Answer, Asked, Request, UnusableError, read_request
+from decision_client import Answer
+from decision_lab.asking.verdicts import stored_fields
+from decision_lab.captures.decisions import (
+    CapturedQuestion,
+    CapturedRequest,
+    UnusableError,
+    read_request,
+    was_flagged,
+)
 from decision_lab.captures.records import Record
 from decision_lab.captures.sheet import SheetRow
 from decision_lab.captures.span import stamp
@@ -18,6 +26,8 @@ from decision_lab.cases.sheet_text import sturdy, to_cell
 
 @dataclass(frozen=True, kw_only=True)
 class Quotas:
+    """The most that a sheet takes of each kind of case."""
+
     random: int | float
     """A number of requests, or a share of them."""
     flagged: int
@@ -26,6 +36,8 @@ class Quotas:
 
 @dataclass
 class Selection:
+    """The rows of a review sheet."""
+
     quotas: Quotas
     longest_cell: float
     rows: list[SheetRow] = field(default_factory=list)
@@ -36,7 +48,7 @@ class Selection:
     _seen: set[str] = field(default_factory=set)
 
     def choose(self, traffic: Traffic) -> None:
-        """The random ones come first, so whether a case is hard has no part in their draw."""
+        """The random sample is drawn first, so that it does not depend on which cases are hard."""
         for exchange in traffic.shuffled():
             try:
                 self._consider(exchange)
@@ -47,20 +59,20 @@ class Selection:
         record, copy = exchange.production, exchange.candidate
         assert record is not None
         request = read_request(record, copy)
-        sides = [request.replied(record.reply).answers]
+        sides = [request.read_reply(record.reply).answers]
         if request.has_images:
             raise UnusableError("with images")
         with suppress(UnusableError):
-            sides += [request.replied(copy.reply).answers] if copy else []
+            sides += [request.read_reply(copy.reply).answers] if copy else []
         wanted = self.quotas.random
         is_drawn = exchange.draw < wanted if isinstance(wanted, float) else self._drawn < wanted
         for asked, *answers in zip(request.questions, *sides, strict=True):
-            self.found.update([RANDOM, *(reasons := list(_reasons(answers)))])
+            self.found.update([RANDOM, *(reasons := list(_reasons(asked, answers)))])
             still_wanted = (r for r in reasons if self.taken[r] < getattr(self.quotas, r))
             if not (reason := RANDOM if is_drawn else next(still_wanted, None)):
                 continue
             case = digest([request.state, asked.question])
-            # Copies stay among the random rows, which must be like the traffic.
+            # Duplicates are kept only in the random sample, which must resemble the traffic.
             if is_drawn or case not in self._seen:
                 self._take(_row(record, request, asked, answers, reason))
                 self._seen.add(case)
@@ -76,15 +88,19 @@ class Selection:
         self.taken[row.picked] += 1
 
 
-def _reasons(answers: Sequence[Answer]) -> Iterator[str]:
-    if len({answer.name for answer in answers}) > 1:
+def _reasons(asked: CapturedQuestion, answers: Sequence[Answer]) -> Iterator[str]:
+    if len(set(map(asked.chosen, answers))) > 1:
         yield DISPUTED
-    if any(answer.needs_review for answer in answers):
+    if any(map(was_flagged, answers)):
         yield FLAGGED
 
 
 def _row(
-    record: Record, request: Request, asked: Asked, answers: Sequence[Answer], reason: str
+    record: Record,
+    request: CapturedRequest,
+    asked: CapturedQuestion,
+    answers: Sequence[Answer],
+    reason: str,
 ) -> SheetRow:
     text, form = to_cell(request.state)
     details = {
@@ -94,13 +110,13 @@ def _row(
         "question": asked.question,
         "form": form,
         "state_hash": digest(request.state),
-        "answer": answers[0].fields,
+        "answer": stored_fields(answers[0]),
     }
     return SheetRow(
         text=text,
         asked=asked,
         picked=reason,
         time=stamp(record.time),
-        answers=[answer.name for answer in answers],
+        answers=list(map(asked.chosen, answers)),
         details=sturdy(json.dumps(details, separators=(",", ":"))),
     )

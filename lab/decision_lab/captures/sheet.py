@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from decision_lab.captures.decisions import Asked
+from decision_lab.captures.decisions import CapturedQuestion
 from decision_lab.cases.case import OFF_TOPIC
 from decision_lab.cases.sheet_cases import DETAILS, PICKED, TEXT
 from decision_lab.cases.sheet_text import to_cell
@@ -16,17 +16,17 @@ from decision_lab.tables.states import LABEL
 from decision_lab.tables.writers.sheet_xml import letters
 from decision_lab.tables.writers.workbook import workbook_cell
 
-#: With their widths.
+#: Each column's name and width.
 _COLUMNS = {TEXT: 80, "question": 30, "options": 30, LABEL: 24, PICKED: 10, "time": 21}
 _ANSWER_COLUMNS = {"production": 20, "candidate": 20}
-#: These cells are only read by people.
+#: The longest question or answer that is shown. These cells are never read back.
 _SHOWN_CHARACTERS = 500
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SheetRow:
     text: str
-    asked: Asked
+    asked: CapturedQuestion
     picked: str
     time: str
     answers: Sequence[str]
@@ -35,7 +35,7 @@ class SheetRow:
 
 
 def write_sheet(path: Path, rows: Sequence[SheetRow], *, show_answers: bool) -> None:
-    """One question after the other, so that the person need not switch between them."""
+    """Rows are grouped by question, so that the person need not switch between them."""
     questions = list(grouped(rows, lambda row: row.asked.identity).values())
     widths = _COLUMNS | (_ANSWER_COLUMNS if show_answers else {}) | {DETAILS: 12}
     lines = (_cells(row, show_answers) for same in questions for row in same)
@@ -53,7 +53,7 @@ def _cells(row: SheetRow, show_answers: bool) -> list[str]:
     def shown(text: str) -> str:
         return to_cell(shortened(text, _SHOWN_CHARACTERS))[0]
 
-    question = map(shown, (row.asked.identity.wording, " | ".join(row.asked.names.values())))
+    question = map(shown, (row.asked.wording, " | ".join(row.asked.names.values())))
     answers = [*map(shown, row.answers), ""][:2] if show_answers else []
     return [row.text, *question, "", row.picked, row.time, *answers, row.details]
 
@@ -82,7 +82,7 @@ def _write_workbook(
     for number, rows in enumerate(questions, 1):
         names = dict.fromkeys([*rows[0].asked.names.values(), OFF_TOPIC])
         menus.append([workbook_cell(menus, name) for name in names])
-        # It only offers them, since a sorted row may stand beside another question's menu.
+        # Other labels are allowed, since sorting can move a row to another question's menu.
         menu = DataValidation(
             type="list", formula1=f"options!$A${number}:${letters(len(names))}${number}"
         )

@@ -1,6 +1,5 @@
 """A span of time, in UTC, as SageMaker's folders count it."""
 
-import argparse
 import math
 import re
 import time
@@ -13,7 +12,7 @@ _UNITS = {"m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY}
 
 @dataclass(frozen=True)
 class Span:
-    """In seconds since 1970. `until` is no part of it."""
+    """In seconds since 1970. It includes `since`, but not `until`."""
 
     since: float = -math.inf
     until: float = math.inf
@@ -26,20 +25,15 @@ class Span:
         return " ".join(f"{word} {stamp(end)}" for word, end in ends if math.isfinite(end))
 
 
-def moment(text: str) -> float:
-    """A flag's value: how long ago, or a date with or without a time."""
+def parse_time(text: str) -> float:
+    """From how long ago, such as 12h, or from a date. Raises ValueError for anything else."""
     if ago := re.fullmatch(r"(\d{1,4}(?:\.\d+)?)([mhdw])", text):
         return time.time() - float(ago[1]) * _UNITS[ago[2]]
-    try:
-        return seconds_of(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text} must be like 30m, 12h, 7d, 2026-03-01 or 2026-03-01T14:00+01:00"
-        ) from None
+    return seconds_of(text)
 
 
 def seconds_of(text: str) -> float:
-    """Raises ValueError unless it is in ISO 8601."""
+    """Seconds since 1970, from ISO 8601 in UTC unless it says otherwise. Raises ValueError."""
     parsed = datetime.fromisoformat(text)
     if not 1970 < parsed.year < 3000:
         raise ValueError(f"{text} is out of range")

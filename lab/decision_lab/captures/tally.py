@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Any
 
-from decision_lab.captures.decisions import Answer
-from decision_lab.evaluation.comparison import SIGNIFICANCE
+from decision_client import Answer
+from decision_lab.evaluation.significance import SIGNIFICANCE
 
 #: A program that makes up its questions could otherwise fill the memory.
 MOST_QUESTIONS = 1000
@@ -16,7 +16,9 @@ _MOST_MODELS = 10
 
 
 @dataclass
-class Tally:
+class AnswerCounts:
+    """How often each option of a question was chosen, and how often an answer was flagged."""
+
     answers: Counter[str] = field(default_factory=Counter)
     reviews: int = 0
 
@@ -37,8 +39,8 @@ class Tally:
         mix = {option: self.answers[option] / count if count else None for option in options}
         return {"decisions": count, "review_rate": self.review_rate, "mix": mix}
 
-    def distance(self, other: "Tally") -> float:
-        """The share of the answers that would have to change, to make one mix the other."""
+    def distance(self, other: "AnswerCounts") -> float:
+        """Total variation: the share of answers that must change to make the two mixes equal."""
         own, others = self.count, other.count
         gaps = (
             abs(self.answers[name] / own - other.answers[name] / others)
@@ -47,17 +49,19 @@ class Tally:
         return math.fsum(gaps) / 2
 
 
-class Models(dict[str, None]):
-    """Their names in the order in which they answered, without the fallback's."""
+class ModelNames(dict[str, None]):
+    """The models in the order in which they first answered. A fallback is left out."""
 
     def add(self, answer: Answer) -> None:
-        if answer.fields["answered_by"] != "fallback" and len(self) < _MOST_MODELS:
-            self[answer.model] = None
+        if answer.answered_by != "fallback" and len(self) < _MOST_MODELS:
+            # With the start of its checksum, since a model that is trained again keeps its name.
+            name, checksum = answer.model or "unnamed", (answer.scoring or {}).get("model_sha256")
+            self[f"{name} ({str(checksum)[:8]})" if checksum else name] = None
 
 
 def noise(first: float, second: float, counts: tuple[float, float], tests: int) -> float:
-    """The gap between two shares that chance exceeds one time in twenty, in any of `tests`."""
-    # Agresti and Caffo's two more cases on each side keep it honest for rare answers.
+    """The largest gap between two shares that chance explains, with Bonferroni's correction."""
+    # Agresti and Caffo's adjustment adds two cases to each side, for the sake of rare answers.
     variance = 0.0
     for share, count in zip((first, second), counts, strict=True):
         adjusted = (share * count + 1) / (count + 2)

@@ -17,7 +17,7 @@ from decision_lab.tables.names import listed
 
 PRODUCTION, CANDIDATE = "AllTraffic", "Candidate"
 _DOWNLOADS = 8
-#: How far apart a request and its copy may be, if only their content shows that they belong.
+#: The most time between a request and its shadow copy, when they are matched by content.
 _APART_SECONDS = 60
 _TABLES = """
     PRAGMA journal_mode = OFF;
@@ -37,21 +37,23 @@ _EXCHANGES = """
 
 
 class Exchange(NamedTuple):
-    """One request, with what each variant that got it made of it."""
+    """One request, with the record of each variant that received it."""
 
     draw: float
-    """From 0 to 1, by chance, and the same each time."""
+    """A random number from 0 to 1. It is a hash of the event id, so samples are repeatable."""
     production: Record | None
     candidate: Record | None
 
 
 class Traffic:
+    """The captured requests of one endpoint, each paired with its copy if there is a shadow."""
+
     def __init__(self, database: sqlite3.Connection, files: Sequence[CaptureFile]) -> None:
         self._database = database
         self.endpoint = files[0].endpoint
         self.production, self.candidate = _roles({file.variant for file in files})
         self.skipped: Counter[str] = Counter()
-        """By reason. Those who read the requests add their own."""
+        """How many records were left out, by reason. Readers of the requests add to it."""
 
     def add(self, file: CaptureFile, lines: IO[bytes], span: Span) -> None:
         for line in filter(bytes.strip, lines):
@@ -63,7 +65,7 @@ class Traffic:
                 self._insert(record, is_candidate=file.variant == self.candidate)
 
     def join(self) -> None:
-        """By event id, or else by content, since AWS does not say that a copy keeps the id."""
+        """Pairs records by event id, or else by content: AWS does not promise to keep the id."""
         run = self._database.execute
         run(
             "UPDATE records AS own SET partner = (SELECT id FROM records WHERE event = own.event "
@@ -84,7 +86,7 @@ class Traffic:
         return self._number("count(*)", is_candidate=is_candidate)
 
     def times(self, *, is_candidate: bool) -> tuple[float, float]:
-        """Of the first and the last record."""
+        """The times of the first and the last record."""
         first, last = (
             self._number(f, is_candidate=is_candidate) for f in ("min(time)", "max(time)")
         )
@@ -95,12 +97,12 @@ class Traffic:
         return self._select("WHERE own.partner IS NULL OR NOT own.is_candidate ORDER BY own.id")
 
     def shuffled(self) -> Iterator[Exchange]:
-        """Production's requests, by their draw, so that any start is a random sample."""
+        """Production's requests in random order, so that the first N are a random sample."""
         self._database.execute("CREATE INDEX IF NOT EXISTS by_draw ON records (draw)")
         return self._select("WHERE NOT own.is_candidate ORDER BY own.draw")
 
     def find(self, event_id: str) -> Exchange | None:
-        """Among production's requests."""
+        """The request to production that has this id."""
         return next(self._select("WHERE own.event = ? AND NOT own.is_candidate", event_id), None)
 
     def _insert(self, record: Record, *, is_candidate: bool) -> None:
@@ -133,7 +135,7 @@ class Traffic:
             for [own] in found.fetchall():
                 for pair in ((copy, own), (own, copy)):
                     run("UPDATE records SET partner = ? WHERE id = ?", pair)
-        # Callers repeat themselves, so a share of the traffic also has some requests in common.
+        # Callers repeat requests, so a few matches do not show that the candidate is a shadow.
         if not self.is_marked_shadow and 10 * self.pairs < 9 * self.count(is_candidate=True):
             run("UPDATE records SET partner = NULL")
 

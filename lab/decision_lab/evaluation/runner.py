@@ -1,17 +1,17 @@
-"""Asks an endpoint about every case, and carries on where an earlier run stopped."""
+"""Asks an endpoint about labelled cases, with a run's folder as the runner's `Store`."""
 
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from decision_client import ConfigurationError, DecisionClient, EndpointError
-from decision_lab.asking.replies import ANSWER_FIELDS, read_answer
-from decision_lab.asking.requests import answered_by_another, ask_each
-from decision_lab.cases.case import Case, Label, digest
+from decision_client import Answer, ConfigurationError, DecisionClient
+from decision_lab.asking.runner import Outcome, Sample, Task, run
+from decision_lab.asking.verdicts import Failure, stored_fields
+from decision_lab.cases.case import Case, digest
 from decision_lab.evaluation.predictions import (
     METRICS,
     PREDICTIONS,
@@ -22,15 +22,32 @@ from decision_lab.evaluation.predictions import (
     write_predictions,
 )
 from decision_lab.files.io import writing
-from decision_lab.files.lock import sole_writer
 from decision_lab.grouping import grouped
-from decision_lab.progress import log, progress_bar
 
 _FIELDS_KEPT_ON_RESUME = (
-    *ANSWER_FIELDS,
-    *("probabilities", "raw_probabilities", "scoring", "model", "seconds", "run_seconds"),
-    *("calibration_hash", "unfamiliar"),
+    *("probabilities", "raw_probabilities", "calibrated", "needs_review", "unfamiliar"),
+    *("question_hash", "calibration_hash", "scoring", "model", "answered_by"),
+    *("seconds", "run_seconds"),
 )
+
+
+def ask_cases(
+    client: DecisionClient,
+    cases: Sequence[Case],
+    folder: Path,
+    *,
+    concurrency: int = 4,
+    orders: int | None = None,
+    instance_types: str | None = None,
+    target: str | None = None,
+) -> list[Prediction]:
+    """A prediction for each label. Cases that `folder` has answers to are not asked again.
+
+    `target` names what answered, in place of the client's own name for it.
+    """
+    store = _RunFolder(folder, cases, orders, target or client.target, instance_types)
+    with run(client, store.opened(), lock=folder / PREDICTIONS, concurrency=concurrency):
+        return store.predictions()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,122 +60,114 @@ class Runner:
     instance_types: str | None = None
 
     def run(self, cases: Sequence[Case]) -> list[Prediction]:
-        with sole_writer(self.folder / PREDICTIONS):
-            return self._run(cases)
+        return ask_cases(cases=cases, **vars(self))
 
-    def _run(self, cases: Sequence[Case]) -> list[Prediction]:
-        path, spare_path = self.folder / PREDICTIONS, self.folder / UNUSED
-        results = list(self._unanswered(cases))
-        stored = [p for file in (spare_path, path) if file.exists() for p in read_predictions(file)]
-        spare = self._resume(cases, results, [p for p in stored if not p.failed])
-        waiting = [index for index, result in enumerate(results) if result[0].failed]
-        if spare:
-            write_predictions(spare_path, spare)
-        write_predictions(path, (p for result in results for p in result if not p.failed))
-        for outdated in (METRICS, REPORT) if spare else (METRICS, REPORT, UNUSED):
-            (self.folder / outdated).unlink(missing_ok=True)
-        with (
-            writing(path),
-            path.open("a", encoding="utf-8", newline="") as journal,
-            progress_bar("Asking", len(cases), "cases", len(cases) - len(waiting)) as progress,
-            closing(self._answers(cases, results, waiting)) as answers,
-        ):
-            for index, result in answers:
-                results[index] = result
-                journal.writelines(prediction.to_line() for prediction in result)
-                journal.flush()
-                progress.update()
-        predictions = [prediction for result in results for prediction in result]
-        if len(waiting) < len(cases):
-            write_predictions(path, predictions)  # back into the cases' order
-        return predictions
+
+class _RunFolder:
+    unit = "cases"
+
+    def __init__(
+        self,
+        path: Path,
+        cases: Sequence[Case],
+        orders: int | None,
+        target: str,
+        instance_types: str | None,
+    ) -> None:
+        self.path, self._cases, self._orders = path, cases, orders
+        self._target, self._instance_types = target, instance_types
+        self.total, self.done = len(cases), 0
+        self.sample: Sample | None = None
+        self._by_case = list(self._unanswered())
+        self._unused: list[Prediction] = []
+
+    @contextmanager
+    def opened(self) -> Iterator["_RunFolder"]:
+        """Takes over the stored answers to the same requests."""
+        files = [file for name in (UNUSED, PREDICTIONS) if (file := self.path / name).exists()]
+        stored = [old for file in files for old in read_predictions(file) if not old.failed]
+        earlier = grouped(reversed(stored), lambda old: (old.request_hash, old.key))
+        for index, blanks in enumerate(self._by_case):
+            matches = [earlier.get((blank.request_hash, blank.key), []) for blank in blanks]
+            if all(matches):
+                kept = self._by_case[index] = list(map(_resumed, blanks, map(list.pop, matches)))
+                self.sample = self.sample or Sample(self._task(index), list(map(asdict, kept)))
+                self.done += 1
+        self._unused = [old for rest in earlier.values() for old in rest]
+        if stored and (other := self._other_run(stored)):
+            raise ConfigurationError(
+                f"{self.path} holds a run on {other}; choose another --out, or delete that folder"
+            )
+        yield self
+
+    def waiting(self) -> Iterator[Task]:
+        return (self._task(at) for at, own in enumerate(self._by_case) if own[0].failed)
+
+    @contextmanager
+    def recording(self) -> Iterator[Callable[[Outcome], None]]:
+        path = self.path / PREDICTIONS
+        if self._unused:
+            write_predictions(self.path / UNUSED, self._unused)
+        write_predictions(path, (each for each in self.predictions() if not each.failed))
+        for outdated in (METRICS, REPORT) if self._unused else (METRICS, REPORT, UNUSED):
+            (self.path / outdated).unlink(missing_ok=True)
+        last = time.monotonic()
+
+        def record(outcome: Outcome) -> None:
+            nonlocal last
+            own, now = self._by_case[outcome.task.key], time.monotonic()
+            share, last = round((now - last) / len(own), 7), now
+            own[:] = [
+                replace(blank, seconds=outcome.seconds, run_seconds=share, **_fields(answer))
+                for blank, answer in zip(own, outcome.answers, strict=True)
+            ]
+            file.writelines(prediction.to_line() for prediction in own)
+            file.flush()
+
+        with writing(path), path.open("a", encoding="utf-8", newline="") as file:
+            yield record
+        if self.done:
+            write_predictions(path, self.predictions())  # back into the cases' order
+
+    def predictions(self) -> list[Prediction]:
+        return [prediction for own in self._by_case for prediction in own]
 
     def _request(self, case: Case) -> dict[str, Any]:
-        return {**case.request, **({"orders": self.orders} if self.orders else {})}
+        return {**case.request, **({"orders": self._orders} if self._orders else {})}
 
-    def _unanswered(self, cases: Sequence[Case]) -> Iterator[list[Prediction]]:
+    def _task(self, index: int) -> Task:
+        case = self._cases[index]
+        return Task(self._request(case), [(each.key, each.options) for each in case.labels], index)
+
+    def _unanswered(self) -> Iterator[list[Prediction]]:
         repeats: Counter[str] = Counter()
-        for case in cases:
+        source = {"target": self._target, "instance_types": self._instance_types}
+        for case in self._cases:
             request = self._request(case)
             if "decision" in request:  # its id has no part in the answer
                 request["decision"] = request["decision"] | {"id": ""}
             repeats[request_hash := digest(request)] += 1
             yield [
-                Prediction.unanswered(
-                    case,
-                    label,
-                    request_hash,
-                    repeats[request_hash],
-                    target=self.target,
-                    instance_types=self.instance_types,
-                )
+                Prediction.unanswered(case, label, request_hash, repeats[request_hash], **source)
                 for label in case.labels
             ]
 
-    def _resume(
-        self, cases: Sequence[Case], results: list[list[Prediction]], stored: list[Prediction]
-    ) -> list[Prediction]:
-        """Fills `results` from stored answers to the same requests. Returns those left over."""
-        earlier = grouped(reversed(stored), lambda old: (old.request_hash, old.key))
-        kept = []
-        for index, result in enumerate(results):
-            matches = [earlier.get((blank.request_hash, blank.key), []) for blank in result]
-            if all(matches):
-                kept.append(index)
-                results[index] = [
-                    replace(blank, **{name: getattr(old, name) for name in _FIELDS_KEPT_ON_RESUME})
-                    for blank, old in zip(result, (match.pop() for match in matches), strict=True)
-                ]
-        if stored and not kept:
-            raise self._folder_holds("other cases, another question or other --orders")
-        if stored and stored[0].target != self.target:
-            raise self._folder_holds(stored[0].target)
-        types = {each.instance_types for each in stored} - {None, self.instance_types}
-        if types and self.instance_types:  # the latency and the cost would be another machine's
-            raise self._folder_holds(str(types.pop()))
-        if kept:
-            # The same name may serve another model by now, and old answers must not speak for it.
-            case, old = cases[kept[0]], results[kept[0]][0]
-            new = read_answer(self.client.invoke(self._request(case)), old.key, old.options)
-            if answered_by_another(asdict(old), new):
-                raise self._folder_holds("another model, prompt or calibration")
-            log.info(f"Keeping the earlier answers to {len(kept):,} cases.")
-        return [prediction for rest in earlier.values() for prediction in rest]
-
-    def _folder_holds(self, what: str) -> ConfigurationError:
-        return ConfigurationError(
-            f"{self.folder} holds a run on {what}; choose another --out, or delete that folder"
-        )
-
-    def _answers(
-        self, cases: Sequence[Case], results: list[list[Prediction]], waiting: Sequence[int]
-    ) -> Generator[tuple[int, list[Prediction]], None, None]:
-        last = time.monotonic()
-        good = next((i for i, result in enumerate(results) if not result[0].failed), None)
-        outcomes = ask_each(
-            self.client,
-            ((index, self._request(cases[index])) for index in waiting),
-            concurrency=self.concurrency,
-            answered_before=None if good is None else self._request(cases[good]),
-        )
-        with closing(outcomes):
-            for index, outcome in outcomes:
-                labels, now = cases[index].labels, time.monotonic()
-                share, last = round((now - last) / len(labels), 7), now
-                times: dict[str, Any] = {"seconds": outcome.seconds, "run_seconds": share}
-                answers = [_answer(outcome.reply, label) | times for label in labels]
-                pairs = zip(results[index], answers, strict=True)
-                yield index, [replace(blank, **answer) for blank, answer in pairs]
+    def _other_run(self, stored: Sequence[Prediction]) -> str | None:
+        """What the stored answers belong to, if they cannot be part of this run."""
+        if not self.done:
+            return "other cases, another question or other --orders"
+        if stored[0].target != self._target:
+            return stored[0].target or "another model"
+        # On other instances, the latency and the cost would be another machine's.
+        types = {each.instance_types for each in stored} - {None, self._instance_types}
+        return types.pop() if types and self._instance_types else None
 
 
-def _answer(reply: Mapping[str, Any] | EndpointError, label: Label) -> dict[str, Any]:
-    if isinstance(reply, EndpointError):
-        return _failure(reply)
-    try:
-        return read_answer(reply, label.key, label.options)
-    except EndpointError as error:
-        return _failure(error)
+def _resumed(blank: Prediction, old: Prediction) -> Prediction:
+    return replace(blank, **{name: getattr(old, name) for name in _FIELDS_KEPT_ON_RESUME})
 
 
-def _failure(error: EndpointError) -> dict[str, Any]:
-    return {"error": str(error), "error_code": error.code}
+def _fields(answer: Answer | Failure) -> dict[str, Any]:
+    if isinstance(answer, Failure):
+        return {"error": answer.message, "error_code": answer.code}
+    return stored_fields(answer)

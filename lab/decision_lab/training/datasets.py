@@ -6,13 +6,13 @@ from typing import Any
 
 from decision_core.questions import loose_identity
 from decision_lab.asking.labeller import Labeller
-from decision_lab.asking.verdicts import Failure
+from decision_lab.asking.verdicts import Failure, by_option
 from decision_lab.calibration.targets import Target
 from decision_lab.cases.case import Case, Label, as_system_one, as_text
+from decision_lab.cases.splitting import FOLDS
 from decision_lab.errors import BadInputError
 from decision_lab.evaluation.evidence import clustered
 from decision_lab.evaluation.predictions import Prediction
-from decision_lab.training.ensemble import FOLDS
 from decision_lab.training.estimators import LEAST_WEIGHT
 
 _MOST_QUESTIONS = 64
@@ -123,10 +123,10 @@ def taught(cases: Sequence[Case], teacher: Labeller) -> tuple[list[Case], list[F
                     key=name,
                     question=asked.questions[name],
                     options=asked.options(name),
-                    expected=max(verdict.probabilities, key=verdict.probabilities.__getitem__),
-                    probabilities=verdict.probabilities,
+                    expected=max(given := by_option(answer), key=given.__getitem__),
+                    probabilities=given,
                 )
-                for name, verdict in result.items()
+                for name, answer in result.items()
             ]
             labelled.append(replace(case, labels=labels))
     return labelled, failures

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scipy.stats import binomtest
 
 from decision_lab.asking.labeller import Labeller
-from decision_lab.asking.verdicts import Failure
+from decision_lab.asking.verdicts import Failure, by_option
 from decision_lab.cases.case import Case, digest
 from decision_lab.evaluation.evidence import clustered
 from decision_lab.evaluation.predictions import Prediction, on_topic
@@ -27,7 +27,7 @@ def second_opinion(
     with fallback.label(states[each.id] for each in sample) as result_of:
         for each in sample:
             result = result_of(states[each.id])
-            given = {} if isinstance(result, Failure) else result[each.key].probabilities
+            given = {} if isinstance(result, Failure) else by_option(result[each.key])
             theirs = max(given, key=given.__getitem__, default=None)
             pairs.append((each.correct, theirs == each.expected))
     ours, its = (percent(sum(column) / len(pairs)) for column in zip(*pairs, strict=True))

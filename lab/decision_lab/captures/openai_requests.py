@@ -1,12 +1,12 @@
-"""Restates OpenAI's Decisions format in System One, as the runtime does.
+"""Restates a captured request of OpenAI's Decisions format in System One, as the runtime does.
 
-The client alone has no runtime, and the endpoint has checked these requests already.
+The runtime's own reader may not be installed. Nothing is validated, since the endpoint did that.
 """
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from decision_client.replies import openai_option_names
 from decision_lab.cases.case import as_text
 
 _PART_FIELDS = {"input_json": "data", "input_image": "image_url", "refusal": "refusal"}
@@ -29,21 +29,9 @@ def question_of(given: Mapping[str, Any]) -> dict[str, Any]:
         levels = ((each["label"], each.get("description")) for each in given["levels"])
         criteria = [": ".join(filter(None, level)) for level in levels]
     else:
-        values = [each["value"] for each in given["choices"]]
-        # True and "true" are two choices, and then every text gets quotes.
-        clash = any(json.dumps(value) in values for value in values if isinstance(value, bool))
-        names = (json.dumps(v, ensure_ascii=False) if clash else as_text(v) for v in values)
+        names = openai_option_names([each["value"] for each in given["choices"]])
         criteria = {n: c.get("description") for n, c in zip(names, given["choices"], strict=True)}
     return {"type": given["type"], "instructions": instructions, "criteria": criteria}
-
-
-def answer_of(given: Mapping[str, Any], options: Sequence[str]) -> dict[str, Any]:
-    """It lists the options in the order in which they were asked."""
-    answer = dict(given)
-    for name in ("probabilities", "raw_probabilities"):
-        if listed := given.get(name):
-            answer[name] = {o: each["probability"] for o, each in zip(options, listed, strict=True)}
-    return answer | ({"noul": given["probability"]} if given["type"] == "predicate" else {})
 
 
 def _item(item: Mapping[str, Any]) -> dict[str, Any]:
