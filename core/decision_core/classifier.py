@@ -80,6 +80,8 @@ class Classifier:
     fields: Sequence[Field]
     left_out: Sequence[str] = ()
     """The fields that training saw and did not use."""
+    constants: Mapping[str, int] = field(default_factory=dict)
+    """For those of them that always had the same category, its checksum."""
     questions: Sequence[TrainedQuestion]
     arrays: bytes = field(repr=False)
     """The heads' numbers, as a NumPy archive without pickles."""
@@ -105,6 +107,7 @@ class Classifier:
             return cls(
                 version=version,
                 left_out=stored.get("left_out", ()),
+                constants=stored.get("constants", {}),
                 encoder=Encoder(**stored["encoder"]),
                 cases=stored["cases"],
                 fields=[Field(**each) for each in stored["fields"]],

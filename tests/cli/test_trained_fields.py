@@ -11,6 +11,9 @@ import pytest
 from decision_cli.main import main
 from decision_client import DecisionClient, YesNo
 from decision_core.model_file import read_model_file
+from decision_lab import TableOptions
+from decision_lab.cases.reading import read_cases
+from decision_lab.training.encoders import suited_encoder
 from tests.cli.test_train import serving
 from tests.support.trained_models import tickets, write_table
 
@@ -146,6 +149,51 @@ def test_later_ticket_ids_are_no_surprise(tmp_path, capsys):
     answers = choices(model, later, "Team?")
     assert [answer["choice"] for answer in answers] == labels
     assert sum(answer["needs_review"] for answer in answers) <= 3
+
+
+def test_the_lines_of_an_order_are_one_piece_of_evidence(tmp_path, capsys):
+    chance, rows = random.Random(0), []
+    for order in range(80):  # whose total tells it from the others, and nothing else
+        shared = {
+            "order_id": 1000 + order,
+            "total": chance.random(),
+            "label": chance.random() < 0.5,
+        }
+        rows += [shared | {"item": chance.choice("abc")} for _ in range(6)]
+    table, out = write_table(tmp_path / "lines.csv", rows), tmp_path / "it.gguf"
+    flags = ["--question=Returned?", "--yes-no", "--other-columns", "--target-accuracy=0.8"]
+
+    assert main(["train", str(table), f"--out={out}", *flags]) == 1
+
+    assert "'order_id' is left out" in capsys.readouterr().out
+    assert json.loads((tmp_path / "it-report/metrics.json").read_text())["accuracy"] < 0.7
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cells", "values"),
+    [
+        ("\t", ["19,50", "1.299"], ["19,50", 1299]),
+        (";", ["42.54", "1,299"], [42.54, 1299]),
+        (";", ["42,73", "1.299"], [42.73, 1299]),
+        (";", ["0.997", "1.001"], [0.997, 1.001]),
+        (";", ["250", "1,250"], [250, 1.25]),
+        (";", ["250", "1.250"], [250, "1.250"]),
+        (",", ["0.125", '"1,299"'], [0.125, 1299]),
+        (",", ["250", "1.299"], [250, 1.299]),
+    ],
+)
+def test_a_columns_other_cells_say_what_a_mark_means(tmp_path, delimiter, cells, values):
+    lines = [f"it{delimiter}label", *map(delimiter.join, zip(cells, "ab", strict=True))]
+    (path := tmp_path / "cases.csv").write_text("\n".join(lines))
+    found = read_cases(path, "Which?", TableOptions(other_columns=True))
+    assert [case.state["it"] for case in found.cases] == values
+
+
+def test_names_and_slang_are_not_another_language():
+    texts = [row["text"] for row in tickets()[:50]]
+    assert suited_encoder([*texts, "thx", "refund plz", "helloooo", "Zbigniew Wrzesz"]) == "english"
+    german = [f"Meine Bestellung {n} wurde leider beschädigt geliefert" for n in range(5)]
+    assert suited_encoder([*texts, *german]) == "multilingual"
 
 
 def test_the_encoder_suits_the_texts(tmp_path, capsys):

@@ -20,7 +20,7 @@ def shuffled(values):
 
 def trained_on(values, stated=None, name="it"):
     schema = infer_schema([{name: value, "n": at % 2} for at, value in enumerate(values)], stated)
-    reader = StateReader(schema.fields, schema.left_out)
+    reader = StateReader(schema.fields, schema.left_out, schema.constants)
     return schema, lambda value: reader.read({name: value, "n": 0}).fields[name]
 
 
@@ -42,6 +42,8 @@ def trained_on(values, stated=None, name="it"):
         ("\u22125", (-5, "")),
         ("+.5", (0.5, "")),
         ("1.5E-3", (0.0015, "")),
+        ("12-month", (12, "month")),
+        ("14:30", (14.5, "h")),
         ("15 %", (0.15, "")),
         ("\uff11\uff12 kg", (12, "kg")),
         *((text, None) for text in ("SKU 123", "T-48", "1.2.3", "1,2,3", "5-10", "--5", "1e999")),
@@ -58,6 +60,8 @@ def test_an_amount_is_read_with_its_sign_and_separators(text, amount):
         ("2026-05-13", 0),
         ("2026-05-13T18:00:00+09:00", 18),
         ("2026/5/13", 0),
+        ("2026年5月13日", 0),
+        (1778630400, 0),
         ("13.05.2026 18:00", 18),
         ("5/13/26 6:00 PM", 18),
         ("13/May/26 6:00 PM", 18),
@@ -82,7 +86,11 @@ CENTS = shuffled(range(100, 300_000, 1237))
         ([f"{n / 100:.2f}".replace(".", ",") for n in CENTS], "1.299", 1299),
         ([f"{n / 100:.2f}".replace(".", ",") for n in CENTS], "19.99", 19.99),
         ([f"{n // 100:,}" for n in CENTS], "1,299", 1299),
-        ([n / 100_000 for n in CENTS], "1.299", 1.299),
+        ([f"AED {n / 100}" for n in CENTS], "AED 5", "5.0 aed"),
+        ([*CENTS, "05"], 7, 7),
+        (["-", 5, 12.5] * 9, "12.50", "12.5"),
+        ([int(f"{day:%Y%m%d}") for day in DAYS], 20270105, "2027-01-05 00:00:00"),
+        ([f"{day:%Y-%m}" for day in DAYS], "2027-01", "2027-01-01 00:00:00"),
         ([f"{n / 100} €" for n in CENTS], 19.99, 19.99),
         ([f"{day:%d/%m/%Y}" for day in DAYS], "03/04/2026", "2026-04-03 00:00:00"),
         ([f"{day:%m/%d/%Y}" for day in DAYS], "03/04/2026", "2026-03-04 00:00:00"),
@@ -106,6 +114,8 @@ def test_a_request_is_read_as_training_wrote_its_values(values, sent, read):
     ("values", "sent", "problem"),
     [
         ([n / 100 for n in CENTS], "1,299", "can be read in two ways"),
+        ([n / 100_000 for n in CENTS], "1,250", "can be read in two ways"),
+        ([["a", "b"], ["a"]] * 9, '["\\ud800"]', "unseen"),
         ([n / 100 for n in CENTS], "a lot", "is not a number"),
         ([n / 100 for n in CENTS], None, "is missing"),
         ([f"{n / 100} €" for n in CENTS], "99,999.00 €", "far outside the range"),
@@ -153,6 +163,11 @@ def test_codes_that_are_equal_as_numbers_stay_apart():
         ("orderId", CENTS, None),
         ("at", [1.7e9 + 61.5 * n for n in range(99)], None),
         ("at", [f"2026-01-01 {n // 60:02}:{n % 60:02}" for n in range(999)], None),
+        ("Order Number", CENTS, None),
+        ("name", [f"#{1000 + n // 3}" for n in range(99)], None),
+        ("order", [1000 + n // 3 for n in range(99)], None),
+        ("age", [18 + n // 3 for n in range(180)], "number"),
+        ("created_at", [1_770_000_000 + 61 * n for n in CENTS], "date"),
         ("day", sorted(str(day) for day in DAYS * 3), "date"),
         ("paid", sorted(CENTS), "number"),
         ("store_id", [n % 7 for n in CENTS], "category"),
@@ -168,6 +183,7 @@ def test_ids_and_growing_timestamps_are_left_out_with_a_note(name, values, kind)
 
 def test_a_stated_type_keeps_a_field_and_a_misspelt_name_is_refused():
     assert trained_on(range(99), {"it": "number"})[1](5).shown == 5
+    assert trained_on([["a"], ["a", "b"]] * 9)[1]('["\\ud800"]').shown == ["?"]
     with pytest.raises(BadInputError, match="names 'tt', and the states have 'it', 'n'"):
         trained_on(range(99), {"tt": "number"})
 
@@ -181,6 +197,23 @@ def test_spellings_of_a_name_are_one_field_unless_a_state_has_both():
         (name, False) for name in ("T x", "a b", "ab")
     ]
     assert StateReader(schema.fields).read({"tX": 4, "ab": 2, "a b": 1}).columns == [4, 1, 2]
+
+
+def test_a_field_that_never_varied_flags_another_value():
+    schema = infer_schema([{"n": n % 3, "currency": "EUR"} for n in range(30)])
+    read = StateReader(schema.fields, schema.left_out, schema.constants).read
+    states = [{"n": 1} | more for more in ({}, {"currency": "eur"}, {"Currency": "JPY"})]
+    assert [list(read(state).problems) for state in states] == [[], [], ["currency"]]
+
+
+def test_a_neighbour_of_a_missing_field_is_no_typo():
+    rows = [
+        {"n": n % 3, "discount": n % 4 or None, "shipping": {"country": "DE" * (n % 2)}, "x": None}
+        for n in range(30)
+    ]
+    schema = infer_schema(rows)
+    state = {"n": 1, "discount_code": "A", "discounts": None, "billing": {"country": "DE"}, "x": 1}
+    assert StateReader(schema.fields, schema.left_out).read(state).problems == {}
 
 
 def test_long_names_are_refused_before_they_fill_the_memory():

@@ -1,33 +1,45 @@
 """Turns a row into the state that a question is asked about."""
 
 from collections.abc import Collection, Sequence
+from itertools import islice
+from itertools import count
 from typing import Any
 
 from decision_lab.errors import BadInputError
 from decision_lab.progress import log
-from decision_lab.tables.cells import cell_text, cell_value, is_blank, json_value, word_value
+from decision_lab.tables.cells import (
+    cell_text,
+    cell_value,
+    decimal_marks,
+    is_blank,
+    json_value,
+    word_value,
+)
 from decision_lab.tables.header import Wanted
 from decision_lab.tables.names import column_key, listed, tidy
 from decision_lab.tables.options import TableOptions
 from decision_lab.tables.table import Row, Table
 
-#: These say something about a case, and are no part of it.
+#: These columns describe a case, and are never part of its state.
 LABEL, FAMILY, GROUP = "label", "family", "group"
 _MOST_REMEMBERED = 10_000
 
 
 class StateReader:
     def __init__(self, table: Table, options: TableOptions, without: Collection[str] = ()) -> None:
-        """`without` names columns that are not among "all others": the labels or the answers."""
+        """`without` names the label columns, which `other_columns` must leave out."""
         self._table, self._is_typed = table, options.other_columns
         self._decimals_seen: dict[tuple[str, float], str] = {}
         self._noted: set[str] = set()
-        names = options.text_columns or _other_columns(table, options.ignored_columns, without)
-        self._places = {name: at for name in names if (at := table.find(name)) is not None}
+        if options.other_columns:
+            self._places = _other_columns(table, options.ignored_columns, without)
+        else:
+            names = options.text_columns
+            self._places = {name: at for name in names if (at := table.find(name)) is not None}
+            if len(self._places) < len(names):
+                raise Wanted(names).not_found(table.name, [table.header])
         stated = {column_key(name) for name, kind in options.field_type.items() if kind != "number"}
-        self._as_spelled = {name for name in names if column_key(name) in stated}
-        if len(self._places) < len(names):
-            raise Wanted(names).not_found(table.name, [table.header])
+        self._as_spelled = {name for name in self._places if column_key(name) in stated}
 
     def state(self, row: Row) -> Any:
         """None if the row has nothing in these columns. An empty cell is left out of an object."""
@@ -48,36 +60,50 @@ class StateReader:
             return text if tidy(text) else None
         if name in self._as_spelled and isinstance(cell, str):
             return word_value(cell_text(cell))
-        value = cell_value(cell, decimal_comma=self._table.delimiter == ";")
+        value = cell_value(
+            cell, decimal_comma=self._table.delimiter == ";", mark=self._marks.get(at)
+        )
         if isinstance(value, float) and isinstance(cell, str) and name not in self._noted:
             self._note_merged_codes(name, row, value, cell_text(cell))
         return value
 
     def _note_merged_codes(self, name: str, row: Row, value: float, text: str) -> None:
+        """Warns once for each column in which codes such as 1.1 and 1.10 become one number."""
         if len(self._decimals_seen) < _MOST_REMEMBERED:
             self._decimals_seen.setdefault((name, value), text)
         if (earlier := self._decimals_seen.get((name, value), text)) != text:
             self._noted.add(name)
-            log.info(
+            log.warning(
                 f"{self._table.place(row)}: {name!r} has both {earlier} and {text}, which are read "
                 f"as one number. If they are codes, add --field-type {f'{name}=category'!r}."
             )
 
 
-def _other_columns(table: Table, ignored: Sequence[str], without: Collection[str]) -> list[str]:
+def _other_columns(
+    table: Table, ignored: Sequence[str], without: Collection[str]
+) -> dict[str, int]:
+    """Each field's column. A repeated name gets a number, as in Comment and Comment_2."""
+    columns = table.columns
+    keys = set(map(column_key, columns))
     # A misspelt name would leave in the very column that gives the answer away.
-    if unknown := [name for name in ignored if table.find(name) is None]:
+    if unknown := [name for name in ignored if column_key(name) not in keys]:
         raise BadInputError(
-            f"--ignore-column names {unknown[0]!r}, and {table.name} has {listed(table.columns)}"
+            f"--ignore-column names {unknown[0]!r}, and {table.name} has {listed(columns)}"
         )
     left_out = {column_key(name) for name in (*ignored, *without, LABEL, FAMILY, GROUP)}
-    names = [name for name in table.columns if name and column_key(name) not in left_out]
-    if not names:
+    places: dict[str, int] = {}
+    for at, name in enumerate(columns):
+        if name in places:
+            numbered = (f"{name}_{number}" for number in count(2))
+            places[next(n for n in numbered if n not in places and column_key(n) not in keys)] = at
+        elif name and column_key(name) not in left_out:
+            places[name] = at
+    if not places:
         raise BadInputError(f"{table.name} has no other columns to make a state of")
-    nameless = any(map(is_blank, table.header.cells))
-    rest = [name for name in table.columns if name and name not in names]
-    omitted = " and ".join(filter(None, [listed(rest), "columns with no name" * nameless]))
-    log.info(
-        f"The state holds {listed(names, 30)}." + (f" Left out: {omitted}." if omitted else "")
-    )
-    return names
+    rest = list(dict.fromkeys(name for name in columns if name and name not in places))
+    omitted = [listed(rest)] if rest else []
+    if not all(columns):
+        omitted.append("columns with no name")
+    note = f" Left out: {' and '.join(omitted)}." if omitted else ""
+    log.info(f"The state holds {listed(list(places), 30)}.{note}")
+    return places

@@ -11,7 +11,7 @@ from decision_core.calibration import Rule
 from decision_core.calibration_methods import Identity
 from decision_core.classifier import Classifier, TrainedQuestion
 from decision_core.model_file import ModelFile
-from decision_lab.calibration.calibrate import Fit, Served, fit_each
+from decision_lab.calibration.rules import Fit, Served, fit_each
 from decision_lab.calibration.targets import Target
 from decision_lab.cases.case import Case
 from decision_lab.evaluation.evidence import clustered, own_group, part_copies
@@ -82,8 +82,9 @@ class _FittedQuestion:
 def train_classifier(
     cases: Sequence[Case], target: Target | None, encoder_name: str | None, types: Mapping[str, str]
 ) -> TrainedClassifier:
-    datasets = datasets_of(cases, target)
     schema, states = read_states(cases, types)
+    cases = [replace(case, group=case.group or schema.group_of(case.state)) for case in cases]
+    datasets = datasets_of(cases, target)
     if schema.fields[0].name is not None:
         log.info(schema.describe())
     encoder, file = find_encoder(encoder_name or choose_encoder(states, datasets))
@@ -108,6 +109,7 @@ def train_classifier(
             cases=len(_on_topic_rows(datasets)),
             fields=schema.fields,
             left_out=schema.left_out,
+            constants=schema.constants,
             questions=questions,
             arrays=Heads(ensembles, encoded.novelty, encoded.probe, encoded.idf).pack(),
         ),

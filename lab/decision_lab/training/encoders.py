@@ -20,6 +20,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 # English messages have over 0.9 of their letters in words that the encoder knows whole, and
 # product names about 0.7. German has 0.3, and other scripts less.
 _LEAST_KNOWN = 0.3
+_LAST_LATIN = "\u024f"
 _FOREIGN_SHARE, _FEWEST_FOREIGN = 0.03, 3
 
 
@@ -60,7 +61,9 @@ def suited_encoder(texts: Sequence[str]) -> str:
     for text in (distinct := set(texts) - {""}):
         words = _WORD.findall(text[:1000].casefold())
         known = sum(len(word) for word in words if word in vocabulary)
-        foreign += known < _LEAST_KNOWN * sum(map(len, words))
+        # A name, or a word or two of slang, says nothing about the language.
+        is_telling = len(words) >= 4 or any(letter > _LAST_LATIN for letter in "".join(words))
+        foreign += is_telling and known < _LEAST_KNOWN * sum(map(len, words))
     is_english = foreign < max(_FEWEST_FOREIGN, _FOREIGN_SHARE * len(distinct))
     return "english" if is_english else "multilingual"
 

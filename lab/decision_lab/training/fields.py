@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 from decision_core.classifier import FIELD_TYPES, Field, Kind
@@ -29,8 +29,16 @@ _LONGEST_NAME, _SAMPLE = 1000, 1000
 _NEARLY_ALL = 0.9
 # Where more of the values are rare, the model has learned what a new one means.
 _OPEN_SHARE = 0.05
-_ID_NAME = re.compile(r"(\b|_)(?i:id|uuid|zip|(zip|post|postal)?code)$|[a-z](Id|ID|Code)$|#$")
+# These are matched against a name in lower case, with a space between its words.
+_ID_NAME = re.compile(r"\b(id|uuid|(order|invoice|ticket|customer|account) ?(no|nr|number))\.?$|#$")
+_CODE_NAME = re.compile(r"\b(zip|(zip|post|postal)?code)$")
+_TIME_NAME = re.compile(r"\b(at|date|ts|time|timestamp|created|updated)$")
+_WORD_GAPS = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
+# With more rows for each value, an id names something that recurs, such as a store.
+_MOST_ROWS_OF_AN_ID = 10
 _LEADING_ZERO = re.compile(r"0\d+")
+_EPOCH, _YYYYMMDD = re.compile(r"1\d{9}(\d{3})?"), re.compile(r"(19|20)\d{6}")
+_SERIAL = re.compile(r"(\D{0,8})(\d{3,12})")
 _CONSTANT = "it is the same in every case"
 
 
@@ -38,7 +46,18 @@ _CONSTANT = "it is the same in every case"
 class Schema:
     fields: list[Field] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    constants: dict[str, int] = field(default_factory=dict)
+    shared_id: str | None = None
+    """A field that a few rows have in common, as the lines of an order have its number."""
     notes: list[str] = field(default_factory=list)
+
+    def group_of(self, state: Any) -> str | None:
+        """Such rows are not independent evidence, so they stay in one fold."""
+        key = self.shared_id and name_key(self.shared_id)
+        ids = (value for name, value in leaves(state) if name and name_key(name) == key)
+        return (
+            next((as_text(value) for value in ids if not is_missing(value)), None) if key else None
+        )
 
     def describe(self) -> str:
         kinds = {"text": "Texts", "number": "Numbers", "date": "Dates", "set": "Sets"}
@@ -50,7 +69,9 @@ class Schema:
 
 
 def _titled(field: Field) -> str:
-    remark = "new values expected" if field.open else (field.convention or "").replace("-", " ")
+    remark = "new values expected" if field.open else ""
+    if field.kind in PARSERS and field.convention:
+        remark = field.convention.replace("-", " ")
     return f"{field.name} ({remark})" if remark else str(field.name)
 
 
@@ -74,6 +95,13 @@ def infer_schema(states: Sequence[Any], types: Mapping[str, str] | None = None) 
             schema.notes += column.notes
         else:
             schema.left_out.append(column.name)
+            if column.constant is not None:
+                schema.constants[column.name] = column.constant
+            if column.is_shared_id and not schema.shared_id:
+                schema.shared_id, inferred = (
+                    column.name,
+                    f"{inferred}. Rows that share it are a group",
+                )
             schema.notes.append(f"{name!r} is left out: {inferred}.")
     if not schema.fields:
         raise BadInputError(" ".join(["the states have no field to learn from.", *schema.notes]))
@@ -101,6 +129,8 @@ def _values_by_field(states: Iterable[Any]) -> dict[str | None, list[Any]]:
                 name = name if first in values else first
             if not is_blank(value):
                 found.setdefault(name, []).append(value)
+            elif name is not None:
+                found.setdefault(name, [])
             if len(found) > _MOST_FIELDS:
                 raise BadInputError(f"the states have more fields than the limit of {_MOST_FIELDS}")
     return found
@@ -113,11 +143,17 @@ class _Column:
         self.name, self.notes, self._stated = name, list[str](), stated
         self._values = [value for value in values if not is_missing(value)]
         self._optional = len(self._values) < cases
+        self._words = _WORD_GAPS.sub(" ", name).lower()
+        self.constant: int | None = None
+        self.is_shared_id = False
         self._sample = self._values[:: len(self._values) // _SAMPLE + 1]
 
     def infer(self) -> Field | str:
         if not self._values:
             return "it has no values"
+        if not self._stated and self._looks_like_shared_id():
+            self.is_shared_id = True
+            return f"it is an id, and later requests will have others. {self._keep_as('category')}"
         kind = FIELD_TYPES[self._stated] if self._stated else self._guess_kind()
         if kind in PARSERS:
             return self._quantity(kind)
@@ -128,14 +164,29 @@ class _Column:
     def _field(self, kind: Kind, **more: Any) -> Field:
         return Field(name=self.name, kind=kind, optional=self._optional, **more)
 
+    def _keep_as(self, kind: Kind) -> str:
+        return f"To keep it, add --field-type {f'{self.name}={kind}'!r}"
+
+    def _looks_like_shared_id(self) -> bool:
+        """By its name, or by serial numbers that stand in runs of neighbouring rows."""
+        texts = list(map(as_text, self._values))
+        distinct = len(set(texts))
+        if distinct <= 20 or not len(texts) / _MOST_ROWS_OF_AN_ID < distinct < _NEARLY_ALL * len(
+            texts
+        ):
+            return False
+        is_in_runs = sum(1 for _ in groupby(texts)) == distinct
+        return bool(_ID_NAME.search(self._words)) or (is_in_runs and _are_serial(set(texts)))
+
     def _guess_kind(self) -> Kind:
-        is_code = _ID_NAME.search(self.name) or any(
-            isinstance(value, str) and _LEADING_ZERO.fullmatch(value) for value in self._sample
-        )
-        if not is_code and self._is_quantity("number"):
-            return "number"
-        if not is_code and self._is_quantity("date"):
-            return "date"
+        texts = list(map(as_text, self._sample))
+        is_padded = sum(bool(_LEADING_ZERO.fullmatch(text)) for text in texts) > 0.02 * len(texts)
+        if not (is_padded or _ID_NAME.search(self._words) or _CODE_NAME.search(self._words)):
+            is_epoch = _TIME_NAME.search(self._words) and all(map(_EPOCH.fullmatch, texts))
+            could_be_date = is_epoch or all(map(_YYYYMMDD.fullmatch, texts))
+            for kind in ("date", "number") if could_be_date else ("number", "date"):
+                if self._is_quantity(kind):
+                    return kind
         return "set" if self._is_set() else "category"
 
     def _is_quantity(self, kind: Kind) -> bool:
@@ -179,10 +230,7 @@ class _Column:
         if low == high and len(units) == 1 and not (self._optional or words):
             return _CONSTANT
         if not self._stated and _only_counts_up(numbers, kind):
-            return (
-                "it only numbers or dates the rows, so later requests would be unlike all of them. "
-                f"To keep it, add --field-type {f'{self.name}={kind}'!r}"
-            )
+            return f"it only numbers or dates the rows. {self._keep_as(kind)}"
         margin = high / 2 - low / 2
         if kind == "date":
             margin = max(margin, 31)
@@ -230,8 +278,24 @@ class _Column:
         if not known or (covered < 0.2 and not self._stated):
             return "nearly every case has a value of its own, as with an id"
         if len(counts) == 1 and not self._optional:
-            return _CONSTANT
-        return self._field("category", values=known, open=1 - covered > _OPEN_SHARE)
+            self.constant = known[0]
+            return f"{_CONSTANT}. A request with another value will need review"
+        has_numbers = any(isinstance(value, float) for value in self._sample)
+        return self._field(
+            "category",
+            values=known,
+            open=1 - covered > _OPEN_SHARE,
+            convention=DECIMAL_POINT if has_numbers else None,
+        )
+
+
+def _are_serial(texts: set[str]) -> bool:
+    """Such as #1001, #1002 and #1004: one prefix, and close numbers that are far from zero."""
+    parts = [found for text in texts if (found := _SERIAL.fullmatch(text))]
+    if len(parts) < len(texts) or len({found[1] for found in parts}) > 1:
+        return False
+    low, *_, high = sorted(int(found[2]) for found in parts)
+    return high - low < 20 * len(parts) and (bool(parts[0][1]) or low > high - low)
 
 
 def _repeated(counts: Counter[int]) -> list[int]:
@@ -244,8 +308,6 @@ def _separators_shown(meanings: Mapping[str, Meanings], unclear: Sequence[str]) 
         each[DECIMAL_POINT].value for each in meanings.values() if len(set(each.values())) == 1
     ]
     decimal = {DECIMAL_COMMA if "," in text else DECIMAL_POINT for text in unclear}
-    if any(round(number, 2) != number for number in plain):  # so three decimals are usual
-        return decimal or {DECIMAL_POINT}
     are_small_counts = len(plain) > 5 and all(n.is_integer() and abs(n) < 1000 for n in plain)
     return {DECIMAL_POINT, DECIMAL_COMMA} - decimal if decimal and are_small_counts else set()
 

@@ -10,7 +10,7 @@ from decision_runtime.trained.heads import Array, NoveltyDetector, unit
 
 # Unrelated texts seldom reach this cosine. The limit comes as near to it as it can while it
 # flags between these shares of ordinary cases. They were chosen on CLINC150's validation set.
-_UNRELATED, _FLAGGED_SHARES = 0.5, np.array([0.02, 0.06])
+_UNRELATED, _FLAGGED_SHARES = 0.5, np.array([0.02, 0.08])
 _MOST_CLUSTERS, _MOST_TEXTS, _USUAL_MEMBERS = 256, 20_000, 10
 # The centre of fewer texts would be too like one of them.
 _FEWEST_MEMBERS = 4

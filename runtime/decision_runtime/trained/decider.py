@@ -32,7 +32,9 @@ class TrainedDecider(Decider):
     def __init__(self, engine: Engine, classifier: Classifier, embedder: Embedder) -> None:
         self._engine = engine
         self._fields = classifier.fields
-        self._reader = StateReader(classifier.fields, classifier.left_out, classifier.version)
+        self._reader = StateReader(
+            classifier.fields, classifier.left_out, classifier.constants, classifier.version
+        )
         self._embedder = embedder
         self._known = KnownQuestions(classifier.questions)
         self._heads = Heads.unpack(classifier.arrays, len(classifier.questions))

@@ -1,6 +1,7 @@
 """Reads one field's value as the text, number, date, set or category that it was in training."""
 
 import math
+import re
 import zlib
 from collections.abc import Collection, Sequence
 from datetime import timedelta
@@ -9,11 +10,19 @@ from typing import Any, NamedTuple
 from decision_core.classifier import MISSING_WORDS, Field
 from decision_core.unicode_forms import normalized
 from decision_runtime.job import as_text
-from decision_runtime.trained.values import EPOCH, PARSERS, members_of, one_meaning, spelling
+from decision_runtime.trained.values import (
+    DECIMAL_POINT,
+    EPOCH,
+    PARSERS,
+    members_of,
+    one_meaning,
+    spelling,
+)
 
 MOST_MEMBERS = 255
 _SHOWN_CHARACTERS = 100
 _YEAR_DAYS = 365
+_ZEROS_AT_END = re.compile(r"^(-?\d{1,15}\.\d{0,14}[1-9])0+$")
 _MISSING = "is missing, which it never was in training"
 _NEW = "has a value that was rare or unseen in training"
 _OUT_OF_RANGE = "is far outside the range that training saw"
@@ -100,6 +109,9 @@ def _category(field: Field, value: Any) -> FieldReading:
             problem = f"could be {' or '.join(known)}; send the code as text"
             return _missing(field)._replace(problem=problem)
         name = next(iter(known), name)
+    elif field.convention == DECIMAL_POINT and checksum(name) not in field.values:
+        # Training was given numbers, so it knows the cell 12.50 as 12.5.
+        name = _ZEROS_AT_END.sub(r"\1", name)
     return _among_categories(field, name)
 
 

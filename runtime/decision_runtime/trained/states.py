@@ -10,18 +10,27 @@ from typing import Any
 from decision_core.classifier import VERSION, Field
 from decision_core.unicode_forms import normalized
 from decision_runtime.errors import InvalidRequest
-from decision_runtime.trained.fields import FieldReading, read_field, read_field_v1
+from decision_runtime.trained.fields import (
+    FieldReading,
+    checksum,
+    is_missing,
+    read_field,
+    read_field_v1,
+)
+from decision_runtime.trained.values import spelling
 
 #: How a state that is one plain text is named in an answer.
 LONE_FIELD = "state"
 # Of a state's other fields, so many are compared with the model's, and so many for typos.
 _MOST_UNKNOWN, _MOST_TYPOS = 1000, 16
+_COMPARED = 40  # characters of a name, since comparing takes quadratic time
 _SPACING = re.compile(r"[\s_-]+")
 
 
 @dataclass(frozen=True)
 class State:
     fields: Mapping[str, FieldReading]
+    changed_constants: Sequence[str] = ()
 
     @property
     def texts(self) -> list[str]:
@@ -36,15 +45,22 @@ class State:
     @property
     def problems(self) -> dict[str, str]:
         """What is unlike the training data, by field."""
-        return {name: each.problem for name, each in self.fields.items() if each.problem}
+        own = {name: each.problem for name, each in self.fields.items() if each.problem}
+        return own | dict.fromkeys(self.changed_constants, "always had another value in training")
 
 
 class StateReader:
     def __init__(
-        self, fields: Sequence[Field], left_out: Sequence[str] = (), version: int = VERSION
+        self,
+        fields: Sequence[Field],
+        left_out: Sequence[str] = (),
+        constants: Mapping[str, int] | None = None,
+        version: int = VERSION,
     ) -> None:
         self._fields, self._is_v1 = fields, version == 1
-        self._keys = {field.name: name_key(field.name or "") for field in fields}
+        self._constants = constants or {}
+        names = [*(field.name for field in fields), *self._constants]
+        self._keys = {name: name_key(name or "") for name in names}
         self._seen_in_training = {*self._keys, *left_out}
         # More than any known name needs with other spacing, so that a cut name passes for none.
         self._longest = 2 * max(len(name or "") for name in self._seen_in_training) + 1
@@ -61,7 +77,12 @@ class StateReader:
                 problem = f"is missing, and the state has {typos[field.name]!r}; rename that"
                 reading = reading._replace(problem=problem)
             readings[field.name or LONE_FIELD] = reading
-        return State(readings)
+        changed = [
+            name
+            for name, usual in self._constants.items()
+            if not is_missing(values.get(name)) and checksum(spelling(values[name])) != usual
+        ]
+        return State(readings, changed)
 
     def _find(self, state: Any) -> tuple[dict[str | None, Any], list[str]]:
         """The values of the model's fields, and the names of fields that training never saw."""
@@ -79,8 +100,8 @@ class StateReader:
             for own, key in self._keys.items():
                 if own and own not in values and len(by_key.get(key, ())) == 1:
                     values[own] = unknown.pop(by_key.pop(key)[0])
-        if values:
-            return values, list(unknown)
+        if values.keys() - self._constants.keys():
+            return values, [name for name, value in unknown.items() if value is not None]
         first, *others = self._fields
         if first.kind == "text" and not others:
             # A lone text is the same text, whether or not it comes with a name.
@@ -88,7 +109,7 @@ class StateReader:
                 return {first.name: given[0][1]}, []
             if first.name is None:
                 return {None: state}, []
-        listed = ", ".join(str(name)[:40] for name in islice(self._keys, 20))
+        listed = ", ".join(str(name)[:40] for name in [field.name for field in self._fields[:20]])
         raise InvalidRequest(f"state must be an object with fields that the model knows: {listed}")
 
 
@@ -98,17 +119,14 @@ def name_key(name: str) -> str:
 
 
 def _typos(absent: Sequence[str], unknown: Sequence[str]) -> dict[str | None, str]:
-    """For each absent field, an unknown one whose own name, below any parents, is like it."""
-
-    def last(name: str) -> str:
-        return name_key(name.rpartition(".")[2][:40])
-
-    by_last = {last(name): name for name in absent}
-    return {
-        by_last[meant]: name[:80]
-        for name in unknown[:_MOST_TYPOS]
-        for meant in get_close_matches(last(name), by_last, 1, 0.8)
-    }
+    """For each absent field, an unknown one that is spelled alike, or is it below a new parent."""
+    by_key = {name_key(name[-_COMPARED:]): name for name in absent}
+    typos: dict[str | None, str] = {}
+    for name in unknown[:_MOST_TYPOS]:
+        own, key = name_key(name.rpartition(".")[2]), name_key(name[-_COMPARED:])
+        for meant in [own] if own in by_key else get_close_matches(key, by_key, 1, 0.85):
+            typos[by_key[meant]] = name[:80]
+    return typos
 
 
 def leaves(state: Any, longest: int | None = None) -> Iterator[tuple[str | None, Any]]:

@@ -34,7 +34,14 @@ _NUMERALS = {
 }
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
 # Other letters before a number make it a code, such as "SKU 123".
-_CURRENCY = re.compile(r"(aud|brl|cad|chf|cny|dkk|eur|gbp|inr|jpy|kr|mxn|nok|pln|rs|sek|usd)\.?")
+_CURRENCY = re.compile(
+    r"(aed|ars|aud|bgn|brl|cad|chf|clp|cny|cop|czk|dkk|egp|eur|gbp|hkd|huf|idr|ils|inr|jpy|kes|krw"
+    r"|mxn|myr|ngn|nok|nzd|pen|php|pkr|pln|qar|rmb|ron|rub|sar|sek|sgd|thb|try|twd|uah|usd|vnd|zar"
+    r"|fr|kr|r|rm|rp|rs)\.?"
+)
+_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d))?")
+_MONTH = re.compile(r"\d{4}-\d\d")
+_CJK_DATE = str.maketrans("年月日년월일", "-- -- ")
 _UNIT = re.compile(r"(?:[^\W\d_]|[°/]){1,8}\.?")
 _YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1(\d\d){1,2}(?![^\s,])")
 _YEAR_FIRST_OR_NAMED_MONTH = re.compile(r"\d{4}[-/.]\d|.*[A-Za-z]{3}")
@@ -59,12 +66,16 @@ def amounts_in(value: Any) -> Meanings:
     if not isinstance(value, str) or len(value) > _LONGEST:
         return {}
     text = normalized("NFKC", value).translate(_SIGNS).strip().casefold()
+    if clock := _CLOCK.fullmatch(text):  # a time of day, or a duration
+        hours = sum(int(part or 0) / 60**at for at, part in enumerate(clock.groups()))
+        return dict.fromkeys(_NUMERALS, Quantity(hours, "h"))
     if in_brackets := text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = text[1:-1]
     if not (found := _AMOUNT.fullmatch(text)):
         return {}
     before, after = (found[at].strip(" +-") for at in (1, 3))
-    minuses = in_brackets + (found[1] + found[3]).count("-")
+    is_hyphen = found[3].startswith("-") and found[3][1:2].isalpha()  # as in "12-month"
+    minuses = in_brackets + (found[1] + found[3]).count("-") - is_hyphen
     if minuses > 1 or not _are_units(before, after):
         return {}
     scale, unit = (100, before) if after == "%" else (1, before + after)
@@ -96,6 +107,9 @@ def dates_in(value: Any) -> Meanings:
         return {}
     if len(text := str(value).strip()) > _LONGEST:
         return {}
+    if text.isdecimal() and len(text) in (10, 13):  # seconds or milliseconds since 1970
+        return dict.fromkeys((MONTH_FIRST, DAY_FIRST), Quantity(int(text[:10]) / 86_400))
+    text = f"{text}-01" if _MONTH.fullmatch(text) else text.translate(_CJK_DATE).strip()
     with suppress(ValueError):
         return dict.fromkeys((MONTH_FIRST, DAY_FIRST), _days(datetime.fromisoformat(text)))
     with suppress(ValueError, ArithmeticError):
@@ -135,6 +149,8 @@ def members_of(value: Any) -> list[Any]:
     if not isinstance(value, str):
         return value if isinstance(value, list) else [value]
     text = value.strip()
+    if text.startswith("{") and ":" in text:  # an object, and not PostgreSQL's {a,b}
+        return [text]
     if text[:1] + text[-1:] in ("[]", "{}"):
         with suppress(ValueError, RecursionError):
             return list(json.loads(text))
@@ -145,4 +161,5 @@ def members_of(value: Any) -> list[Any]:
 def spelling(value: Any) -> str:
     """A category's name. TRUE and true agree, and so do 1 and 1.0, but 2.1 and 2.10 do not."""
     text = " ".join(normalized("NFC", as_text(value)).casefold().split())
+    text = text.encode(errors="replace").decode()  # JSON can spell half a character
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
