@@ -26,21 +26,26 @@ _COMMANDS = (
 )
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """The status is 2 if the user must change something, and 1 if the endpoint failed."""
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="decisions", description="Work with decision endpoints.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    modules = {name: import_module(f"decision_cli.commands.{name}") for name in _COMMANDS.split()}
-    for name, module in modules.items():
+    for name in _COMMANDS.split():
+        module = import_module(f"decision_cli.commands.{name}")
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The status is 2 if the user must change something, and 1 if the endpoint failed."""
+    arguments = build_parser().parse_args(argv)
+    command = import_module(f"decision_cli.commands.{arguments.command}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with showing_progress(), warnings.catch_warnings(action="always", category=EndpointWarning):
             warnings.showwarning = _show_warning
-            status = int(modules[arguments.command].run(arguments))
+            status = int(command.run(arguments))
         sys.stdout.flush()
     except DecisionError as error:
         print(f"decisions {arguments.command}: {printable_lines(str(error))}", file=sys.stderr)
