@@ -61,9 +61,9 @@ def test_the_limit_counts_bytes_and_spares_the_next_line():
         (json.dumps(ROWS).encode(), "not JSON Lines .*must be a JSON object.*jq -c"),
         (json.dumps(ROWS, indent=2).encode(), r"not JSON Lines \(line 1"),
         (b"id,state\n1,late\n", "not JSON Lines"),
-        (b"PK\x03\x04\x00\xff\x81", "not JSON Lines"),
+        (b"PK\x03\x04\x00\xff\x81", "not a text file"),
         (gzip.compress(TEXT.encode())[:-9], "cannot read in.jsonl: Compressed file ended"),
-        (TEXT.encode("utf-16")[:-1], "cannot read in.jsonl: .*truncated"),
+        (TEXT.encode("utf-16")[:-1], "in.jsonl, line 2: it is not valid UTF-16"),
     ],
     ids=range(6),
 )
@@ -75,9 +75,9 @@ def test_another_kind_of_file_is_refused(content, message):
 @pytest.mark.parametrize(
     ("text", "encoding"), [("退款", "gbk"), ("キャンセル", "cp932"), ("возврат", "cp1251")]
 )
-def test_another_code_page_is_named_or_refused_but_never_garbled(text, encoding):
+def test_another_code_page_is_detected_and_shown_or_named(text, encoding, caplog):
     content = (line := f'{{"state": "{text}"}}\n').encode(encoding)
-    with pytest.raises(InvalidRequestError, match="--encoding"):
-        read(content)
+    assert read(content)[0].content.decode() == line
+    assert f"as in {text!r}. If that is wrong, pass --encoding" in caplog.text
     [sent] = read_lines(Source("in.jsonl", lambda: io.BytesIO(content)), encoding)
     assert sent.content.decode() == line

@@ -1,12 +1,13 @@
 """The tables that `decisions predict` writes."""
 
+import csv
 import datetime
 import gzip
 import json
 import re
 from decimal import Decimal
 from pathlib import Path
-from zipfile import ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,10 +18,12 @@ from openpyxl.worksheet.table import Table
 
 from decision_cli.main import main
 from decision_lab.tables.writers import workbook
+from tests.client.scripted import reply
 from tests.evaluation.support import echoing
 
 ADDED = ["answer", "probability", "needs_review", "actionable", "error"]
 ANSWER = ["a", 0.75, False, False, None]
+AWKWARD = Path(__file__).with_name("awkward")
 DAY = datetime.datetime(2024, 2, 1)
 
 
@@ -29,12 +32,12 @@ def predict(sagemaker_stand_in, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     sagemaker_stand_in.play(echoing())
 
-    def run(source, out, content=None, options="ab", status=0):
+    def run(source, out, content=None, options="ab", status=0, flags=()):
         if content:
             Path(source).write_bytes(content.encode() if isinstance(content, str) else content)
         ask = ["--question=Which?", *(f"--option={option}" for option in options)]
         target = f"--url={sagemaker_stand_in.url}"
-        assert main(["predict", source, target, f"--out={out}", *ask]) == status
+        assert main(["predict", source, target, f"--out={out}", *ask, *flags]) == status
         return Path(out)
 
     return run
@@ -189,3 +192,50 @@ def test_json_lines_keep_their_own_fields(predict):
 def test_columns_with_no_name_or_the_same_name_are_all_kept(predict):
     record = json.loads(predict("in.csv", "out.jsonl", ",text,x,x\n0,a,01,2\n").read_text())
     assert list(record.items())[:4] == [("column_1", "0"), ("text", "a"), ("x", "01"), ("x_4", "2")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("styles.xlsx", "The login code for ordering the lamp never works"),
+        ("strict.xlsx", "The login code for ordering the lamp never works"),
+        ("emoji.xlsx", "The login code for ordering the lamp never works 😡"),
+        ("underscore.xlsx", "The column Order_x0020_Date is missing after login"),
+    ],
+)
+def test_workbooks_of_other_programs_keep_their_text(predict, sagemaker_stand_in, name, text):
+    predict(str(AWKWARD / name), "out.xlsx", options=["The", "b"], flags=["--concurrency=1"])
+    assert json.loads(sagemaker_stand_in.bodies[0])["state"] == text
+    first = text_of(predict("out.xlsx", "out.csv")).splitlines()[1]
+    assert first.startswith(f"1,{text},account,The,0.75,")
+
+
+def test_a_byte_order_mark_inside_a_cell_is_kept(predict, sagemaker_stand_in):
+    text = "a\n\ufeffb \ufeffc"
+    assert f'"{text}",a,' in text_of(predict("in.csv", "out.csv", f'text\n"{text}"\n'))
+    assert json.loads(sagemaker_stand_in.bodies[0])["state"] == text
+
+
+@pytest.mark.parametrize(
+    ("ignored", "repeated"),
+    [(["Labels", "comment"], set()), (["Labels"], {"Comment", "Comment_2"})],
+)
+def test_repeated_column_names_are_ignored_or_numbered(
+    predict, sagemaker_stand_in, ignored, repeated
+):
+    sagemaker_stand_in.play(reply({"answers": {"decision": {"probabilities": {"a": 1, "b": 0}}}}))
+    flags = ["--other-columns", *(f"--ignore-column={name}" for name in ignored)]
+    out = predict(str(AWKWARD / "same-column-names.csv"), "out.csv", flags=flags)
+    fields = {name for body in sagemaker_stand_in.bodies for name in json.loads(body)["state"]}
+    assert fields == {"Summary", "Issue key", "Priority", "Team", *repeated}
+    header = next(csv.reader(text_of(out).splitlines()))
+    assert header[3:7] == ["Labels", "Labels", "Comment", "Comment"]
+
+
+def test_a_workbook_that_unpacks_to_too_much_is_refused_unread(predict, capsys, book):
+    book.save("in.xlsx")
+    with ZipFile("in.xlsx", "a", ZIP_DEFLATED, compresslevel=1) as archive:
+        with archive.open("xl/worksheets/sheet9.xml", "w") as sheet:
+            sheet.writelines([b" " * 1_000_000] * 501)
+    assert not predict("in.xlsx", "out.csv", status=2).exists()
+    assert "in.xlsx holds over 500 MB" in capsys.readouterr().err

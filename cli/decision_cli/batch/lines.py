@@ -1,9 +1,7 @@
 """Reads JSON Lines as people save them, and holds back the lines that would fail a whole job."""
 
-import gzip
 import io
 import json
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,18 +10,16 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from decision_cli.batch.sources import Source
-from decision_cli.terminal import say
 from decision_client import InvalidRequestError
 from decision_client.connections.failures import aws_errors
+from decision_lab.files.encodings import encoding_of
+from decision_lab.files.io import unpacked
 
-#: The smaller reading of SageMaker's "MB".
+#: SageMaker's "MB" may mean 10**6 or 2**20 bytes, and the smaller is safe.
 MB = 1_000_000
 MAX_PAYLOAD_MB = 6
 MAX_LINE_BYTES = MAX_PAYLOAD_MB * MB - len(b"\n")
 _SAMPLE_LINES = 50
-_GZIP = b"\x1f\x8b"
-#: Western text has its accents one or two at a time. The second pattern is Japanese.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3}|(?:[\x81-\x9f][\x40-\xfc]){3}")
 
 
 @dataclass(frozen=True)
@@ -35,13 +31,18 @@ class Line:
 
 
 def line_error(message: str, code: str, *, retryable: bool = False) -> dict[str, Any]:
-    """In the runtime's shape."""
+    """The fields that the runtime gives a failed line."""
     return {"error": message, "code": code, "retryable": retryable}
 
 
 def read_lines(source: Source, encoding: str | None = None) -> Iterator[Line]:
     """Every line that is not blank."""
-    with reading_errors(source.name), source.open() as stream, _as_text(stream, encoding) as text:
+    with (
+        reading_errors(source.name),
+        source.open() as stream,
+        unpacked(stream) as data,
+        io.TextIOWrapper(data, encoding_of(data, source.name, encoding)) as text,
+    ):
         lines = _numbered(source.name, text)
         sample = list(islice(lines, _SAMPLE_LINES))
         _require_json_lines(source.name, sample)
@@ -53,24 +54,12 @@ def reading_errors(name: str) -> Iterator[None]:
     try:
         with aws_errors(name):
             yield
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+    except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InvalidRequestError(f"cannot read {name}: {cause}") from error
 
 
-@contextmanager
-def _as_text(stream: Any, given: str | None) -> Iterator[IO[str]]:
-    with io.BufferedReader(stream, 1 << 16) as raw:  # for `peek`, which a body from S3 lacks
-        data = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if raw.peek()[:2] == _GZIP else raw
-        encoding: str = json.detect_encoding(data.peek()[:4])
-        encoding = given if given and encoding == "utf-8" else encoding
-        errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
-        with io.TextIOWrapper(data, encoding, errors) as text:
-            yield text
-
-
 def _numbered(name: str, stream: IO[str]) -> Iterator[Line]:
-    warned = False
     for number, text in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), ""), 1):
         entry: dict[str, Any] = {"file": name, "line": number}
         if len(text) > MAX_LINE_BYTES and not text.endswith("\n"):
@@ -78,17 +67,6 @@ def _numbered(name: str, stream: IO[str]) -> Iterator[Line]:
                 pass
             yield _too_large(entry)
             continue
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            if _NOT_WESTERN.search(raw := text.encode(errors="surrogateescape")):
-                problem = "the line is not UTF-8; name the file's encoding with --encoding"
-                yield Line(entry | line_error(problem, "invalid_request"))
-                continue
-            text = raw.decode("cp1252", errors="replace")
-            if not warned:
-                say(f"{name}:{number} is not UTF-8; read as Windows-1252")
-            warned = True
         # Files that were joined keep their byte order marks.
         if text := text.lstrip("\ufeff").strip():
             yield checked_line(entry, text)

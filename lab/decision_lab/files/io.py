@@ -1,31 +1,62 @@
 """Reads files however an editor saved them, and writes them so that none is ever left half done."""
 
+import gzip
 import hashlib
 import io
 import json
 import os
+import shutil
 import stat
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from decision_client import ConfigurationError, InvalidRequestError
 from decision_core.unique_keys import RepeatedKey, unique_keys
+from decision_lab.errors import BadInputError
 from decision_lab.files.encodings import encoding_of
 
 STDIN = "-"
 #: The mode of a new file that quotes cases.
 PRIVATE = 0o600
+_GZIP = b"\x1f\x8b"
+
+
+def open_bytes(source: str) -> AbstractContextManager[IO[bytes]]:
+    """`source` is a path, or "-" for standard input."""
+    try:
+        return nullcontext(sys.stdin.buffer) if source == STDIN else Path(source).open("rb")
+    except OSError as error:
+        raise BadInputError(f"cannot read {source}: {error.strerror}") from error
+
+
+@contextmanager
+def unpacked(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    """The stream's bytes without gzip, to read more than once. A pipe goes to a temporary file."""
+    with ExitStack() as stack:
+        if not stream.seekable() or stream.tell():
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, copy)
+            stream = copy
+        if starts_with(stream, _GZIP):
+            stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")))
+        yield stream
+
+
+def starts_with(data: IO[bytes], mark: bytes) -> bool:
+    data.seek(0)
+    start = data.read(len(mark))
+    data.seek(0)
+    return start == mark
 
 
 def read_text(source: str, encoding: str | None = None) -> str:
     """`source` is a path, or "-" for standard input. The encoding is detected unless given."""
-    try:
-        data = sys.stdin.buffer.read() if source == STDIN else Path(source).read_bytes()
-    except OSError as error:
-        raise InvalidRequestError(f"cannot read {source_name(source)}: {error.strerror}") from error
+    with open_bytes(source) as stream:
+        data = stream.read()
     text = data.decode(encoding_of(io.BytesIO(data), source_name(source), encoding))
     if not text.strip():
         raise InvalidRequestError(f"{source_name(source)} is empty")
@@ -49,6 +80,7 @@ def read_json_object(source: str, encoding: str | None = None) -> dict[str, Any]
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Makes the file's folder, and turns an OSError into a message that names the file."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
@@ -58,7 +90,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def whole_file(path: Path, *, private: bool = False) -> Iterator[Path]:
-    """A draft to write, which takes the file's place only if the block ends well."""
+    """Gives a temporary path to write, which replaces `path` only if the block raises nothing."""
     draft = path.parent / f".{path.name}.part"
     with writing(path):
         try:
@@ -72,7 +104,7 @@ def whole_file(path: Path, *, private: bool = False) -> Iterator[Path]:
 
 
 def put_in_place(draft: Path, path: Path, *, private: bool) -> None:
-    """The file that it replaces says who may read it. A new, `private` one is its owner's alone."""
+    """Keeps the permissions of the file that it replaces. A new `private` file is owner-only."""
     if path.exists():
         old = path.stat()
         mode = stat.S_IMODE(old.st_mode)

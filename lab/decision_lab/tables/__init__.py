@@ -1,5 +1,5 @@
-"""Reads the tables that users have, for every command that takes one.
+"""Reads and writes the tables that users have.
 
 `opening.open_table` gives the rows as they are, `states.StateReader` turns a row into a state,
-and `flags` gives every command the same flags for both and for the questions.
+and `writers` writes a table back with more columns, or a new sheet for people.
 """

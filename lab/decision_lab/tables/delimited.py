@@ -1,9 +1,10 @@
-"""CSV and TSV files."""
+"""Reads CSV and TSV files."""
 
+import csv
 import re
-from collections.abc import Callable, Iterator
-from functools import cache, partial
-from itertools import islice
+from collections.abc import Iterator
+from functools import partial
+from itertools import count, islice
 from typing import IO
 
 from decision_lab.errors import BadInputError
@@ -13,9 +14,8 @@ from decision_lab.tables.header import HEADER_ROWS, Wanted
 from decision_lab.tables.table import Row, Table
 
 _DELIMITERS = ",;\t|"
-_LONGEST_ROW = 2**24
-_OPENING_QUOTE = re.compile(r' *"')
-_QUOTED_TEXT = re.compile(r'(?:[^"]++|"")*+')
+_LONGEST_LINE = 2**24
+_SPACES_AFTER_QUOTE = re.compile(r'"[ \xa0]++(?=[,;\t|\r\n]|\Z)')
 #: A doubled quote, or a quoted cell that goes on in the next line.
 _SIGN_OF_QUOTING = re.compile(r'""|(^|\t)"[^"\t]*$')
 
@@ -26,28 +26,34 @@ class _BadQuoteError(BadInputError):
 
 def delimited_table(name: str, text: IO[str], wanted: Wanted) -> Table:
     """Reads the file once through, so that a bad row is refused before any work is done."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
     delimiter, header, above = _layout(name, list(islice(_lines(name, text), HEADER_ROWS)), wanted)
 
     def body() -> Iterator[str]:
         return islice(_lines(name, text), header.number, None)
 
-    rows: Callable[[], Iterator[Row]]
+    def quoted_rows() -> Iterator[Row]:
+        return _quoted_rows(name, body(), delimiter, header)
+
+    def plain_rows() -> Iterator[Row]:
+        return map(Row, count(header.number + 1), (_split(line, "\t") for line in body()))
+
+    rows = quoted_rows
     try:
-        rows = lambda: _quoted_rows(name, body(), delimiter, header)  # noqa: E731
-        count = _checked_count(name, rows(), header)
+        row_count = _checked_count(name, rows(), header)
     except _BadQuoteError:
         if delimiter != "\t" or any(map(_SIGN_OF_QUOTING.search, body())):
             raise
         # Many programs write TSV with no quoting, so that a quote is part of the text.
-        rows = lambda: _plain_rows(body(), header)  # noqa: E731
-        count = _checked_count(name, rows(), header)
-        log.info(f"{name} does not quote its cells, so each line is read as one row")
+        rows = plain_rows
+        row_count = _checked_count(name, rows(), header)
+        log.warning(f"{name} does not quote its cells, so each line is read as one row")
     return Table(
         name=name,
         kind="delimited",
         header=header,
         rows=rows,
-        row_count=count,
+        row_count=row_count,
         above=above,
         delimiter=delimiter,
     )
@@ -55,23 +61,26 @@ def delimited_table(name: str, text: IO[str], wanted: Wanted) -> Table:
 
 def _lines(name: str, text: IO[str]) -> Iterator[str]:
     text.seek(0)
-    for number, line in enumerate(iter(partial(text.readline, _LONGEST_ROW), ""), 1):
-        if len(line) == _LONGEST_ROW:
-            raise BadInputError(f"{name}, line {number}: it is over {_LONGEST_ROW:,} characters")
-        # Files that were joined keep their byte order marks, and DOS marked the end.
-        if line := line.lstrip("\ufeff").rstrip("\x1a"):
+    for number, line in enumerate(iter(partial(text.readline, _LONGEST_LINE), ""), 1):
+        if len(line) == _LONGEST_LINE:
+            raise BadInputError(f"{name}, line {number}: it is over {_LONGEST_LINE:,} characters")
+        if line := line.rstrip("\x1a"):  # DOS marked the end of a file
             yield line
 
 
 def _layout(name: str, lines: list[str], wanted: Wanted) -> tuple[str, Row, list[Row]]:
-    """The delimiter is the one that makes a header of the wanted columns, so none is guessed."""
+    """The delimiter, the header and the rows above it.
+
+    The delimiter is the one that makes a header of the wanted columns, so none is guessed.
+    """
     is_tsv = name.lower().removesuffix(".gz").endswith((".tsv", ".tab"))
+    has_hint = bool(lines) and lines[0].lower().startswith("sep=")  # Excel's, which is no header
     layouts, seen = [], []
-    for delimiter in "\t" * is_tsv + _DELIMITERS:
+    for delimiter in f"\t{_DELIMITERS}" if is_tsv else _DELIMITERS:
         # Line by line, so that a stray quote in a title cannot swallow the header.
-        rows = [Row(at, _cells_alone(line, delimiter)) for at, line in enumerate(lines, 1)]
+        rows = [Row(at, _cells_of_line(line, delimiter)) for at, line in enumerate(lines, 1)]
         seen += rows[:6]
-        if header := wanted.header_in([row for row in rows if not _is_hint(lines, row)]):
+        if header := wanted.header_in(rows[1:] if has_hint else rows):
             layouts.append((delimiter, header, rows[: header.number - 1]))
     if not layouts:
         raise wanted.not_found(name, seen)
@@ -80,92 +89,64 @@ def _layout(name: str, lines: list[str], wanted: Wanted) -> tuple[str, Row, list
     return max(layouts, key=lambda layout: len(layout[1].cells))
 
 
-def _is_hint(lines: list[str], row: Row) -> bool:
-    return row.number == 1 and lines[0].lower().startswith("sep=")
-
-
-def _cells_alone(line: str, delimiter: str) -> list[str]:
+def _cells_of_line(line: str, delimiter: str) -> list[str]:
     try:
-        return _cells([line], iter(()), delimiter)
-    except ValueError:
+        return next(_parse(iter([line]), delimiter))[0]
+    except csv.Error:
         return _split(line, delimiter)
 
 
 def _checked_count(name: str, rows: Iterator[Row], header: Row) -> int:
-    width, count = len(header.cells), 0
+    width, total = len(header.cells), 0
     for row in rows:
-        count += 1
+        total += 1
         if len(row.cells) > width and not all(map(is_blank, row.cells[width:])):
             raise BadInputError(
                 f"{name}, row {row.number}: it has {len(row.cells)} cells, and the header has "
                 f"{width}; put quotes around text that holds the separator"
             )
-    return count
-
-
-def _plain_rows(lines: Iterator[str], header: Row) -> Iterator[Row]:
-    for number, line in enumerate(lines, header.number + 1):
-        yield Row(number, _split(line, "\t"))
+    return total
 
 
 def _quoted_rows(name: str, lines: Iterator[str], delimiter: str, header: Row) -> Iterator[Row]:
     tabs = len(header.cells) - 1 if delimiter == "\t" else 0
-    for number, line in enumerate(lines, header.number + 1):
-        try:
-            cells = _cells(taken := [line], lines, delimiter)
-            if tabs and len(taken) > 1 and line.count("\t") == tabs == taken[-1].count("\t"):
-                raise ValueError("it takes in lines that look like whole rows")
-        except ValueError as error:
-            raise _BadQuoteError(
-                f"{name}, row {number}: a quoted cell does not end properly ({error}); "
-                'put quotes around the text, and write each quote inside it as ""'
-            ) from error
-        yield Row(number, cells)
+    number = header.number + 1
+    try:
+        for cells, (first, *more) in _parse(lines, delimiter):
+            if tabs and more and first.count("\t") == tabs == more[-1].count("\t"):
+                raise csv.Error("it takes in lines that look like whole rows")
+            yield Row(number, cells)
+            number += 1
+    except csv.Error as error:
+        raise _BadQuoteError(
+            f"{name}, row {number}: a quoted cell does not end properly ({error}); "
+            'put quotes around the text, and write each quote inside it as ""'
+        ) from error
 
 
-def _cells(taken: list[str], more: Iterator[str], delimiter: str) -> list[str]:
-    """Of the row that starts with the line in `taken`, to which further lines are added.
+def _parse(lines: Iterator[str], delimiter: str) -> Iterator[tuple[list[str], list[str]]]:
+    """Each row's cells, and the lines that it spans.
 
-    The csv module cannot allow spaces around a quoted cell and also keep those of other cells.
+    People put spaces around quoted cells. No one dialect allows those, refuses a stray quote and
+    keeps the spaces of unquoted cells, so each of the three has its own reader.
     """
-    line, at, cells = taken[0], 0, []
-    if '"' not in line:
-        return _split(line, delimiter)
-    while True:
-        if opening := _OPENING_QUOTE.match(line, at):
-            cell, at = _quoted_cell(taken, opening.end(), more)
-            line = taken[-1]
-            if not (closing := _closing_quote(delimiter).match(line, at)):
-                raise ValueError("text follows its closing quote")
-            cells.append(cell)
-            if not closing[1]:
-                return cells
-            at = closing.end()
-        elif (end := line.find(delimiter, at)) >= 0:
-            cells.append(line[at:end])
-            at = end + 1
-        else:
-            return [*cells, line[at:].rstrip("\r\n")]
+    spanned: list[str] = []
 
+    def recorded() -> Iterator[str]:
+        for line in lines:
+            # Files that were joined keep their byte order marks, at the start of a row.
+            spanned.append(line if spanned else line.lstrip("\ufeff"))
+            yield spanned[-1]
 
-def _quoted_cell(taken: list[str], at: int, more: Iterator[str]) -> tuple[str, int]:
-    """With the place of its closing quote, in the last line taken."""
-    parts, size = [], 0
-    while text := _QUOTED_TEXT.match(taken[-1], at):
-        parts.append(text[0])
-        if text.end() < len(taken[-1]):
-            return "".join(parts).replace('""', '"'), text.end()
-        if (size := size + len(text[0])) > _LONGEST_ROW or (line := next(more, None)) is None:
-            break
-        taken.append(line)
-        at = 0
-    raise ValueError("it has no closing quote")
-
-
-@cache
-def _closing_quote(delimiter: str) -> re.Pattern[str]:
-    return re.compile(rf'"[ \xa0]*(?:([{delimiter}])|[\r\n]*\Z)')
+    reader = partial(csv.reader, delimiter=delimiter)
+    for cells in reader(recorded(), skipinitialspace=True):
+        unpadded = (_SPACES_AFTER_QUOTE.sub('"', line) for line in spanned)
+        next(reader(unpadded, skipinitialspace=True, strict=True))
+        spaced = next(reader(spanned))
+        is_same = [cell.strip() for cell in spaced] == [cell.strip() for cell in cells]
+        yield spaced if is_same else cells, spanned
+        spanned = []
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    return line.rstrip("\r\n").split(delimiter)
+    return line.lstrip("\ufeff").rstrip("\r\n").split(delimiter)

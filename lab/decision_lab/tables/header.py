@@ -20,9 +20,9 @@ class Wanted:
     all_of: Sequence[str] = ()
     one_of: Sequence[str] = ()
     flags: str = "--text-column"
-    """What to suggest when they are not there."""
+    """The flags that the error suggests when the columns are missing."""
     or_else: Sequence[str] = ()
-    """The columns of another kind of table that will do."""
+    """Other columns that are accepted in their place, such as a review sheet's."""
 
     def named_in(self, cells: Sequence[Any]) -> bool:
         names = {column_key(cell_text(cell)) for cell in cells if not is_blank(cell)}

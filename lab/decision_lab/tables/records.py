@@ -1,41 +1,82 @@
-"""JSON Lines, and the same objects indented or in one array."""
+"""Reads tables whose rows are objects: JSON files, and the rows and data frames of Python."""
 
 import json
 import re
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import IO, Any, Literal
 
+from decision_client.values import python_value
 from decision_core.unique_keys import RepeatedKey, unique_keys
 from decision_lab.errors import BadInputError
 from decision_lab.tables.header import Wanted
 from decision_lab.tables.table import Row, Table
 
-_BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff\x1a\x1e]*")
-_CHUNK, _LONGEST_RECORD = 1 << 16, 1 << 26
-_MOST_FIELDS, _DEEPEST = 16_384, 100
+_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff\x1a\x1e]*")
+_WHOLE_OBJECT = re.compile(r"[\s\ufeff\x1e]*\{.*\}\s*")
+_DECODER = json.JSONDecoder(object_pairs_hook=unique_keys)
+_MOST_CHARACTERS, _MOST_FIELDS, _DEEPEST = 500_000_000, 16_384, 100
+
+#: Each object, with its row's number.
+Records = Iterable[tuple[int, dict[str, Any]]]
 
 
 def json_table(name: str, text: IO[str], wanted: Wanted) -> Table:
-    """Its columns are the fields of all records, so it reads the file once through."""
+    """JSON Lines is streamed. One array, or objects that span lines, is held in memory."""
+    return _table(name, "jsonl", partial(_json_records, name, text), wanted)
+
+
+def python_table(data: Any, wanted: Wanted) -> Table:
+    """From rows or a data frame. Rows count from 1, and a frame's index is no column."""
+    if hasattr(type(data), "iter_rows"):  # Polars
+        return _frame_table(data.columns, data.iter_rows(), wanted)
+    if hasattr(data, "columns") and hasattr(data, "to_dict"):  # pandas
+        return _frame_table(data.columns, data.to_dict("split")["data"], wanted)
+    if not isinstance(data, Iterable):
+        kind = type(data).__name__
+        raise BadInputError(f"the data must be a path, rows or a data frame, and is a {kind}")
+    records = []
+    for number, row in enumerate(data, 1):
+        if not isinstance(row, Mapping):
+            raise BadInputError(
+                f"row {number} is a {type(row).__name__}, and each row must be a mapping, "
+                "such as {'text': 'It is late.'}"
+            )
+        records.append((number, {str(key): python_value(cell) for key, cell in row.items()}))
+    return _table("the data", "python", lambda: records, wanted)
+
+
+def _frame_table(columns: Iterable[Any], cells: Iterable[Any], wanted: Wanted) -> Table:
+    name, header = "the data frame", Row(0, [str(column) for column in columns])
+    if not wanted.named_in(header.cells):
+        raise wanted.not_found(name, [header])
+    rows = [Row(number, python_value(row)) for number, row in enumerate(cells, 1)]
+    return Table(name=name, kind="python", header=header, rows=rows.__iter__, row_count=len(rows))
+
+
+def _table(
+    name: str, kind: Literal["jsonl", "python"], records: Callable[[], Records], wanted: Wanted
+) -> Table:
+    """The columns are the fields of all records, so this reads them once through."""
     fields: dict[str, None] = {}
     count, holds_requests = 0, False
-    for line, record in _records(name, text):
+    for number, record in records():
         count += 1
         holds_requests = holds_requests or _is_request(record)
         fields.update(dict.fromkeys(record))
         if len(fields) > _MOST_FIELDS:
-            raise BadInputError(f"{name}, line {line}: there are over {_MOST_FIELDS:,} fields")
+            raise BadInputError(f"{name}, line {number}: there are over {_MOST_FIELDS:,} fields")
     header = Row(1, list(fields))
     if not holds_requests and not wanted.named_in(header.cells):
         raise wanted.not_found(name, [header])
 
     def rows() -> Iterator[Row]:
-        for line, record in _records(name, text):
-            yield Row(line, [record.get(field) for field in fields], record)
+        for number, record in records():
+            yield Row(number, [record.get(field) for field in fields], record)
 
     return Table(
         name=name,
-        kind="jsonl",
+        kind=kind,
         header=header,
         rows=rows,
         row_count=count,
@@ -53,28 +94,37 @@ def _is_request(record: dict[str, Any]) -> bool:
     )
 
 
-def _records(name: str, stream: IO[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """With the line on which each starts."""
+def _json_records(name: str, stream: IO[str]) -> Records:
     stream.seek(0)
-    decoder = json.JSONDecoder(object_pairs_hook=unique_keys)
-    text, at, line = "", 0, 1
-    while gap := _BETWEEN_RECORDS.match(text, at):
-        line, at = line + gap[0].count("\n"), gap.end()
+    is_json_lines = False
+    for number, line in enumerate(iter(partial(stream.readline, _MOST_CHARACTERS), ""), 1):
+        is_json_lines = is_json_lines or bool(_WHOLE_OBJECT.fullmatch(line))
+        if is_json_lines or line.isspace():
+            yield from _objects(name, line, number)
+            continue
+        text = line + stream.read(_MOST_CHARACTERS - len(line))
+        if stream.read(1):
+            raise BadInputError(
+                f"{name} has over {_MOST_CHARACTERS:,} characters; put each object on one line"
+            )
+        yield from _objects(name, text, number)
+        if line.lstrip().startswith("[") and not text.rstrip("\x1a \t\n").endswith("]"):
+            raise BadInputError(f"{name}, line {number}: the array that starts here does not end")
+
+
+def _objects(name: str, text: str, line: int) -> Records:
+    """Decodes the objects one at a time, to know the line on which each starts."""
+    start = end = 0
+    while (gap := _BETWEEN_OBJECTS.match(text, end)) and gap.end() < len(text):
+        line, start = line + text.count("\n", start, gap.end()), gap.end()
         try:
-            record, end = decoder.raw_decode(text, at)
+            record, end = _DECODER.raw_decode(text, start)
             if not isinstance(record, dict):
                 raise ValueError("it is not a JSON object")
-            if text.count("{", at, end) + text.count("[", at, end) > _DEEPEST:
+            if text.count("{", start, end) + text.count("[", start, end) > _DEEPEST:
                 _check_depth(record, _DEEPEST)
-        except json.JSONDecodeError as error:  # perhaps only because the rest is not read yet
-            rest = text[at:]
-            if len(rest) < _LONGEST_RECORD and (more := stream.read(max(_CHUNK, len(rest)))):
-                text, at = rest + more, 0
-                continue
-            if not rest:
-                return
-            limit = f", or is over {_LONGEST_RECORD:,} characters" * (len(rest) >= _LONGEST_RECORD)
-            problem = f"it is not valid JSON ({error.msg}){limit}"
+        except json.JSONDecodeError as error:
+            problem = f"it is not valid JSON ({error.msg})"
         except RepeatedKey as error:
             problem = f"the key {error.key!r} stands twice"
         except RecursionError:
@@ -83,7 +133,6 @@ def _records(name: str, stream: IO[str]) -> Iterator[tuple[int, dict[str, Any]]]
             problem = str(error)
         else:
             yield line, record
-            line, at = line + text.count("\n", at, end), end
             continue
         raise BadInputError(f"{name}, line {line}: {problem}")
 

@@ -1,7 +1,6 @@
 """Turns a row into the state that a question is asked about."""
 
 from collections.abc import Collection, Sequence
-from itertools import islice
 from itertools import count
 from typing import Any
 
@@ -10,8 +9,6 @@ from decision_lab.progress import log
 from decision_lab.tables.cells import (
     cell_text,
     cell_value,
-    decimal_marks,
-    is_blank,
     json_value,
     word_value,
 )

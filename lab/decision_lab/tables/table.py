@@ -16,7 +16,7 @@ class Row:
     cells: Sequence[Any]
     """As the file has them. There may be fewer or more than the header has."""
     record: Mapping[str, Any] | None = None
-    """In JSON, the object itself."""
+    """The object itself, if the row is one."""
 
     def cell(self, column: int) -> Any:
         return self.cells[column] if column < len(self.cells) else None
@@ -25,12 +25,11 @@ class Row:
 @dataclass(frozen=True, kw_only=True)
 class Table:
     name: str
-    kind: Literal["delimited", "xlsx", "parquet", "jsonl"]
+    kind: Literal["delimited", "xlsx", "parquet", "jsonl", "python"]
     header: Row
     rows: Callable[[], Iterator[Row]]
-    """Streams all rows below the header, blank ones too. Each call starts again, one at a time."""
+    """Streams the rows below the header, blank ones too. A new call ends the previous one."""
     row_count: int
-    """How many `rows` gives. For xlsx it is the workbook's own claim, good only for progress."""
     above: Sequence[Row] = ()
     """Titles and blank rows above the header."""
     delimiter: str | None = None
@@ -55,7 +54,7 @@ class Table:
         return found[0] if found else None
 
     def is_data(self, row: Row) -> bool:
-        """Not if it is blank, or repeats the header as files that were joined do."""
+        """False for a blank row, and for a repeat of the header, as in files that were joined."""
         if all(map(is_blank, row.cells)):
             return False
         named = [(at, name) for at, name in enumerate(self.header.cells) if not is_blank(name)]

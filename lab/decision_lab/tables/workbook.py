@@ -1,10 +1,10 @@
-"""Excel workbooks."""
+"""Reads Excel workbooks."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+import datetime
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from decision_lab.errors import BadInputError
 from decision_lab.installed import require
@@ -12,74 +12,77 @@ from decision_lab.tables.header import HEADER_ROWS, Wanted
 from decision_lab.tables.names import folded, listed
 from decision_lab.tables.table import Row, Table
 
-_BATCH_ROWS = 200
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 
 def workbook_table(name: str, data: IO[bytes], wanted: Wanted, sheet: str | None) -> Table:
-    require("reading xlsx", "evaluate", "openpyxl")
-    from openpyxl import load_workbook
+    """The named sheet, or else the one visible sheet that has the wanted columns."""
+    require("reading xlsx", "evaluate", "python_calamine")
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with _reading(name):
-        book = load_workbook(data, read_only=True, data_only=True)
-        sheets = {s.title: s for s in book.worksheets if sheet or s.sheet_state == "visible"}
-        claimed_rows = {title: found.max_row or 0 for title, found in sheets.items()}
-    titles = [title for title in sheets if sheet is None or folded(title) == folded(sheet)]
-    if not titles:
-        raise BadInputError(f"{name} has no sheet {sheet!r}, only {listed(list(sheets))}")
-    starts = {title: list(islice(_rows(name, sheets[title]), HEADER_ROWS)) for title in titles}
-    headers = {title: row for title in titles if (row := wanted.header_in(starts[title]))}
-    if not headers:
-        raise wanted.not_found(name, (row for start in starts.values() for row in start))
-    if len(headers) > 1:
-        raise BadInputError(
-            f"{name} has these columns on {listed(list(headers))}; pick one with --sheet"
-        )
-    [(title, header)] = headers.items()
+        book = CalamineWorkbook.from_filelike(data)
+    titles = [
+        each.name
+        for each in book.sheets_metadata
+        if each.typ == SheetTypeEnum.WorkSheet
+        and (sheet or each.visible == SheetVisibleEnum.Visible)
+    ]
+    if not (chosen := [title for title in titles if not sheet or folded(title) == folded(sheet)]):
+        raise BadInputError(f"{name} has no sheet {sheet!r}, only {listed(titles)}")
+    tables, seen = [], []
+    for title in chosen:
+        with _reading(name):
+            cells = book.get_sheet_by_name(title, load_merged_cells=False)
+        seen += (start := list(islice(_rows(cells), HEADER_ROWS)))
+        if header := wanted.header_in(start):
+            tables.append(_table(name, cells, header, start[: header.number - 1]))
+    if not tables:
+        raise wanted.not_found(name, seen)
+    if len(tables) > 1:
+        several = listed([str(table.sheet) for table in tables])
+        raise BadInputError(f"{name} has these columns on {several}; pick one with --sheet")
+    return tables[0]
+
+
+def _table(name: str, sheet: "CalamineSheet", header: Row, above: list[Row]) -> Table:
+    last_row = sheet.end[0] + 1 if sheet.end else 0
     return Table(
         name=name,
         kind="xlsx",
         header=header,
-        rows=lambda: islice(_rows(name, sheets[title]), header.number, None),
-        row_count=max(claimed_rows[title], len(starts[title])) - header.number,
-        above=starts[title][: header.number - 1],
-        sheet=title,
+        rows=lambda: islice(_rows(sheet), header.number, None),
+        row_count=last_row - header.number,
+        above=above,
+        sheet=sheet.name,
     )
 
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-            yield
-    except MemoryError:
+        yield
+    except (KeyboardInterrupt, MemoryError):
         raise
-    except Exception as error:  # a damaged workbook raises nearly anything
+    except BaseException as error:  # a panic in calamine's Rust code is no Exception
         raise BadInputError(f"{name} cannot be read as an xlsx workbook: {error}") from error
 
 
-def _rows(name: str, sheet: Any) -> Iterator[Row]:
-    """Up to the last one that holds anything, since formatting can reach the sheet's end."""
-    sheet.reset_dimensions()  # some programs misstate them
-    numbered, last = enumerate(map(_cells, sheet.values), 1), 0
-    while True:
-        with _reading(name):
-            batch = list(islice(numbered, _BATCH_ROWS))
-        if not batch:
-            return
-        for number, cells in batch:
-            if cells:
-                yield from (Row(blank, ()) for blank in range(last + 1, number))
-                yield Row(last := number, cells)
+def _rows(sheet: "CalamineSheet") -> Iterator[Row]:
+    """From cell A1, each up to its last cell that holds anything."""
+    empty_columns = [None] * (sheet.start[1] if sheet.start else 0)  # which calamine skips
+    for number, values in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True), 1):
+        cells = [*empty_columns, *values]
+        while cells and cells[-1] is None:
+            cells.pop()
+        yield Row(number, [_cell(value) for value in cells])
 
 
-def _cells(values: Sequence[Any]) -> list[Any]:
-    """Up to the last one that holds anything, without a step for each of 16,384 columns."""
-    from openpyxl.utils.escape import unescape
-
-    cells: list[Any] = []
-    filled = len(values) - values.count(None)
-    while filled:
-        value = values[len(cells)]
-        cells.append(unescape(value) if isinstance(value, str) else value)
-        filled -= value is not None
-    return cells
+def _cell(value: Any) -> Any:
+    """Excel has one type for numbers and one for dates, whatever a cell shows."""
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return int(value)
+    if type(value) is datetime.date:
+        return datetime.datetime.combine(value, datetime.time())
+    return getattr(value, "value", value)  # an error, such as #N/A, gives its text
