@@ -3,15 +3,14 @@
 Run it with `python -m examples.shop_training`. The visits are made up; use your own table instead.
 """
 
-import csv
 import random
-import subprocess
-import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from decision_cli.scripting import local_endpoint
 from decision_client import DecisionClient, YesNo
+from decision_lab import TableOptions, Target, train
 
 # Learn the outcome, and not the discount that was given: that would only copy the old policy.
 BUYS = YesNo("Will this visit end in a purchase?")
@@ -27,31 +26,30 @@ VISITS = [
 ]
 
 
-def write_past_visits(path: Path) -> None:
+def past_visits() -> Iterator[dict[str, object]]:
     chance = random.Random(1)
-    with path.open("w", newline="", encoding="utf-8") as file:
-        table = csv.writer(file)
-        table.writerow(["search", "cart_value", "visitor", "bought"])
-        for _ in range(2000):
-            keenness, cart = (
-                chance.choice(list(SEARCHES)),
-                chance.choice([0, chance.randint(5, 300)]),
-            )
-            search = chance.choice(SEARCHES[keenness]).format(chance.choice(PRODUCTS))
-            visitor = chance.choice(["new", "returning"])
-            likelihood = keenness * (1 if cart else 0.3) * (1.3 if visitor == "returning" else 1)
-            table.writerow([search, cart, visitor, chance.random() < likelihood])
-
-
-def train(visits: Path, model: Path) -> None:
-    command = [sys.executable, "-m", "decision_client", "train", str(visits), f"--out={model}"]
-    flags = [f"--question={BUYS.instructions}", "--yes-no", "--label-column=bought"]
-    subprocess.run([*command, *flags, "--other-columns", "--target-accuracy=0.75"], check=True)
+    for _ in range(2000):
+        keenness = chance.choice(list(SEARCHES))
+        cart = chance.choice([0, chance.randint(5, 300)])
+        search = chance.choice(SEARCHES[keenness]).format(chance.choice(PRODUCTS))
+        visitor = chance.choice(["new", "returning"])
+        likelihood = keenness * (1 if cart else 0.3) * (1.3 if visitor == "returning" else 1)
+        bought = chance.random() < likelihood
+        yield {"search": search, "cart_value": cart, "visitor": visitor, "bought": bought}
 
 
 def main(folder: Path) -> None:
-    write_past_visits(visits := folder / "visits.csv")
-    train(visits, model := folder / "shop.gguf")
+    training = train(
+        past_visits(),  # or a file's path, or a data frame
+        BUYS,
+        out=folder / "shop.gguf",
+        table=TableOptions(other_columns=True, label_column="bought"),
+        target=Target(accuracy=0.75),
+    )
+    print(training)
+    if not training.promises_proved:
+        raise SystemExit("These visits cannot prove that accuracy.")
+    model = training.model
     with local_endpoint(str(model)) as endpoint, DecisionClient(url=endpoint.url) as client:
         for visit in VISITS:
             answer = client.decide(visit, BUYS)

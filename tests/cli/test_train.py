@@ -1,16 +1,20 @@
 """`decisions train`, with the real encoder and engine."""
 
+import asyncio
 import json
 import random
 import shutil
 from contextlib import contextmanager
 
 import numpy as np
+import pandas
 import pytest
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+import decision_lab
 from decision_cli.main import main
+from decision_client import Choice, ConfigurationError, DecisionClient, load_questions
 from decision_core.model_file import read_model_file
 from decision_lab.local.models import resolve_model
 from decision_lab.training.encoders import find_encoder
@@ -23,6 +27,7 @@ from tests.support.servers import model, server
 from tests.support.trained_models import QUESTIONS, tickets, trained_model, write_table
 
 TEAM = ["--question=Which team?", "--label-column=team"]
+WHICH_TEAM = Choice("Which team?", list(QUESTIONS["team"]["criteria"]))
 BUYS = {"buys": {"type": "noul", "instructions": "Will they buy?"}}
 
 
@@ -263,6 +268,67 @@ def test_a_teacher_stands_in_for_labels_and_a_fallback_is_measured(train, tmp_pa
         options = [f"--option={name}" for name in QUESTIONS["team"]["criteria"]]
         flags = [*TEAM, *options, "--target-accuracy=0.99", f"--try-fallback={teacher.url}"]
         assert "and 100.0% of the fallback's" in train(few, *flags, "--overwrite", status=1)
+
+
+def test_with_a_teacher_an_off_topic_row_keeps_its_label(tmp_path, sagemaker_stand_in):
+    rows = [{"text": f"{row['team']} {row['text']}", "label": ""} for row in FEW]
+    rows += [{"text": f"billing for {n} zebras", "label": "(off topic)"} for n in range(3)]
+    rows[0]["label"] = "account"  # any other label gives way to the teacher's
+    sagemaker_stand_in.play(echoing())
+
+    with DecisionClient(url=sagemaker_stand_in.url) as teacher:
+        training = decision_lab.train(rows, WHICH_TEAM, out=tmp_path / "it.gguf", teacher=teacher)
+
+    labels = [each.expected for each in training.evaluation.predictions]
+    assert labels == [row["team"] for row in FEW] + ["(off topic)"] * 3
+    assert read_model_file(training.model).classifier.cases == len(FEW)
+
+
+def test_a_path_rows_and_a_frame_give_one_model_inside_an_event_loop(tmp_path, capfd):
+    rows = [{"text": row["text"], "label": row["team"]} for row in FEW]
+    sources = [write_table(tmp_path / "cases.csv", rows), iter(rows), pandas.DataFrame(rows)]
+
+    async def notebook():
+        return [
+            decision_lab.train(data, "Which <b>team?", out=str(tmp_path / f"{number}.gguf"))
+            for number, data in enumerate(sources)
+        ]
+
+    first, *others = asyncio.run(notebook())
+
+    assert capfd.readouterr() == ("", "")
+    assert {each.model.read_bytes() for each in others} == {first.model.read_bytes()}
+    assert (first.model, first.report) == (tmp_path / "0.gguf", tmp_path / "0-report")
+    assert first.promises_proved
+    assert first.evaluation.accuracy > 0.9
+    assert len(first.evaluation.predictions) == len(rows)
+    assert list(load_questions(first.questions_file)) == ["decision"]
+    assert "four fifths" in first.notes[0]
+    assert "Labels  Accuracy" in str(first)
+    assert f"Wrote {first.model}" in str(first)
+    assert "&lt;b&gt;team" in first._repr_html_()
+    assert "<b>team" not in first._repr_html_()
+    with pytest.raises(ConfigurationError, match="was made with the question"):
+        decision_lab.train(rows, "Which queue?", out=first.model)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "forest"}, "must be classifier or lora"),
+        ({"checkpoint": "state"}, "--checkpoint goes with --method lora"),
+        ({"method": "lora", "epochs": 0}, "--epochs .0. must be 1 or more"),
+        ({"method": "lora", "learning_rate": 2}, "must be between 0 and 1"),
+        ({"method": "lora", "quantize": "q2"}, "must be one of Q4_K_M, Q8_0, F32"),
+        ({"limit": 0}, "--limit .0. must be 1 or more"),
+        ({"target": 0.9}, r"target must be a Target, such as Target\(accuracy=0.9\)"),
+        ({"teacher": "big"}, "teacher must be a client"),
+    ],
+)
+def test_a_wrong_setting_from_python_is_refused(tmp_path, settings, message):
+    with pytest.raises(ConfigurationError, match=message):
+        decision_lab.train(FEW, WHICH_TEAM, out=tmp_path / "it.gguf", **settings)
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_encoder_of_the_users_own(train, tmp_path):

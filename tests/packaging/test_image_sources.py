@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import shutil
 import sys
 from dataclasses import dataclass
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -14,11 +16,12 @@ from tests.packaging.test_install import ENVIRONMENT, copy, run
 FOLDERS = ("cli", "client", "constructs", "core", "lab", "runtime")
 APP = """\
 from aws_cdk import App, Stack
-from decision_cdk import DecisionEndpoint, Model
+from decision_cdk import DecisionEndpoint, DecisionTraining, Model
 
 app = App()
 DecisionEndpoint(Stack(app, "Instruct"), "Router")
 DecisionEndpoint(Stack(app, "Native"), "Router", model=Model.JULIA_1)
+DecisionTraining(Stack(app, "Training"), "Training")
 app.synth()
 """
 # An edit is a file, a pattern in it, and what replaces the first match.
@@ -34,6 +37,11 @@ COMMAND = ("cli/decision_cli/main.py", *COMMENT)
 SDK = ("client/decision_client/__init__.py", *COMMENT)
 VERSION = ("client/decision_client/_version.py", r'__version__ = "', r"\g<0>9")
 RUNTIME = ("runtime/decision_runtime/__main__.py", *COMMENT)
+PLAYGROUND = ("cli/decision_cli/serving/playground/route.py", *COMMENT)
+TRAIN_COMMAND = ("cli/decision_cli/commands/train.py", *COMMENT)
+CAPTURES = ("lab/decision_lab/captures/__init__.py", *COMMENT)
+PREDICTION = ("lab/decision_lab/prediction/__init__.py", *COMMENT)
+TRAINING = ("lab/decision_lab/training/api.py", *COMMENT)
 CORE = ("core/decision_core/calibration.py", *COMMENT)
 
 
@@ -54,9 +62,17 @@ class Assembly:
         return image["Properties"]
 
     @property
+    def training_image(self):
+        [image] = self.resources("Training", "Custom::TrainingImage").values()
+        return image["Properties"]
+
+    @property
     def context(self):
+        return self.context_of(self.image)
+
+    def context_of(self, image):
         """The asset that the image is built from."""
-        [asset_hash] = re.findall(r"(\w{64})\.zip", json.dumps(self.image["SourceLocation"]))
+        [asset_hash] = re.findall(r"(\w{64})\.zip", json.dumps(image["SourceLocation"]))
         return self.folder / f"asset.{asset_hash}"
 
 
@@ -99,6 +115,7 @@ def test_code_that_the_container_runs_gives_a_new_image(before, synth_after, edi
     after = synth_after(edit)
     assert after.image["SourceHash"] != before.image["SourceHash"]
     assert after.context.name != before.context.name
+    assert after.training_image["SourceHash"] != before.training_image["SourceHash"]
 
 
 def test_the_runtime_imports_every_module_that_the_image_holds(before):
@@ -112,3 +129,45 @@ def test_the_runtime_imports_every_module_that_the_image_holds(before):
 
     held = {str(path) for path in before.context.glob("decision_*/**/*.py")}
     assert held == set(imported)
+
+
+def test_what_no_job_runs_keeps_the_training_image(before, synth_after):
+    after = synth_after(PLAYGROUND, COMMAND, TRAIN_COMMAND, CAPTURES, PREDICTION, PRICE)
+    assert after.training_image == before.training_image
+
+
+def test_training_code_gives_a_new_training_image_and_keeps_a_fleet(before, synth_after):
+    after = synth_after(TRAINING)
+    assert after.training_image["SourceHash"] != before.training_image["SourceHash"]
+    assert after.image == before.image
+
+
+def test_the_job_loads_from_what_the_dockerfile_copies_and_installs(before, tmp_path):
+    context = before.context_of(before.training_image)
+    dockerfile = (context / "_imager/Dockerfile.training").read_text()
+    for source, target in re.findall(r"^COPY (\S+) /opt/decision/(\S+)$", dockerfile, re.M):
+        copy_one = shutil.copytree if (context / source).is_dir() else shutil.copyfile
+        copy_one(context / source, tmp_path / target)
+    locked = re.findall(r"^([\w-]+)==", (tmp_path / "requirements.txt").read_text(), re.M)
+    absent = [
+        module
+        for module, names in packages_distributions().items()
+        if not {re.sub("[_.]", "-", name.lower()) for name in names} & set(locked)
+        and not (tmp_path / "lib" / module).exists()
+    ]
+    [entry_point] = re.findall(r"python3 -m (\S+) train", dockerfile)
+    code = (
+        "import runpy, sys\n"
+        f"sys.modules.update(dict.fromkeys({[*absent, 'decision_cli']}))\n"
+        "sys.argv[1:] = ['prepare']\n"
+        f"runpy.run_module({entry_point!r}, run_name='__main__')\n"
+        "for name, module in sys.modules.items():\n"
+        "    if module and name.startswith('decision_'): print(module.__file__)"
+    )
+
+    imported = run(sys.executable, "-B", "-c", code, cwd=tmp_path / "lib").splitlines()
+
+    assert not list(context.glob("decision_cli"))
+    assert all(Path(file).is_relative_to(tmp_path) for file in imported)
+    folders = {Path(file).parent for file in imported}
+    assert {path.parent for path in tmp_path.glob("lib/decision_lab/*/__init__.py")} <= folders

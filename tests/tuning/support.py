@@ -2,12 +2,14 @@
 
 import csv
 import hashlib
+import json
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from decision_lab.cases.reading import read_cases
 from decision_lab.local.cache import cache_entry
 from decision_lab.local.llama_source import llama_source
 from decision_lab.local.models import download_checkpoint
@@ -60,3 +62,8 @@ def write_tickets(path):
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([("text", "label", "note"), *rows])
     return path
+
+
+def read_records(folder, records):
+    (path := folder / "cases.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    return read_cases(path, None).cases

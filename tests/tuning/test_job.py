@@ -20,17 +20,27 @@ from decision_cli.jobs import runner
 from decision_cli.main import main
 from decision_client.connections.s3 import S3Path
 from decision_core.model_file import read_model_file
+from decision_lab import TableOptions, Target
+from decision_lab.cases.reading import read_cases
 from decision_lab.evaluation.predictions import read_run
 from decision_lab.local.engine import recent_engine
 from decision_lab.local.llama_source import llama_source
-from decision_lab.training.job.order import Order, write_order
+from decision_lab.training.job.spec import JobSpec, read_spec, write_input
+from decision_lab.training.settings import TrainingSettings
 from tests.cdk.artifacts.recording import Call, needs
 from tests.cdk.synth import new_stack
 from tests.cli.stand_ins.json_services import json_services
 from tests.cli.stand_ins.training import Training
 from tests.support.servers import TYPED_QUESTIONS, decision
-from tests.tuning.cases import read_files, read_records
-from tests.tuning.support import HERE, QUESTION, STEADY, lora_python, tiny_qwen, write_tickets
+from tests.tuning.support import (
+    HERE,
+    QUESTION,
+    STEADY,
+    lora_python,
+    read_records,
+    tiny_qwen,
+    write_tickets,
+)
 
 TIMED_OUT = {"TrainingJobStatus": "Stopped", "SecondaryStatus": "MaxRuntimeExceeded"}
 
@@ -51,7 +61,7 @@ def entry_point(python):
             "SAGEMAKER_BASE_DIR": str(root),
         }
         isolated = ["unshare", "--net", *["--map-root-user"] * (os.geteuid() != 0)]
-        command = [python, HERE / "offline.py", python, "-m", "decision_cli.commands.train_in_job"]
+        command = [python, HERE / "offline.py", python, "-m", "decision_lab.training.job"]
         result = subprocess.run(
             [*isolated, *command, "train"],
             env=environment | STEADY | variables,
@@ -162,6 +172,7 @@ def test_qwens_architecture_is_tuned_with_no_network(on, running, setups, s3, ca
     assert "about 1.63 USD an hour" in printed.err
     assert "about 3.26 USD at the limit of 2 hours" in printed.err
     assert "Log loss" in printed.out
+    assert "Report:" not in printed.out, "the job's own paths mean nothing here"
     model = deployable(printed.out)
     assert S3Path.parse(model.source).read(s3) == content
     assert (model.sha256, model.size_bytes) == (hashlib.sha256(content).hexdigest(), len(content))
@@ -294,14 +305,39 @@ def test_what_cannot_work_starts_no_job(on, running, setup, flags, message, caps
     assert running.jobs == {}
 
 
-def test_an_image_of_an_earlier_release_refuses_a_flag_that_it_lacks(tmp_path):
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 1}, "the job's image is of another release"),
+        (
+            {"settings": {"target": None, "from_the_future": 1}},
+            "'from_the_future': the job's image",
+        ),
+    ],
+)
+def test_an_image_of_another_release_says_so(tmp_path, change, message):
     (given := tmp_path / "ml/input/data/input").mkdir(parents=True)
-    write_order(given, Order(model="m.gguf", flags=["--from-the-future"], encoder="e.gguf"), [])
+    write_input(given, JobSpec(model="m.gguf", settings=TrainingSettings()), [])
+    file = given / "order.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | change))
 
     status, _ = entry_point(sys.executable)(tmp_path / "ml", {})
 
     assert status == 1
-    assert "--from-the-future: the job's image" in (tmp_path / "ml/output/failure").read_text()
+    assert message in (tmp_path / "ml/output/failure").read_text()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        TrainingSettings(encoder="english", target=Target(recall={"a=b": 0.9}, confidence=0.8)),
+        TrainingSettings(method="lora", epochs=2, learning_rate=1e-5, quantize="F32"),
+    ],
+)
+def test_the_job_gets_the_very_settings(tmp_path, settings):
+    spec = JobSpec(model="m.gguf", settings=settings, field_type={"zip": "text"}, hide_cases=True)
+    write_input(tmp_path, spec, [])
+    assert read_spec(tmp_path) == spec
 
 
 def test_the_job_reads_the_very_cases_that_were_read_here(tmp_path):
@@ -315,13 +351,15 @@ def test_the_job_reads_the_very_cases_that_were_read_here(tmp_path):
         },
         decision() | {"expected": "o1", "family": "late", "picked": "flagged"},
     ]
-    table = read_files(write_tickets(tmp_path / "t.csv"), *QUESTION, "--group-column=note")
-    cases = [*read_records(tmp_path, records), *table]
+    options = TableOptions(group_column="note")
+    table = read_cases(write_tickets(tmp_path / "t.csv"), "Which team?", options)
+    cases = [*read_records(tmp_path, records), *table.cases]
 
-    write_order(tmp_path, Order(model="m.gguf", flags=[]), cases)
+    write_input(tmp_path, JobSpec(model="m.gguf", settings=TrainingSettings()), cases)
 
     def essence(case):
         labels = [(x.key, x.question, list(x.options), x.expected) for x in case.labels]
         return case.id, case.request, labels, case.group, case.family, case.picked
 
-    assert list(map(essence, read_files(tmp_path / "cases.jsonl"))) == list(map(essence, cases))
+    sent = read_cases(tmp_path / "cases.jsonl", None).cases
+    assert list(map(essence, sent)) == list(map(essence, cases))

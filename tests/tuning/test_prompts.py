@@ -10,7 +10,7 @@ from decision_lab.local.engine import packaged_engine
 from decision_lab.training.tuning.examples import examples_of
 from decision_lab.training.tuning.prompts import prompt_encoder, prompt_settings
 from tests.support.servers import TYPED_QUESTIONS, decision, model, server, words
-from tests.tuning.cases import read_records
+from tests.tuning.support import read_records
 
 SPY = """
 import json, os

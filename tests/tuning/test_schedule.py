@@ -6,15 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from decision_cli.commands import train
 from decision_cli.main import main
 from decision_lab.errors import BadInputError
+from decision_lab.training import api
 from decision_lab.training.tuning.examples import baseline_loss, batches, examples_of, hold_out
 from decision_lab.training.tuning.general import general_cases
 from decision_lab.training.tuning.schedule import Curriculum, Validation, has_stalled, rate_at
 from tests.support.servers import TYPED_QUESTIONS, decision
-from tests.tuning.cases import read_records
-from tests.tuning.support import QUESTION, write_tickets
+from tests.tuning.support import QUESTION, read_records, write_tickets
 
 
 def numbered(folder, count, **more):
@@ -181,7 +180,7 @@ def test_a_wrong_command_is_refused_before_any_download(
     flags, message, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(train, "require", lambda *_: None)
+    monkeypatch.setattr(api, "require", lambda *_: None)
     write_tickets(Path("cases.csv"))
 
     assert main(["train", "cases.csv", *QUESTION, "--out=team.gguf", *flags]) == 2

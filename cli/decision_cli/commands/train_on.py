@@ -1,14 +1,16 @@
-"""`decisions train --on`: the flags of a training job, and its course as the user sees it."""
+"""`decisions train --on`: starts a training job or returns to it, and fetches its model."""
 
 import argparse
 import json
 import os
 import shutil
 import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from decision_cli.flags.targets import target_of
+from decision_cli.flags.tables import questions_from, table_options
 from decision_cli.jobs.training import QUOTA_HOURS, TIME_QUOTA, TrainingJob, TrainingJobs
 from decision_cli.jobs.training_output import fetch, find_result
 from decision_cli.terminal import say
@@ -18,17 +20,18 @@ from decision_core.names import Env
 from decision_core.provisioning.bases import BASES, base_named
 from decision_core.provisioning.prices import hourly_price
 from decision_core.provisioning.training_setup import TrainingSetup
-from decision_lab.cases.case import LabelledCases, digest
+from decision_lab.cases.case import Case, digest
 from decision_lab.errors import BatchError
 from decision_lab.files.io import sha256_of
 from decision_lab.files.lock import sole_writer
-from decision_lab.files.outputs import Output
 from decision_lab.text import printable_lines
-from decision_lab.training.job.order import Order, write_order
+from decision_lab.training.api import prepare
+from decision_lab.training.destination import Destination
+from decision_lab.training.job.spec import JobSpec, write_input
+from decision_lab.training.settings import TrainingSettings
 
 # SageMaker allows 28 days, and a spot job may wait as long as it runs.
 _DEFAULT_HOURS, _MOST_HOURS = 6, 14 * 24
-_PASSED_ON = ("method", "epochs", "learning_rate", "quantize", "target_accuracy", "confidence")
 _PROMPT_SETTINGS = (Env.INSTRUCTION, Env.LAYOUT, Env.MAX_TOKENS)
 
 
@@ -61,13 +64,34 @@ def check_job_flags(arguments: argparse.Namespace) -> None:
         raise ConfigurationError("a job keeps its checkpoint in S3; leave out --checkpoint")
 
 
-def train_on_sagemaker(
-    arguments: argparse.Namespace, found: LabelledCases, output: Output, report: Path
-) -> int:
+def train_on_sagemaker(arguments: argparse.Namespace, settings: TrainingSettings) -> int:
+    table = table_options(arguments)
+    found, destination = prepare(
+        arguments.files,
+        questions_from(arguments),
+        settings,
+        table,
+        out=arguments.out,
+        report=arguments.report,
+        limit=arguments.limit,
+        hide_cases=arguments.hide_cases,
+        overwrite=arguments.overwrite,
+    )
+    spec = JobSpec(
+        model=arguments.out.name,
+        settings=settings,
+        field_type=table.field_type,
+        hide_cases=destination.hide_cases,
+    )
+    tunes = settings.method == "lora"
     jobs = TrainingJobs(aws_session(arguments.profile), arguments.region, arguments.on)
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder)
-        write_order(files, _order(arguments, found, jobs.setup, files), found.cases)
+        if tunes:
+            spec = _for_tuning(spec, found.cases, _base(arguments, jobs.setup))
+        else:
+            spec = _for_classifier(spec, found.cases, files)
+        write_input(files, spec, found.cases)
         checksums = [sha256_of(file) for file in sorted(files.iterdir())]
         run = digest([jobs.setup.data, jobs.setup.base, checksums])
         earlier = jobs.of_run(run)
@@ -77,51 +101,48 @@ def train_on_sagemaker(
         for note in found.notes:
             say(note)
         with sole_writer(arguments.out):
-            output.check()
+            destination.output.check()
             if job and (job.running or find_result(jobs.s3, job.output)):
                 say(f"Returning to {job.name}.")
             else:
-                hours, tunes = arguments.max_hours or _DEFAULT_HOURS, arguments.method == "lora"
+                hours = arguments.max_hours or _DEFAULT_HOURS
                 say(_price(jobs.setup.instance_type, hours, arguments.spot))
                 job = jobs.start(
                     run, len(earlier) + 1, files, tunes=tunes, hours=hours, spot=arguments.spot
                 )
                 say(f"Started {job.name}. If you leave, the same command returns to it.")
-            return _finish(arguments, jobs, job, output, report)
+            return _finish(arguments, jobs, job, destination)
 
 
-def _order(
-    arguments: argparse.Namespace, found: LabelledCases, setup: TrainingSetup, files: Path
-) -> Order:
-    """It refuses what the job would refuse, as far as that is known without the model."""
+def _for_classifier(spec: JobSpec, cases: Sequence[Case], files: Path) -> JobSpec:
+    """Refuses what the job would refuse, and adds the encoder, which the job cannot download."""
     from decision_lab.training.classifier import choose_encoder, read_states
     from decision_lab.training.datasets import datasets_of
     from decision_lab.training.encoders import PINNED, find_encoder
+
+    datasets = datasets_of(cases, spec.settings.target)
+    _, states = read_states(cases, spec.field_type)
+    chosen = spec.settings.encoder or choose_encoder(states, datasets)
+    path = find_encoder(chosen)[1].path
+    copy = shutil.copyfile(path, files / path.with_suffix(".gguf").name)
+    settings = replace(spec.settings, encoder=chosen if chosen in PINNED else None)
+    return replace(spec, settings=settings, encoder_file=copy.name)
+
+
+def _for_tuning(spec: JobSpec, cases: Sequence[Case], base: str) -> JobSpec:
+    """Refuses what the job would refuse, as far as that is known without the model."""
     from decision_lab.training.tuning.examples import examples_of, hold_out
     from decision_lab.training.tuning.prompts import prompt_settings
 
-    values = {name: getattr(arguments, name) for name in _PASSED_ON}
-    encoder, settings = None, {}
-    if arguments.method == "lora":
-        base = BASES[_base(arguments, setup)]
-        values["quantize"] = arguments.quantize or base.quantization
-        hold_out(found.cases)
-        examples_of(found.cases)
-        prompt_settings()
-        settings = {str(name): os.environ[name] for name in _PROMPT_SETTINGS if name in os.environ}
-    else:
-        datasets_of(found.cases, target_of(arguments))
-        _, states = read_states(found.cases, dict(arguments.field_type or ()))
-        path = find_encoder(chosen := arguments.encoder or choose_encoder(states))[1].path
-        values["encoder"] = chosen if chosen in PINNED else None
-        encoder = shutil.copyfile(path, files / path.with_suffix(".gguf").name).name
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value]
-    for measure in ("recall", "precision"):
-        targets = getattr(arguments, f"target_{measure}")
-        flags += [f"--target-{measure}={each.name}={each.share}" for each in targets]
-    flags += [f"--field-type={name}={kind}" for name, kind in arguments.field_type or ()]
-    flags += ["--hide-cases"] * arguments.hide_cases
-    return Order(model=arguments.out.name, flags=flags, encoder=encoder, settings=settings)
+    hold_out(cases)
+    examples_of(cases)
+    prompt_settings()
+    quantize = spec.settings.quantize or BASES[base].quantization
+    return replace(
+        spec,
+        settings=replace(spec.settings, base=None, quantize=quantize),
+        environment={name: os.environ[name] for name in _PROMPT_SETTINGS if name in os.environ},
+    )
 
 
 def _base(arguments: argparse.Namespace, setup: TrainingSetup) -> str:
@@ -141,10 +162,11 @@ def _price(instance_type: str, hours: float, spot: bool) -> str:
     limit = f"the limit of {hours:g} hours"
     if (price := hourly_price(instance_type)) is None:
         return f"The price of {instance_type} is not known here. The job stops at {limit}."
-    return (
+    cost = (
         f"{instance_type} costs about {price.usd:.2f} USD an hour (its hosting price in "
         f"{price.region}, {price.date}), so about {price.usd * hours:.2f} USD at {limit}."
-    ) + " Spot capacity costs less." * spot
+    )
+    return f"{cost} Spot capacity costs less." if spot else cost
 
 
 def _stop(jobs: TrainingJobs, job: TrainingJob | None) -> int:
@@ -159,8 +181,7 @@ def _finish(
     arguments: argparse.Namespace,
     jobs: TrainingJobs,
     job: TrainingJob,
-    output: Output,
-    report: Path,
+    destination: Destination,
 ) -> int:
     try:
         job = jobs.wait_for(job)
@@ -174,16 +195,18 @@ def _finish(
         raise BatchError("\n".join([*jobs.explain(job), again]))
     folder, result = found
     model = folder / arguments.out.name
-    print(printable_lines(result.summary))
+    print(printable_lines(result.summary), end="\n\n")
+    for warning in result.warnings:
+        say(f"Warning: {warning}")
     say(f"Downloading {model}")
-    out, report = fetch(jobs.s3, folder, result, output, report)
+    out, report = fetch(jobs.s3, folder, result, destination)
     print(printable_lines(f"Wrote {out} and {report}. To deploy the copy in S3:\n"))
     bucket = f's3.Bucket.from_bucket_name(self, "Trained", "{model.bucket}")'
     key = json.dumps(model.key, ensure_ascii=False)
     pins = f'sha256="{result.sha256}", size_bytes={result.size_bytes}'
     kind = ", trained=True" if arguments.method == "classifier" else ""
     print(f"Model.from_s3({bucket}, {key}, {pins}{kind})")
-    return result.status
+    return 0 if result.promises_proved else 1
 
 
 def _hours(text: str) -> float:

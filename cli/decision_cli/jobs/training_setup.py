@@ -11,7 +11,7 @@ from decision_client.connections.s3 import S3Path
 from decision_core.names import Env
 from decision_core.provisioning import training_setup
 from decision_core.provisioning.training_setup import TrainingSetup
-from decision_lab.training.job import order
+from decision_lab.training.job import spec
 
 # Qwen3.5-4B's base, its merged copy in F32 and both conversions take about 45 GB.
 _VOLUME_GB = 100
@@ -30,9 +30,9 @@ def job_request(
 ) -> dict[str, Any]:
     """For CreateTrainingJob. Every job of one `run` has the same input and checkpoints."""
     seconds = max(1, round(hours * 3600))
-    channels = {order.INPUT: str(folder_in(setup, training_setup.INPUT, run))}
+    channels = {spec.INPUT: str(folder_in(setup, training_setup.INPUT, run))}
     if tunes:
-        channels[order.BASE] = str(setup.base_uri)
+        channels[spec.BASE] = str(setup.base_uri)
     request: dict[str, Any] = {
         "RoleArn": setup.role,
         "AlgorithmSpecification": {"TrainingImage": setup.image, "TrainingInputMode": "File"},

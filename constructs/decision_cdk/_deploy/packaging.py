@@ -10,9 +10,12 @@ from runpy import run_path
 from aws_cdk import Stage
 from constructs import Construct
 
-# No container runs `provisioning`, so a new price or catalogue entry must not change an image.
 _LEFT_OUT = shutil.ignore_patterns(
-    "provisioning", "py.typed", "__pycache__", "*.pyc", ".*", "*~", "*.orig", "*.rej"
+    # No endpoint runs `provisioning`, so a new price or catalogue entry must not change its image.
+    "provisioning",
+    # The training image does hold that and the lab, but it runs none of these.
+    *("prices.py", "captures", "prediction"),
+    *("py.typed", "__pycache__", "*.pyc", ".*", "*~", "*.orig", "*.rej"),
 )
 # The CDK zips each file with its mode, and Lambda reads it as another user.
 _MODE = 0o644

@@ -1,4 +1,4 @@
-"""The image of a training job: a base image, the engine, llama.cpp's converter and our command."""
+"""The image of a training job: a base image, the engine, llama.cpp's converter and the lab."""
 
 from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_iam as iam
@@ -12,7 +12,7 @@ from decision_cdk.artifacts.base_image import BaseImage
 from decision_cdk.artifacts.ecr import PULL_ACTIONS
 
 _PACKAGES = (
-    *("decision_cli", "decision_client", "decision_runtime"),
+    *("decision_client", "decision_lab", "decision_runtime"),
     *("decision_core", "decision_core.provisioning"),
 )
 

@@ -1,1 +1,1 @@
-"""An endpoint on this machine: the real runtime behind a stand-in for SageMaker's front door."""
+"""Gets an engine and a model onto this machine, and runs the real runtime with them."""

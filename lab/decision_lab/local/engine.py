@@ -1,6 +1,5 @@
 """Finds a llama-server that can run a model: on PATH, from conda-forge, or compiled here."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -13,6 +12,7 @@ from decision_core.model_file import read_model_file
 from decision_core.provisioning.engine_recipe import recipe_hash
 from decision_lab.errors import LocalError
 from decision_lab.installed import require
+from decision_lab.local.background import background_loop
 from decision_lab.local.cache import cache_entry
 from decision_lab.local.kernels import for_this_processor
 from decision_lab.progress import log
@@ -25,7 +25,7 @@ BUILD_TOOLS = ("cc", "c++", "ar", "ranlib")
 
 
 def engine_for(*weights: Path) -> Path:
-    """One that runs all these models."""
+    """The path of a llama-server that can run all these models."""
     try:
         native = [each for each in weights if read_model_file(each).decision_type]
     except StartupError as error:
@@ -71,7 +71,7 @@ def recent_engine() -> Path:
             log.info("Compiling llama.cpp, once. On two cores it takes ten minutes or more.")
             command = [sys.executable, "-m", _COMPILER, str(folder)]
             with for_this_processor(compiler_environment()) as environment:
-                compiled = subprocess.run(command, env=environment, stdout=sys.stderr)
+                compiled = subprocess.run(command, env=environment, stdout=sys.__stderr__)
             if compiled.returncode:
                 raise LocalError("llama.cpp did not compile; the compiler's messages are above")
             finished.touch()
@@ -79,7 +79,7 @@ def recent_engine() -> Path:
 
 
 def compiler_environment() -> dict[str, str]:
-    """With this machine's compilers, else with conda-forge's."""
+    """The environment to compile in: with this machine's compilers, or else conda-forge's."""
     if all(map(shutil.which, BUILD_TOOLS)):
         return dict(os.environ)
     with cache_entry("compiler") as prefix:
@@ -101,7 +101,8 @@ def install_from_conda_forge(specs: list[str], prefix: Path) -> None:
         await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
 
     try:
-        asyncio.run(install())
+        with background_loop() as loop:
+            loop.run(install())
     except Exception as error:  # rattler's exceptions share no base
         raise LocalError(
             f"could not install {', '.join(specs)} from conda-forge: {error}\n"

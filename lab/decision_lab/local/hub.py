@@ -33,7 +33,7 @@ def download_pinned(repository: str, revision: str, files: Sequence[PinnedFile])
 
 
 def download_base(base: Base) -> Path:
-    """The folder of its files."""
+    """Returns the folder that holds the base model's files."""
     log.info(f"Fetching {base.repository}")
     for file, sha256 in base.files.items():
         verify(path := download(base.repository, base.revision, file), sha256)
@@ -64,7 +64,7 @@ def download(repository: str, revision: str, file: str) -> Path:
 
 
 def verify(path: Path, sha256: str) -> None:
-    """A file that passed, and has not changed since, is not read again: it may be 19 GB."""
+    """Checks a file's SHA-256. It may be 19 GB, so an unchanged file is read only once."""
     details = path.stat()
     identity = f"{path.resolve()} {details.st_size} {details.st_mtime_ns}"
     with cache_entry(f"verified-{sha256}") as note:

@@ -25,7 +25,7 @@ def llama_source() -> Path:
 
 def _fetch(work: Path) -> Path:
     def run(*command: object) -> None:
-        if subprocess.run([str(part) for part in command], stdout=sys.stderr).returncode:
+        if subprocess.run([str(part) for part in command], stdout=sys.__stderr__).returncode:
             raise LocalError("could not fetch llama.cpp's source; the cause is above")
 
     pip = work / "tools" / "bin" / "pip"
@@ -37,7 +37,3 @@ def _fetch(work: Path) -> Path:
     run("tar", "-xzf", archive, "-C", work)
     [source] = work.glob("*/vendor/llama.cpp")
     return source
-
-
-if __name__ == "__main__":
-    print(llama_source())

@@ -1,1 +1,1 @@
-"""Learns a classifier from labelled cases, for `decisions train`. It needs scikit-learn."""
+"""Trains a classifier, or fine-tunes a language model. `api.train` is the way in."""

@@ -111,15 +111,20 @@ def target_of(label: Label) -> Mapping[str, float]:
 
 
 def taught(cases: Sequence[Case], teacher: Labeller) -> tuple[list[Case], list[Failure]]:
-    """The cases with the teacher's answers in place of any labels, and those that failed."""
+    """The cases with the teacher's answers as their labels, and the requests that failed.
+
+    An off-topic label stays, since the teacher would have to pick an option.
+    """
     asked, labelled, failures = teacher.asked, [], []
     with teacher.label(case.state for case in cases) as result_of:
         for case in cases:
             if isinstance(result := result_of(case.state), Failure):
                 failures.append(result)
                 continue
+            off_topic = {each.key: each for each in case.labels if each.off_topic}
             labels = [
-                SoftLabel(
+                off_topic.get(name)
+                or SoftLabel(
                     key=name,
                     question=asked.questions[name],
                     options=asked.options(name),

@@ -1,8 +1,10 @@
 """Embeds the training texts with the engine and the code that will serve the model."""
 
-import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from io import StringIO
+from pathlib import Path
 
 import numpy as np
 
@@ -11,8 +13,10 @@ from decision_core.model_file import ModelFile
 from decision_core.names import Env
 from decision_core.sizing import plan_encoder
 from decision_lab.errors import LocalError
+from decision_lab.local.background import BackgroundLoop, background_loop
 from decision_lab.local.engine import engine_for
 from decision_lab.progress import progress_bar
+from decision_runtime.engine.client import EngineClient
 from decision_runtime.engine.command import as_arguments, encoder_flags
 from decision_runtime.engine.hardware import usable_cores
 from decision_runtime.engine.process import running_engine
@@ -29,25 +33,33 @@ def embed_all(file: ModelFile, part_tokens: int, texts: Sequence[str]) -> tuple[
     threads = os.environ.get(Env.THREADS, "")
     plan = plan_encoder(int(threads) if threads.isdecimal() else usable_cores())
     flags = encoder_flags(file, plan) | {"log-verbosity": "1"}
-    command = [str(engine_for(file.path)), *as_arguments(flags)]
+    distinct, blocks, tokens = list(places), [], list[int]()
     try:
-        vectors, tokens = asyncio.run(_embed(command, file, part_tokens, list(places)))
+        with background_engine(file.path, flags) as (loop, engine):
+            embedder = loop.run(Embedder.start(engine, file, part_tokens))
+
+            async def embed(block: Sequence[str]) -> Array:
+                split = [await embedder.split(text) for text in block]
+                tokens.extend(sum(part.tokens for part in parts) for parts in split)
+                return await embedder.embed(split)
+
+            with progress_bar("Embedding", len(distinct), "texts") as progress:
+                for start in range(0, len(distinct), _TEXTS_AT_ONCE):
+                    blocks.append(loop.run(embed(distinct[start : start + _TEXTS_AT_ONCE])))
+                    progress.update(len(blocks[-1]))
     except (StartupError, RequestError) as error:
         raise LocalError(f"could not run the encoder {file.path.name}: {error}") from error
     rows = [places[text] for text in texts]
-    return vectors[rows], tokens[rows]
+    return np.concatenate(blocks)[rows], np.array(tokens)[rows]
 
 
-async def _embed(
-    command: list[str], file: ModelFile, part_tokens: int, texts: list[str]
-) -> tuple[Array, Array]:
-    async with running_engine(command) as engine:
-        embedder = await Embedder.start(engine.client, file, part_tokens)
-        blocks, tokens = [], []
-        with progress_bar("Embedding", len(texts), "texts") as progress:
-            for start in range(0, len(texts), _TEXTS_AT_ONCE):
-                split = [await embedder.split(t) for t in texts[start : start + _TEXTS_AT_ONCE]]
-                tokens += [sum(part.tokens for part in parts) for parts in split]
-                blocks.append(await embedder.embed(split))
-                progress.update(len(blocks[-1]))
-        return np.concatenate(blocks), np.array(tokens)
+@contextmanager
+def background_engine(
+    gguf: Path, flags: Mapping[str, str]
+) -> Iterator[tuple[BackgroundLoop, EngineClient]]:
+    """Starts llama-server. Its client works only on the loop that comes with it."""
+    command = [str(engine_for(gguf)), *as_arguments(flags)]
+    with background_loop() as loop, ExitStack() as stack:
+        with redirect_stdout(StringIO()):  # the runtime logs what a loading engine prints
+            engine = stack.enter_context(loop.enter(running_engine(command)))
+        yield loop, engine.client

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from decision_lab.cases.case import digest
-from decision_lab.grouping import grouped
+from decision_lab.cases.splitting import FOLDS, Splitter
 from decision_lab.training.estimators import (
     NEVER,
     LabelledFeatures,
@@ -24,7 +23,6 @@ from decision_runtime.trained.heads import (
     softmax,
 )
 
-FOLDS = 5
 #: The fractions of the labels at which the learning curve is measured.
 CURVE = (1 / 8, 1 / 4, 1 / 2, 1)
 #: How many times `fit_ensemble` calls `step`.
@@ -45,11 +43,10 @@ class CrossValidated:
 
 def assign_folds(groups: Sequence[str], labels: Array) -> Array:
     """Related cases stay together, and each label is spread evenly."""
-    members = grouped(range(len(groups)), groups.__getitem__)
+    splitter = Splitter(range(len(groups)), groups.__getitem__, labels.__getitem__)
     folds = np.empty(len(groups), int)
-    in_turn = sorted(members, key=lambda group: (labels[members[group][0]], digest(group)))
-    for turn, group in enumerate(in_turn):
-        folds[members[group]] = turn % FOLDS
+    for fold, (_, rows) in enumerate(splitter.folds()):
+        folds[rows] = fold
     return folds
 
 

@@ -1,64 +1,18 @@
 """Writes the trained model: the encoder's GGUF, with the classifier among its metadata."""
 
-import argparse
 import itertools
 import shutil
 import struct
 from pathlib import Path
 
-from decision_cli.flags.targets import target_of
 from decision_core.classifier import ENCODER_KEY, Classifier
-from decision_core.errors import StartupError
-from decision_core.model_file import read_model_file, seal_of_rest
-from decision_lab.calibration.targets import promises_in, question_in
-from decision_lab.cases.case import LabelledCases
+from decision_core.model_file import seal_of_rest
 from decision_lab.files.io import whole_file, write_json
-from decision_lab.files.outputs import Output
 
 _STRING, _HEADER = 8, "<4sIQQ"
 # The tensors stay aligned if what is put before them is a multiple of any usual alignment.
 _ALIGNMENT = 4096
-_CLASSIFIER = "a classifier"
 _QUESTION_KEYS = ("type", "instructions", "criteria")
-_PROMISES = {
-    "threshold": "--target-accuracy",
-    "recall_thresholds": "--target-recall",
-    "precision_thresholds": "--target-precision",
-}
-
-
-def model_output(arguments: argparse.Namespace, found: LabelledCases) -> Output:
-    """From the flags of `decisions train`. A value may change, but no flag may go missing."""
-    if arguments.method == "lora":
-        # Its cases may each ask another question, so their files stand for what it knows.
-        holds = ["a tuned model", *(f"the file {Path(name).name}" for name in arguments.files)]
-    else:
-        asked = {id(each.question): each.question for case in found.cases for each in case.labels}
-        questions = [*(each.to_json() for each in found.questions.values()), *asked.values()]
-        holds = [_CLASSIFIER, *promises_in(target_of(arguments)), *map(question_in, questions)]
-    holds += [f"--{name}" for name in ("encoder", "base") if getattr(arguments, name)]
-    holds += [f"--field-type {name}" for name, _ in arguments.field_type or ()]
-    if arguments.other_columns:
-        holds += [f"--ignore-column {name}" for name in arguments.ignore_column or ()]
-    return Output(
-        arguments.out, list(dict.fromkeys(holds)), arguments.overwrite, recognise=_held_by
-    )
-
-
-def _held_by(file: Path) -> list[str]:
-    try:
-        classifier = read_model_file(file).classifier
-    except StartupError:
-        return []
-    if classifier is None:
-        return []
-    questions = classifier.questions
-    promises = [
-        flag
-        for key, flag in _PROMISES.items()
-        if any(q.rule.get(key) is not None for q in questions)
-    ]
-    return [_CLASSIFIER, *promises, *(question_in(each.question) for each in questions)]
 
 
 def write_model(path: Path, encoder: Path, classifier: Classifier) -> None:
@@ -75,7 +29,7 @@ def write_model(path: Path, encoder: Path, classifier: Classifier) -> None:
 
 
 def write_questions(report: Path, classifier: Classifier) -> Path:
-    """A question file. Cases that hold their own questions may give several the same name."""
+    """Writes the model's question file. Questions that share a name are numbered."""
     asked: dict[str, object] = {}
     for each in classifier.questions:
         names = itertools.chain([each.name], (f"{each.name}-{n}" for n in itertools.count(2)))

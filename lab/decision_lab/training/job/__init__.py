@@ -1,1 +1,1 @@
-"""Runs `decisions train` as a SageMaker training job."""
+"""Runs `train` inside a SageMaker training job."""

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Any
 
-from decision_lab.cases.case import Case, Label, digest
+from decision_lab.cases.case import Case, Label
+from decision_lab.cases.splitting import Splitter
 from decision_lab.errors import BadInputError
 from decision_lab.evaluation.evidence import clustered
 from decision_lab.evaluation.predictions import Prediction
@@ -101,10 +102,10 @@ def hold_out(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
     fair = {name: g for name, g in groups.items() if any(cases[at].picked is None for at in g)}
     groups = fair if len(fair) >= FEWEST_CASES else groups
     count = min(max(len(groups) // 10, min(len(groups) // 5, _FEWEST_HELD_OUT)), _MOST_HELD_OUT)
-    # At even steps through the labels, so that each has its share.
-    in_turn = sorted(groups, key=lambda name: (firsts[groups[name][0]].expected, digest(name)))
-    names = (in_turn[(2 * turn + 1) * len(groups) // (2 * count)] for turn in range(count))
-    held = {at for name in names for at in groups[name]}
+    rows = (at for group in groups.values() for at in group)
+    held = set(
+        Splitter(rows, lambda at: firsts[at].group, lambda at: firsts[at].expected).sample(count)
+    )
     return [c for at, c in enumerate(cases) if at not in held], [cases[at] for at in sorted(held)]
 
 

@@ -1,9 +1,8 @@
 """Makes the training prompts with the engine and the code that will serve the model."""
 
-import asyncio
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from io import StringIO
 from pathlib import Path
 
@@ -11,10 +10,10 @@ from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
 from decision_core.names import Env
 from decision_lab.errors import BadInputError, LocalError
-from decision_lab.local.engine import engine_for
+from decision_lab.local.background import BackgroundLoop
+from decision_lab.training.embedding import background_engine
 from decision_lab.training.tuning.examples import Example
-from decision_runtime.engine.command import as_arguments
-from decision_runtime.engine.process import running_engine
+from decision_runtime.engine.client import EngineClient
 from decision_runtime.engine.tokenizer import Tokenizer
 from decision_runtime.errors import RequestError
 from decision_runtime.instruct.encoder import Encoder
@@ -29,12 +28,12 @@ _IDLE |= {"no-warmup": "true", "no-repack": "true", "log-verbosity": "1"}
 
 
 class PromptEncoder:
-    def __init__(self, runner: asyncio.Runner, encoder: Encoder, max_tokens: int) -> None:
-        self._runner, self._encoder, self._max_tokens = runner, encoder, max_tokens
+    def __init__(self, loop: BackgroundLoop, encoder: Encoder, max_tokens: int) -> None:
+        self._loop, self._encoder, self._max_tokens = loop, encoder, max_tokens
 
     def prompts(self, examples: Sequence[Example]) -> list[Prompt]:
         try:
-            return self._runner.run(self._encode(examples))
+            return self._loop.run(self._encode(examples))
         except RequestError as error:
             raise LocalError(f"could not tokenize the cases: {error}") from error
 
@@ -56,8 +55,8 @@ class PromptEncoder:
         prompts = []
         for each in examples:
             options = [option.text for option in each.question.options]
-            menu = (as_text(each.question.instructions), options)
-            prompts += await self._encoder.encode(each.state, [menu])
+            question = (as_text(each.question.instructions), options)
+            prompts += await self._encoder.encode(each.state, [question])
         return prompts
 
 
@@ -72,23 +71,19 @@ def prompt_settings() -> ModelSettings:
 @contextmanager
 def prompt_encoder(gguf: Path, settings: ModelSettings) -> Iterator[PromptEncoder]:
     template = {k: v for k, v in settings.engine_flags.items() if k.startswith("chat-template")}
-    command = [str(engine_for(gguf)), *as_arguments(_IDLE | template | {"model": str(gguf)})]
+    flags = _IDLE | template | {"model": str(gguf)}
 
-    async def start(stack: AsyncExitStack) -> Encoder:
-        engine = (await stack.enter_async_context(running_engine(command))).client
+    async def start(engine: EngineClient) -> Encoder:
         tokenizer = Tokenizer(engine, read_model_file(gguf).special_tokens)
         rendering = await render_template(engine, (await engine.call("/props"))["chat_template"])
         frame = await make_frame(rendering, tokenizer, settings.instruction)
         return Encoder(tokenizer, frame, settings.layout)
 
-    with asyncio.Runner() as runner:
-        stack = AsyncExitStack()
+    with ExitStack() as stack:
         try:
-            try:
-                with redirect_stdout(StringIO()):  # the runtime's log
-                    encoder = runner.run(start(stack))
-            except (StartupError, RequestError) as error:
-                raise LocalError(f"could not run the base model: {error}") from error
-            yield PromptEncoder(runner, encoder, settings.max_tokens)
-        finally:
-            runner.run(stack.aclose())
+            loop, engine = stack.enter_context(background_engine(gguf, flags))
+            with redirect_stdout(StringIO()):  # the runtime's log
+                encoder = loop.run(start(engine))
+        except (StartupError, RequestError) as error:
+            raise LocalError(f"could not run the base model: {error}") from error
+        yield PromptEncoder(loop, encoder, settings.max_tokens)

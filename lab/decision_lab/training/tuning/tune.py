@@ -10,20 +10,13 @@ from decision_lab.cases.case import Case, digest
 from decision_lab.errors import LocalError
 from decision_lab.files.io import whole_file
 from decision_lab.progress import log
+from decision_lab.training.settings import DEFAULT_EPOCHS, TrainingSettings
 from decision_lab.training.tuning.base import BaseWeights
 from decision_lab.training.tuning.conversion import base_gguf, convert, copy_tokenizer
 from decision_lab.training.tuning.examples import examples_of, hold_out
 from decision_lab.training.tuning.general import general_cases
 from decision_lab.training.tuning.prompts import prompt_encoder, prompt_settings
 from decision_lab.training.tuning.schedule import Validation
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    base: BaseWeights
-    epochs: int
-    learning_rate: float | None
-    quantization: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,25 +27,31 @@ class Tuned:
     checks: Sequence[Validation]
 
 
-def tune(cases: Sequence[Case], recipe: Recipe, out: Path, checkpoint: Path) -> Tuned:
+def tune(
+    cases: Sequence[Case],
+    base: BaseWeights,
+    settings: TrainingSettings,
+    out: Path,
+    checkpoint: Path,
+) -> Tuned:
     if off_topic := sum(label.off_topic for case in cases for label in case.labels):
-        log.info(
+        log.warning(
             f"Off-topic labels left out, since a language model cannot learn them: {off_topic:,}. "
             "To have a promise count them, evaluate and calibrate the tuned model."
         )
     learned, held_out = hold_out(cases)
     examples, checked = examples_of(learned), examples_of(held_out)
     general = examples_of(general_cases()[0])
-    settings, base = prompt_settings(), recipe.base
-    quantization = recipe.quantization or base.quantization
+    prompting, epochs = prompt_settings(), settings.epochs or DEFAULT_EPOCHS
+    quantization = settings.quantize or base.quantization
     untuned = base_gguf(base, quantization)
-    decisive = [
-        [base.identity, recipe.epochs, recipe.learning_rate],
-        [settings.instruction, settings.layout],
+    identity = [
+        [base.identity, epochs, settings.learning_rate],
+        [prompting.instruction, prompting.layout],
         [digest([e.state, repr(e.question), e.target]) for e in (*examples, *checked, *general)],
     ]
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".merged-") as folder:
-        with prompt_encoder(untuned, settings) as encoder:
+        with prompt_encoder(untuned, prompting) as encoder:
             encoder.require_servable([*examples, *checked])
             # PyTorch takes seconds to load, so every refusal comes before it.
             import torch
@@ -60,15 +59,15 @@ def tune(cases: Sequence[Case], recipe: Recipe, out: Path, checkpoint: Path) -> 
             from decision_lab.training.tuning.network import Network
             from decision_lab.training.tuning.trainer import Trainer, TrainingPlan
 
-            if settings.threads:
-                torch.set_num_threads(settings.threads)
+            if prompting.threads:
+                torch.set_num_threads(prompting.threads)
             plan = TrainingPlan(
                 training=examples,
                 general=general,
                 held_out=checked,
-                epochs=recipe.epochs,
-                learning_rate=recipe.learning_rate,
-                identity=digest(decisive),
+                epochs=epochs,
+                learning_rate=settings.learning_rate,
+                identity=digest(identity),
             )
             try:
                 network = Network(base.folder)

@@ -14,7 +14,7 @@ from decision_lab.evaluation.wording import percent
 _MOST_ANSWERS = 300
 
 
-def second_opinion(
+def compare_with_fallback(
     predictions: Sequence[Prediction], cases: Sequence[Case], fallback: Labeller
 ) -> str:
     unsure = {(each.group, each.key): each for each in clustered(predictions) if each.needs_review}
