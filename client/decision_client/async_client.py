@@ -26,7 +26,7 @@ from decision_client.questions import ONLY_QUESTION, Content, Question
 T = TypeVar("T")
 States = Iterable[Content] | AsyncIterable[Content]
 #: Clients may share a boto3 session, which two threads must not use to connect at once.
-_given_sessions = threading.Lock()
+_shared_session_lock = threading.Lock()
 
 
 class AsyncDecisionClient(ClientBase):
@@ -36,8 +36,8 @@ class AsyncDecisionClient(ClientBase):
         super().__post_init__()
         self._connection, self._closed = self.connection, False
         self._threads, self._pauses = Threads(POOL_SIZE), Pauses()
-        # Connecting and closing take turns, and neither waits for the requests' threads.
-        self._upkeep = Threads(1)
+        # One thread connects and closes, so that neither overlaps or waits behind requests.
+        self._lifecycle = Threads(1)
 
     async def decide(
         self,
@@ -92,7 +92,7 @@ class AsyncDecisionClient(ClientBase):
         concurrency: int = 4,
         on_error: OnError = "raise",
     ) -> AsyncGenerator[AnswerT | EndpointError, None]:
-        """`decide` for each state, in order. "return" yields an item's error in its place."""
+        """`decide` for each state, in order. With on_error="return", errors are yielded too."""
         return self._for_each(
             lambda state, threads: self._decide(state, question, (), orders, threads),
             states,
@@ -131,7 +131,7 @@ class AsyncDecisionClient(ClientBase):
         concurrency: int = 4,
         on_error: OnError = "raise",
     ) -> AsyncGenerator[Answers | EndpointError, None]:
-        """`ask` for each state, in order. "return" yields an item's error in its place."""
+        """`ask` for each state, in order. With on_error="return", errors are yielded too."""
         return self._for_each(
             lambda state, threads: self._ask(state, questions, (), orders, threads),
             states,
@@ -147,7 +147,7 @@ class AsyncDecisionClient(ClientBase):
         return response
 
     async def close(self) -> None:
-        await asyncio.shield(self._upkeep.run(self._close))
+        await asyncio.shield(self._lifecycle.run(self._close))
 
     async def __aenter__(self) -> Self:
         await self._connected()
@@ -188,7 +188,7 @@ class AsyncDecisionClient(ClientBase):
         on_error: OnError,
     ) -> AsyncGenerator[T | EndpointError, None]:
         check_many(states, on_error)
-        # Its own, so that `concurrency` holds whatever else the client is doing.
+        # Threads of its own, so that the client's other calls do not lower its concurrency.
         threads = Threads(concurrency)
 
         async def attempt(state: Content) -> T | EndpointError:
@@ -203,14 +203,14 @@ class AsyncDecisionClient(ClientBase):
 
     async def _connected(self) -> Connection:
         if self._connection is None:
-            return await self._upkeep.run(self._connect_once)
+            return await self._lifecycle.run(self._connect_once)
         return self._connection
 
     def _connect_once(self) -> Connection:
         if self._connection is None:
-            with _given_sessions if self.session else nullcontext():
+            with _shared_session_lock if self.session else nullcontext():
                 self._connection = self._connect()
-            if self._closed:  # a call that the close overtook must not begin a long wait
+            if self._closed:  # it was closed while it connected, so no long wait may begin
                 self._connection.close()
         return self._connection
 

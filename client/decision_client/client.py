@@ -1,4 +1,4 @@
-"""The client."""
+"""The blocking client."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, overload
@@ -77,7 +77,7 @@ class DecisionClient(ClientBase):
         concurrency: int = 4,
         on_error: OnError = "raise",
     ) -> Iterator[AnswerT | EndpointError]:
-        """`decide` for each state, in order. "return" yields an item's error in its place."""
+        """`decide` for each state, in order. With on_error="return", errors are yielded too."""
         return _for_each(
             lambda state: self.decide(state, question, orders=orders), states, concurrency, on_error
         )
@@ -113,7 +113,7 @@ class DecisionClient(ClientBase):
         concurrency: int = 4,
         on_error: OnError = "raise",
     ) -> Iterator[Answers | EndpointError]:
-        """`ask` for each state, in order. "return" yields an item's error in its place."""
+        """`ask` for each state, in order. With on_error="return", errors are yielded too."""
         return _for_each(
             lambda state: self.ask(state, questions, orders=orders), states, concurrency, on_error
         )

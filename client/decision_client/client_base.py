@@ -27,7 +27,7 @@ from decision_client.questions import (
     Question,
     request_body,
     request_options,
-    require_several,
+    require_list,
 )
 from decision_client.replies import json_object
 from decision_client.retry import Retry
@@ -47,14 +47,14 @@ class ClientBase(ConnectionOptions):
     api_key: str | None = field(default=None, repr=False)
     """Sent to the `url` as a bearer token."""
     connection: Connection | None = None
-    """Carries the requests, in place of an endpoint or a url. Closing the client closes it."""
+    """Sends the requests, in place of an endpoint or a url. Closing the client closes it."""
     retry: Retry = field(default_factory=Retry)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_target()
         self._warned: set[str] = set()
-        self._warning = threading.RLock()
+        self._warnings_lock = threading.RLock()
 
     @property
     def target(self) -> str:
@@ -122,7 +122,9 @@ class ClientBase(ConnectionOptions):
         try:
             if "state" in body:
                 body = {**body, "state": json_state(body["state"])}
-            content = json.dumps(body, ensure_ascii=False, allow_nan=False, default=_plain).encode()
+            content = json.dumps(
+                body, ensure_ascii=False, allow_nan=False, default=_as_json
+            ).encode()
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidRequestError(f"the request cannot be written as JSON: {error}") from error
         reply = yield from self.retry._repeating(lambda: _attempt(connection, content))
@@ -133,14 +135,15 @@ class ClientBase(ConnectionOptions):
     def _warn_once(self, response: Mapping[str, Any]) -> None:
         given = response.get("warnings")
         for note in map(str, given if isinstance(given, list) else ()):
-            with self._warning:
+            with self._warnings_lock:
                 if note not in self._warned and len(self._warned) < _MAX_WARNINGS:
                     warnings.warn(note, EndpointWarning, stacklevel=3)
                     self._warned.add(note)  # not reached if the caller made warnings errors
 
 
 def check_many(states: object, on_error: OnError) -> None:
-    require_several("states", states)
+    """Checks the arguments of `decide_many` and `ask_many`."""
+    require_list("states", states)
     if isinstance(states, Mapping):
         raise InvalidRequestError("states must be a list, not one object")
     if on_error not in ("raise", "return"):
@@ -157,7 +160,7 @@ def _attempt(connection: Connection, content: bytes) -> Steps[Reply]:
     return one_step(lambda: connection.send(content, JSON))
 
 
-def _plain(value: object) -> object:
+def _as_json(value: object) -> object:
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"it holds a {type(value).__name__}; convert that to text or a number")

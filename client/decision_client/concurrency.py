@@ -116,7 +116,7 @@ def _results(
 
 
 class _Pool(Generic[Item, Result]):
-    """Python waits at exit for a ThreadPoolExecutor's threads, and so for every open request."""
+    """Daemon threads. With a ThreadPoolExecutor, Python would wait at exit for open requests."""
 
     def __init__(self, call: Callable[[Item], Result], size: int) -> None:
         self._call, self._size, self._threads = call, size, 0

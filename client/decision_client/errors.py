@@ -6,7 +6,7 @@ class DecisionError(Exception):
 
 
 class EndpointWarning(UserWarning):
-    """The endpoint answered, but ignored a field that looks like a slip, or its calibration."""
+    """The endpoint answered, but ignored a misspelt field or could not apply its calibration."""
 
 
 class ConfigurationError(DecisionError):
@@ -17,7 +17,7 @@ class EndpointError(DecisionError):
     """One request failed."""
 
     status = 500
-    """The container's own status if it answered, else the nearest to what happened."""
+    """The container's HTTP status if it answered, or else the one that best fits the failure."""
     code = "internal_error"
     retryable = False
     _retry_after_seconds = 0.0

@@ -19,35 +19,35 @@ _IDLE_SECONDS = 0.5
 
 
 class Threads:
-    """At most `size` threads, which end when there is no work. It belongs to no one event loop.
+    """At most `size` threads, which end when there is no work. Any event loop can use it.
 
     The loop's own executor has few threads, which the application needs too. `asyncio.run` also
-    waits for them as it ends, and so would wait for every request whose caller has left.
+    waits for them as it ends, and so would wait for every request that was cancelled.
     """
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._start_afresh()
+        self._reset()
 
     async def run(self, call: Callable[[], T], *, first: bool = False) -> T:
         """If this is cancelled, a call that has not started never does."""
         if self._process != os.getpid():  # a fork has none of its parent's threads
-            self._start_afresh()
+            self._reset()
         context = contextvars.copy_context()  # for the caller's tracing
         result: Future[T] = Future()
-        join = self._line.appendleft if first else self._line.append
+        join = self._queue.appendleft if first else self._queue.append
         with self._work_arrived:
-            if self._idle <= len(self._line) and self._threads < self._size:
+            if self._idle <= len(self._queue) and self._threads < self._size:
                 threading.Thread(target=self._work, name="decisions", daemon=True).start()
                 self._threads += 1
             join((lambda: context.run(call), result))
             self._work_arrived.notify()
         return await asyncio.wrap_future(result)
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         self._process, self._threads, self._idle = os.getpid(), 0, 0
         self._work_arrived = threading.Condition()
-        self._line: deque[_Task] = deque()
+        self._queue: deque[_Task] = deque()
 
     def _work(self) -> None:
         while task := self._next_task():
@@ -61,16 +61,16 @@ class Threads:
     def _next_task(self) -> _Task | None:
         with self._work_arrived:
             self._idle += 1
-            self._work_arrived.wait_for(lambda: self._line, _IDLE_SECONDS)
+            self._work_arrived.wait_for(lambda: self._queue, _IDLE_SECONDS)
             self._idle -= 1
-            if self._line:
-                return self._line.popleft()
+            if self._queue:
+                return self._queue.popleft()
             self._threads -= 1
             return None
 
 
 class Pauses:
-    """Those of one client's calls, so that closing the client can end its waits."""
+    """Awaits the pauses of one client's calls, so that closing the client can end them early."""
 
     def __init__(self) -> None:
         self._waiting: set[Future[None]] = set()
@@ -78,19 +78,19 @@ class Pauses:
     async def finish(self, steps: Steps[T], threads: Threads) -> T:
         step = await threads.run(lambda: advance(steps))
         while isinstance(step, Pause):
-            await self._sit_out(step)
-            # Ahead of new calls, or its retries would spend their budget standing in line.
+            await self._wait(step)
+            # Ahead of new calls, or its retries would use up their time in the queue.
             step = await threads.run(lambda: advance(steps), first=True)
         return step.result
 
     def end_waits(self) -> None:
-        """For after the connection is closed. Any thread may call it."""
+        """Wakes the waiting calls. Any thread may call it once the connection is closed."""
         with suppress(KeyError):
             while True:
                 if (ended := self._waiting.pop()).set_running_or_notify_cancel():
                     ended.set_result(None)
 
-    async def _sit_out(self, pause: Pause) -> None:
+    async def _wait(self, pause: Pause) -> None:
         if pause.closed is None:
             await asyncio.sleep(pause.seconds)
             return

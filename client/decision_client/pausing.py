@@ -1,5 +1,6 @@
-"""Work that leaves its pauses to whoever runs it, so that one logic serves both clients.
+"""Lets the blocking client and the asyncio client share their code for retrying and waiting.
 
+That code is written as generators, called `Steps`, which yield a `Pause` where they would sleep.
 `finish` sleeps through the pauses on the calling thread. The asyncio client awaits them instead.
 """
 
@@ -12,13 +13,13 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-#: `map_in_order` gives its threads one, and sets it when its caller leaves.
+#: `map_in_order` sets this event for its threads when its caller stops reading the results.
 abandoned: ContextVar[threading.Event] = ContextVar("abandoned")
 
 
 @dataclass(frozen=True)
 class Pause:
-    """Work whose caller has left ends at its next pause, even one of no length."""
+    """A wait between two steps. Cancelled work ends at its next pause, even one of 0 seconds."""
 
     seconds: float = 0
     closed: threading.Event | None = None
@@ -34,6 +35,7 @@ Steps = Generator[Pause, None, T]
 
 
 def one_step(call: Callable[[], T]) -> Steps[T]:
+    """A plain call as steps that never pause."""
     yield from ()
     return call()
 

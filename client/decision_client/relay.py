@@ -1,4 +1,4 @@
-"""A deployed endpoint as the HTTP API that its container serves, for other people's clients."""
+"""Presents a deployed endpoint as its container's HTTP API, for the proxy and other SDKs."""
 
 import json
 import re
@@ -71,7 +71,7 @@ def no_route(method: str, path: str) -> EndpointNotFoundError:
 
 
 def failed(error: EndpointError, path: str = "") -> HttpReply:
-    """With the container's own status and body, which SageMaker had wrapped in a 424.
+    """An error as a reply, with the status and body that SageMaker had wrapped in a 424.
 
     `path` is the one that the caller asked for, which the container never sees.
     """

@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Retry:
+    """How often, and for how long, a failed request is sent again, with exponential backoff."""
+
     attempts: int = 6
     """Including the first, so 1 turns retries off."""
     budget_seconds: float = 60
@@ -34,7 +36,7 @@ class Retry:
             try:
                 return (yield from attempt())
             except EndpointError as error:
-                # At random, so that callers who were refused together do not return together.
+                # Jitter, so that callers who were refused together do not retry together.
                 delay, left = random.uniform(longest / 2, longest), left - 1
                 delay += error._retry_after_seconds
                 if not error.retryable or left < 1 or time.monotonic() + delay > deadline:

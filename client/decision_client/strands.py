@@ -16,8 +16,8 @@ from decision_client.errors import EndpointError, InputTooLongError
 class StrandsClient(ConnectionOptions):
     """The `client` of a `SageMakerDecisionModel`, in place of boto3's.
 
-    Strands names no inference component, and takes only a 413 for a prompt that is too long.
-    The container cannot send that, since TypeSafe's format, and so its other callers, have a 400.
+    It adds the inference component, which Strands does not name. It also turns the container's 400
+    for a prompt that is too long, which TypeSafe's format requires, into Strands' 413.
     """
 
     def __post_init__(self) -> None:

@@ -315,9 +315,9 @@ async def test_a_retry_goes_first_in_line_but_never_after_its_budget(monkeypatch
         fake = FakeEndpoint(BusyError, gate := Gate(), True)
         client = AsyncDecisionClient(connection=fake, retry=Retry(first_delay_seconds=0))
         # The retry comes back once the next call has taken the only thread.
-        client._pauses._sit_out = lambda _pause: until(lambda: len(fake.requests) == 2)
+        client._pauses._wait = lambda _pause: until(lambda: len(fake.requests) == 2)
         calls = [asyncio.create_task(client.decide(state, QUESTION)) for state in "abc"]
-        await until(lambda: len(fake.requests) == 2 and len(client._threads._line) == 2)
+        await until(lambda: len(fake.requests) == 2 and len(client._threads._queue) == 2)
         now[0] += seconds_in_line
         gate.opened.set()
         first, *_ = await asyncio.gather(*calls, return_exceptions=True)
@@ -487,4 +487,4 @@ async def test_mistakes_are_named():
     with pytest.raises(ConfigurationError, match="concurrency"):
         client.ask_many([], {"team": TEAM}, concurrency=0)
     with pytest.raises(InvalidRequestError, match="cannot be written as JSON"):
-        await client.decide([math.nan], TEAM)
+        await client.invoke({"orders": math.nan})

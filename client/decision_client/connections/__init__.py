@@ -16,7 +16,7 @@ REQUEST_ID_HEADER = "x-typesafe-request-id"
 CONTAINER_SECONDS, COLD_START_SECONDS = 60.0, 180.0
 #: Longer than SageMaker gives a container, so that we never give up before it does.
 TIMEOUT_SECONDS = 70.0
-#: For an endpoint at zero: an alarm, a new instance, two downloads and the model's start.
+#: How long to wait for an endpoint that has scaled to zero to start an instance and its model.
 WAIT_SECONDS = 900.0
 CONNECT_SECONDS = 5.0
 #: Connections kept open. Any beyond these are closed after use.
@@ -26,7 +26,7 @@ _NAME = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?")
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ConnectionOptions:
-    """A subclass's constructor lists all of these. They are read once, when it connects."""
+    """The settings that the clients and transports share. They are read once, on connecting."""
 
     region: str | None = None
     profile: str | None = None
@@ -74,5 +74,5 @@ def checked_name(kind: str, name: str) -> str:
 
 
 def is_loopback(url: str) -> bool:
-    """A company's HTTP proxy cannot reach these."""
+    """Whether it names this machine, which an HTTP proxy could not reach."""
     return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")

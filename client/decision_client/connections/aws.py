@@ -35,7 +35,7 @@ def aws_session(profile: str | None, session: boto3.Session | None = None) -> bo
 
 
 def _default_session(profile: str | None) -> boto3.Session:
-    """Where `cdk deploy` put the endpoint. boto3 ignores AWS_REGION, and has its own order."""
+    """Finds the region as `cdk deploy` does. boto3 alone would ignore AWS_REGION."""
     session = boto3.Session(profile_name=profile, region_name=_region_in_environment())
     if not session.region_name:
         profiles = session._session.full_config["profiles"]
@@ -67,10 +67,10 @@ def runtime_client(session: boto3.Session, options: ConnectionOptions) -> "SageM
 
 
 def _read_seconds(options: ConnectionOptions) -> float:
-    """SageMaker holds a request while a serverless container starts, which is part of the wait.
+    """The timeout, plus the time that SageMaker may hold a request for a serverless cold start.
 
-    It ends any other slow call itself, so no call lasts longer for this. A caller whose timeout is
-    shorter than SageMaker's wants to give up early.
+    SageMaker ends any other slow call itself, so this makes none of them longer. A timeout that is
+    shorter than SageMaker's is left alone, since that caller wants to give up early.
     """
     if options.timeout_seconds < CONTAINER_SECONDS:
         return options.timeout_seconds
@@ -80,7 +80,7 @@ def _read_seconds(options: ConnectionOptions) -> float:
 def service_client(
     session: boto3.Session, service: str, region: str | None, read_seconds: float = 60
 ) -> Any:
-    """For calls that are safe to repeat."""
+    """A boto3 client with retries, for calls that are safe to repeat."""
     config = Config(
         connect_timeout=CONNECT_SECONDS,
         read_timeout=read_seconds,

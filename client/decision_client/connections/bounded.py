@@ -25,7 +25,7 @@ def bound_pools(pool_classes: dict[str, Any], seconds: float) -> dict[str, Any]:
 
 def bound_client(client: Any) -> None:
     """Makes a new boto3 client's read timeout hold for each whole reply."""
-    # boto3 has no public way to these. One that has moved them must still be able to call.
+    # These attributes are private. If a later boto3 moves them, calls work without the limit.
     with suppress(AttributeError):
         pool_classes = client._endpoint.http_session._pool_classes_by_scheme
         pool_classes.update(bound_pools(pool_classes, client.meta.config.read_timeout))
@@ -33,7 +33,7 @@ def bound_client(client: Any) -> None:
 
 @contextmanager
 def opening_a_stream() -> Iterator[None]:
-    """A stream that opens within this may go on for as long as it keeps coming."""
+    """Lifts both limits from a stream that is opened inside this block."""
     token = _is_stream.set(True)
     try:
         yield
@@ -94,7 +94,7 @@ class _Source(io.RawIOBase):
 
 class _Reader(io.BufferedReader):
     def read(self, size: int | None = -1, /) -> bytes:
-        """Python sets aside all the memory that a reply claims to need, before any of it comes."""
+        """Checks the size first, since Python allocates all that a reply claims to need."""
         if size not in (None, -1):
             require_small(size or 0)
         return super().read(size)

@@ -48,7 +48,7 @@ _NOT_FOUND = re.compile(r"(Endpoint|Inference ?Component) \S+ (of account \d+ )?
 _NO_CAPACITY = "has no capacity to process this request"
 _MESSAGE_CHARACTERS, _CODE_CHARACTERS = 4096, 100
 #: What boto3's parsers raise when a reply has another shape than AWS's.
-_MISSHAPEN = (
+_PARSE_ERRORS = (
     *(ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError),
     *(ParserError, ResponseParserError),
 )
@@ -56,7 +56,7 @@ _MISSHAPEN = (
 
 def container_error(status: int, body: bytes, request_id: str | None) -> EndpointError:
     fields = json_object(body) or {}  # SageMaker cuts a body at 2,048 characters, JSON or not
-    code, status = _text(fields.get("code"), _CODE_CHARACTERS), _failing(status)
+    code, status = _text(fields.get("code"), _CODE_CHARACTERS), _error_status(status)
     kind = _BY_CODE.get(code) or _error_type(status)
     if fields.get("retryable") is True and not kind.retryable:
         kind = UnavailableError
@@ -99,18 +99,18 @@ def aws_errors(target: str) -> Iterator[None]:
 
 @contextmanager
 def invoke_errors(target: str) -> Iterator[None]:
-    """`aws_errors`, around nothing but a call of an endpoint and the reading of its reply."""
+    """`aws_errors`, and also a reply that boto3 cannot parse. Wrap only the call in it."""
     try:
         with aws_errors(target):
             yield
-    except _MISSHAPEN as error:
+    except _PARSE_ERRORS as error:
         message = _text(f"boto3 could not complete the call to {target}: {error!r}")
         raise ServerError(message, status=502, code="invalid_response") from error
 
 
 def _aws_refusal(target: str, response: dict[str, Any]) -> EndpointError:
     metadata, details = response.get("ResponseMetadata", {}), response.get("Error", {})
-    request_id, status = metadata.get("RequestId"), _failing(metadata.get("HTTPStatusCode"))
+    request_id, status = metadata.get("RequestId"), _error_status(metadata.get("HTTPStatusCode"))
     code = _text(details.get("Code"), _CODE_CHARACTERS)
     message = f"{target}: {_text(details.get('Message')) or code}"
     if code == "ModelError":
@@ -133,7 +133,7 @@ def _aws_refusal(target: str, response: dict[str, Any]) -> EndpointError:
     return kind(message, status=status, code=code, request_id=request_id)
 
 
-def _failing(status: object) -> int:
+def _error_status(status: object) -> int:
     return status if isinstance(status, int) and 300 <= status < 600 else 502
 
 
@@ -147,7 +147,7 @@ def _error_type(status: int) -> type[EndpointError]:
 
 
 def _message(fields: dict[str, Any]) -> object:
-    """From SemIf's shape, TypeSafe's (which is FastAPI's) or OpenAI's."""
+    """The message of an error in SemIf's format, TypeSafe's (which is FastAPI's) or OpenAI's."""
     found = fields.get("error") or fields.get("detail") or fields.get("message")
     if isinstance(found, dict):
         found = found.get("message") or found.get("error_type")

@@ -25,7 +25,7 @@ class Mode:
     asynchronous: bool = False
 
     def corrected(self, refusal: EndpointError, endpoint: str) -> "Mode":
-        """Itself, if the refusal is about something else."""
+        """The mode that the refusal asks for, or this one if it is about something else."""
         if refusal.body is not None:  # the container's, which may quote the caller's text
             return self
         if "Inference Component Name header is required" in str(refusal):

@@ -53,7 +53,7 @@ class UrlConnection:
         return Reply(content, response.headers.get("Content-Type", JSON), request_id)
 
     def sending(self, body: bytes, content_type: str) -> Steps[Reply]:
-        """`send`, repeated while an API says that its endpoint is at zero."""
+        """`send`, repeated while an API says that its endpoint has no instance yet."""
         return self._waiting.for_capacity(lambda: one_step(lambda: self.send(body, content_type)))
 
     def close(self) -> None:
@@ -144,7 +144,7 @@ def _pool_for(url: str) -> urllib3.PoolManager:
 
 
 def _certificate_authorities() -> str | None:
-    """Those that boto3 trusts, else the system's. Python may find none of its own on a Mac."""
+    """The CA bundle that boto3 uses, if any. On a Mac, Python may find none of its own."""
     packages = filter(None, map(find_spec, ("certifi", "botocore")))
     bundles = (Path(package.origin or "").with_name("cacert.pem") for package in packages)
     return next((str(bundle) for bundle in bundles if bundle.is_file()), None)

@@ -1,4 +1,4 @@
-"""Waits for an endpoint that is at zero, within a budget."""
+"""Waits, up to a limit, for an endpoint that has scaled to zero to start an instance."""
 
 import logging
 import random
@@ -13,7 +13,7 @@ from decision_client.pausing import Pause, Steps
 T = TypeVar("T")
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10.0
-#: A wait that is shorter passes without a word, and a longer one is mentioned this often.
+#: A wait is first logged after this long, and then this often.
 QUIET_SECONDS, NOTICE_SECONDS = 5.0, 60.0
 
 _log = logging.getLogger("decision_client")
@@ -46,7 +46,7 @@ class Waiting:
                 ) from refusal
 
     def begin(self, reason: str, extra_seconds: float = 0) -> Callable[[], Steps[bool]]:
-        """Its result pauses ever longer, last until the budget ends, and says whether to go on."""
+        """Gives a function that pauses a little longer each time, and is False once time is up."""
         started, longest = time.monotonic(), FIRST_PAUSE_SECONDS
         budget = self.seconds + extra_seconds
 

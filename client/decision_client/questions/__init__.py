@@ -38,7 +38,7 @@ class Choice(Question[ChoiceAnswer]):
     answer_type = ChoiceAnswer
 
     def __post_init__(self) -> None:
-        require_several("options", self.options)
+        require_list("options", self.options)
         if repeated := [name for name, count in Counter(iter(self.options)).items() if count > 1]:
             raise InvalidRequestError(f"options holds {repeated[0]!r} more than once")
 
@@ -56,7 +56,7 @@ class Score(Question[ScoreAnswer]):
     answer_type = ScoreAnswer
 
     def __post_init__(self) -> None:
-        require_several("levels", self.levels)
+        require_list("levels", self.levels)
 
     def to_json(self) -> dict[str, Any]:
         return {"type": "score", "instructions": self.instructions, "criteria": list(self.levels)}
@@ -88,12 +88,12 @@ def request_body(state: Content, questions: Mapping[str, Question[Any]]) -> dict
 
 
 def request_options(images: Sequence[Image], orders: int | None) -> dict[str, Any]:
-    """Only what was asked for, since another server may not know these fields."""
+    """The optional fields that were given. Another server may not know them."""
     options = {"images": data_urls(images) or None, "orders": orders}
     return {name: value for name, value in options.items() if value is not None}
 
 
-def require_several(name: str, value: object) -> None:
-    """A string would pass for a list of its letters."""
+def require_list(name: str, value: object) -> None:
+    """Refuses a string, which would otherwise be taken for a list of its letters."""
     if isinstance(value, str | bytes):
         raise InvalidRequestError(f"{name} must be a list, not one string")
