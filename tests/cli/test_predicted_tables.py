@@ -234,8 +234,10 @@ def test_repeated_column_names_are_ignored_or_numbered(
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused_unread(predict, capsys, book):
     book.save("in.xlsx")
-    with ZipFile("in.xlsx", "a", ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("xl/worksheets/sheet9.xml", "w") as sheet:
-            sheet.writelines([b" " * 1_000_000] * 501)
+    with (
+        ZipFile("in.xlsx", "a", ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("xl/worksheets/sheet9.xml", "w") as sheet,
+    ):
+        sheet.writelines([b" " * 1_000_000] * 501)
     assert not predict("in.xlsx", "out.csv", status=2).exists()
     assert "in.xlsx holds over 500 MB" in capsys.readouterr().err

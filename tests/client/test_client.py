@@ -116,7 +116,7 @@ def test_a_url_may_name_the_route(gateway, path):
         (lambda c: c.decide("s", TEAM, images=[b"GIF89a"]), "not a PNG or JPEG"),
         (lambda c: c.decide("s", TEAM, images=b"x"), "must be a list"),
         (lambda c: c.decide({"when": object()}, TEAM), "holds a object"),
-        (lambda c: c.decide([float("nan")], TEAM), "cannot be written as JSON"),
+        (lambda c: c.invoke({"orders": float("nan")}), "cannot be written as JSON"),
         (lambda c: c.decide("\ud800", TEAM), "cannot be written as JSON"),
         (lambda c: c.decide("s", "Which team?"), "must be a Choice"),
         (lambda c: c.decide_many("one ticket", TEAM), "not one string"),

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from botocore.exceptions import ClientError
 
-from decision_cli.flags.prediction import ANSWERS
 from decision_client import AccessDeniedError, ConfigurationError, EndpointNotFoundError
 from decision_client.connections.failures import aws_errors
 from decision_client.connections.s3 import SCHEME, S3Path
 from decision_lab.files.lock import sole_writer
 from decision_lab.files.outputs import NOT_OURS, OVERWRITE, Output
+from decision_lab.prediction.api import ANSWERS
 from decision_lab.tables.writers import check_writable
 
 if TYPE_CHECKING:

@@ -14,8 +14,7 @@ from decision_cli.batch.sources import Source
 from decision_cli.batch.workspace import KeptTable, Workspace
 from decision_lab.asking.verdicts import Asked, Failure, Result
 from decision_lab.errors import BatchError
-from decision_lab.prediction.labelled import LabelledTable
-from decision_lab.prediction.source import open_source
+from decision_lab.prediction.labelled import LabelledTable, open_labelled
 from decision_lab.tables.options import TableOptions
 from decision_lab.tables.table import Row
 from decision_lab.tables.writers import check_fits, write_table
@@ -25,6 +24,8 @@ _EXTENSIONS = {"xlsx": ".xlsx", "parquet": ".parquet", "jsonl": ".jsonl"}
 
 @dataclass(frozen=True, kw_only=True)
 class TablePlan:
+    """How the job's table was read and asked about, which is stored with the job."""
+
     name: str
     path: str
     """Where the table was, so that a later --out cannot replace it."""
@@ -75,13 +76,13 @@ def table_lines(
         )
 
         def lines() -> Iterator[Line]:
-            for number, (row, state) in enumerate(labelled.source.states()):
+            for number, (row, state) in enumerate(labelled.states()):
                 request = json.dumps({"id": number, **asked.request(state)}, ensure_ascii=False)
                 text = request.encode(errors="backslashreplace").decode()
                 yield checked_line({"file": table.name, "line": row.number}, text)
             check_fits(out or plan.extension, labelled)
 
-        yield lines(), KeptTable(plan.stored(), labelled.source.copy)
+        yield lines(), KeptTable(plan.stored(), labelled.original)
 
 
 def collect_table(workspace: Workspace, plan: TablePlan, path: Path) -> LabelledTable:
@@ -99,7 +100,7 @@ def collect_table(workspace: Workspace, plan: TablePlan, path: Path) -> Labelled
 
     stored = Source(plan.name, workspace.open_table)
     with closing(entries), _opened(stored, plan.reading, plan.asked) as labelled:
-        for _ in labelled.source.states():
+        for _ in labelled.states():
             pass  # which measures the table
         check_fits(path.name, labelled)
         write_table(path, labelled, labelled.rows(result_of))
@@ -110,5 +111,5 @@ def collect_table(workspace: Workspace, plan: TablePlan, path: Path) -> Labelled
 def _opened(source: Source, reading: TableOptions, asked: Asked) -> Iterator[LabelledTable]:
     with ExitStack() as stack:
         with reading_errors(source.name), source.open() as stream:
-            opened = stack.enter_context(open_source(source.name, stream, reading, asked))
-        yield LabelledTable(opened, asked)
+            labelled = stack.enter_context(open_labelled(source.name, reading, asked, stream))
+        yield labelled

@@ -19,7 +19,7 @@ from decision_cli.batch.results import NOT_SCORED, LineCounts, rows_by_part
 from decision_cli.batch.sources import Source, find_sources
 from decision_cli.batch.table_job import TablePlan, collect_table, table_lines
 from decision_cli.flags.endpoint import add_account
-from decision_cli.flags.prediction import SOME_FAILED, add_labelling_flags, asked_from
+from decision_cli.flags.prediction import SOME_FAILED, add_labelling_flags, row_questions
 from decision_cli.flags.tables import asks_questions, table_options
 from decision_cli.jobs.transform import TransformJob, TransformJobs
 from decision_cli.terminal import say
@@ -28,6 +28,7 @@ from decision_client.connections.aws import aws_session
 from decision_lab.asking.verdicts import NO_TEXT
 from decision_lab.errors import BatchError
 from decision_lab.files.io import write_whole
+from decision_lab.prediction.api import asked_about_rows
 from decision_lab.tables.writers import extension_of
 from decision_lab.text import printable
 
@@ -146,7 +147,10 @@ def _start(
         raise ConfigurationError(f"a job takes one table, and there are {len(sources):,} files")
     if arguments.out:
         extension_of(arguments.out)
-    reading, asked = table_options(arguments), asked_from(arguments)
+    reading, asked = (
+        table_options(arguments),
+        asked_about_rows(row_questions(arguments), arguments.orders),
+    )
     with table_lines(sources[0], reading, asked, arguments.out) as (lines, table):
         return jobs.start(arguments.model, lines, *fleet, table)
 
@@ -157,7 +161,7 @@ def _collect(
     """Returns a summary, and the number of errors by code."""
     if plan:
         labelled = collect_table(job.workspace, plan, path)
-        return labelled.summary(out), labelled.tally.errors
+        return labelled.summary(out), labelled.counts.errors
     tally = LineCounts()
 
     def lines() -> Iterator[str]:

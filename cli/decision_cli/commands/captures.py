@@ -29,7 +29,7 @@ from decision_lab.captures.folders import Folder, LocalFolder, S3Folder, capture
 from decision_lab.captures.latency import measured_by_sagemaker
 from decision_lab.captures.replay import replay
 from decision_lab.captures.review import Quotas, Selection
-from decision_lab.captures.sheet import write_sheet
+from decision_lab.captures.sheet import write_review_sheet
 from decision_lab.captures.span import DAY, Span, parse_time, seconds_of
 from decision_lab.captures.traffic import Traffic, read_traffic
 from decision_lab.cases.case import DISPUTED, FLAGGED, RANDOM
@@ -167,7 +167,7 @@ def _export(arguments: argparse.Namespace) -> int:
     if not selection.rows:
         raise BadInputError("no captured decision is of the kinds that were asked for")
     with sole_writer(out), output.drafting() as draft, writing(out):
-        write_sheet(draft.path, selection.rows, show_answers=arguments.show_answers)
+        write_review_sheet(draft.path, selection.rows, show_answers=arguments.show_answers)
     print(printable(f"Wrote {len(selection.rows):,} rows to {out}. Fill in the column 'label'."))
     for reason in (RANDOM, FLAGGED, DISPUTED):
         print(f"  {selection.taken[reason]:,} {reason}, of {selection.found[reason]:,} decisions")

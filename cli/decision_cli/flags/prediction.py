@@ -3,18 +3,12 @@
 import argparse
 
 from decision_cli.flags import add_overwrite_flag
-from decision_cli.flags.tables import (
-    add_question_flags,
-    add_table_flags,
-    questions_from,
-)
+from decision_cli.flags.tables import add_question_flags, add_table_flags, questions_from
 from decision_client import ConfigurationError
-from decision_lab.asking.verdicts import Asked
-from decision_lab.tables.options import named_questions
+from decision_lab.tables.options import Questions
 
+#: The exit status when some rows got no answer.
 SOME_FAILED = 3
-#: What the output of either command holds.
-ANSWERS = ("answers",)
 
 
 def add_labelling_flags(parser: argparse.ArgumentParser) -> None:
@@ -24,11 +18,9 @@ def add_labelling_flags(parser: argparse.ArgumentParser) -> None:
     add_overwrite_flag(parser)
 
 
-def asked_from(arguments: argparse.Namespace) -> Asked:
+def row_questions(arguments: argparse.Namespace) -> Questions:
     if (questions := questions_from(arguments)) is None:
         raise ConfigurationError("give a --questions file, or a --question, to ask about each row")
     if isinstance(questions, str):
         raise ConfigurationError("--question needs its --option flags, --level flags or --yes-no")
-    if arguments.orders is not None and arguments.orders < 1:
-        raise ConfigurationError(f"--orders ({arguments.orders}) must be 1 or more")
-    return Asked.of(named_questions(questions), arguments.orders)
+    return questions

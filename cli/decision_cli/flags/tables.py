@@ -16,7 +16,7 @@ from decision_lab.tables.options import JEVBENCH_FORMATS, Questions, TableOption
 
 
 class Once(argparse.Action):
-    """For a flag with no default. Left to itself, argparse keeps the last of a repeated flag."""
+    """Refuses a second value for a flag with no default, where argparse would keep the last."""
 
     def __call__(
         self,
@@ -119,7 +119,7 @@ def _field_type(flag: str) -> tuple[str, str]:
 
 
 def table_options(arguments: argparse.Namespace) -> TableOptions:
-    """From the flags of `add_table_flags`, and those of `add_case_flags` if the command has them."""
+    """From the flags of `add_table_flags`, and of `add_case_flags` if the command has them."""
     given = {each.name: getattr(arguments, each.name, None) for each in fields(TableOptions)}
     given["field_type"] = dict(arguments.field_type or ())
     return TableOptions(**{name: value for name, value in given.items() if value})

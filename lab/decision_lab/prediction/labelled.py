@@ -1,17 +1,26 @@
-"""A table together with the columns that are added to it."""
+"""A table whose rows are asked about, with the columns that its answers go in."""
 
+import os
+import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import IO, Any
 
 from decision_client.questions import ONLY_QUESTION
 from decision_lab.asking.verdicts import NO_TEXT, Asked, Failure, Result
-from decision_lab.prediction.source import SourceTable
+from decision_lab.errors import BadInputError
+from decision_lab.files.io import open_bytes
+from decision_lab.tables.header import Wanted
 from decision_lab.tables.names import column_key
-from decision_lab.tables.table import Row
-from decision_lab.tables.values import as_text
+from decision_lab.tables.opening import open_table
+from decision_lab.tables.options import Data, TableOptions
+from decision_lab.tables.states import StateReader
+from decision_lab.tables.table import Row, Table
+from decision_lab.tables.writers.extended import ExtendedTable, Rows
 from decision_lab.text import printable
 
 _FOR_EACH_QUESTION = {"answer": str, "probability": float, "needs_review": bool, "actionable": bool}
@@ -19,7 +28,7 @@ _LONGEST_ERROR = 500
 
 
 @dataclass
-class Tally:
+class Counts:
     answered: int = 0
     to_review: int = 0
     errors: Counter[str] = field(default_factory=Counter)
@@ -33,72 +42,92 @@ class Tally:
         return self.errors.total() - self.errors[NO_TEXT.code]
 
 
-class LabelledTable:
-    def __init__(self, source: SourceTable, asked: Asked) -> None:
-        self.source, self.table, self._asked = source, source.table, asked
-        self.added = _added_columns(list(asked.questions), self.table.columns)
-        """Each added column's name and type."""
-        self.tally = Tally()
+class LabelledTable(ExtendedTable):
+    def __init__(
+        self, table: Table, options: TableOptions, asked: Asked, original: IO[bytes]
+    ) -> None:
+        super().__init__(table, _added_columns(list(asked.questions), table.columns), original)
+        self._reader, self._asked = StateReader(table, options, without=asked.questions), asked
+        self.counts = Counts()
 
-    def rows(self, result_of: Callable[[Row, Any], Result]) -> Iterator[tuple[Row, list[Any]]]:
-        """Every row with its added cells, of which a blank row has none."""
+    def states(self) -> Iterator[tuple[Row, Any]]:
+        """Each row that has a state, with it. Reading them all also measures the table."""
+        found = False
+        for row in self.table.rows():
+            self.measure(row)
+            if self.table.is_data(row) and (state := self._reader.state(row)) is not None:
+                found = True
+                yield row, state
+        if not found:
+            raise BadInputError(f"{self.table.name} has no row with anything to ask about")
+
+    def rows(self, result_of: Callable[[Row, Any], Result]) -> Rows:
+        """Every row with its added cells. Reading them all also fills in `counts`."""
         for row in self.table.rows():
             if not self.table.is_data(row):
                 yield row, []
                 continue
-            state = self.source.reader.state(row)
+            state = self._reader.state(row)
             yield row, self._cells(row, NO_TEXT if state is None else result_of(row, state))
 
-    def own_cells(self, row: Row) -> list[Any]:
-        """As many for every row, so that the added cells line up."""
-        width = self.source.shape.width
-        return [*row.cells[:width], *[None] * (width - len(row.cells))]
-
-    def field_names(self) -> list[str]:
-        """For the kinds of file in which every column needs a name of its own."""
-        given = [as_text(cell) for cell in self.own_cells(self.table.header)]
-        taken, names = {*given, *self.added}, dict[str, None]()
-        for at, name in enumerate(given, 1):
-            if not name or name in names:
-                stem = f"{name or 'column'}_"
-                name = next(free for n in count(at) if (free := f"{stem}{n}") not in taken)
-                taken.add(name)
-            names[name] = None
-        return [*names, *self.added]
-
-    def summary(self, out: str) -> str:
-        tally = self.tally
+    def summary(self, out: str | None) -> str:
+        counts, errors = self.counts, self.counts.errors
+        where = f", in {out}" if out else ""
         lines = [
-            f"{tally.answered + tally.errors.total():,} rows: {tally.answered:,} answered "
-            f"({tally.to_review:,} to review) and {tally.errors.total():,} not, in {out}",
+            f"{counts.answered + errors.total():,} rows: {counts.answered:,} answered "
+            f"({counts.to_review:,} to review) and {errors.total():,} not{where}",
             f"  Added columns: {', '.join(self.added)}",
-            *(f"  {n:,} {code}, {tally.examples[code]}" for code, n in tally.errors.most_common()),
+            *(f"  {n:,} {code}, {counts.examples[code]}" for code, n in errors.most_common()),
         ]
-        if tally.unbacked:
-            which = f" to {', '.join(tally.unbacked)}" if len(self._asked.questions) > 1 else ""
+        if counts.unbacked:
+            which = f" to {', '.join(counts.unbacked)}" if len(self._asked.questions) > 1 else ""
             lines.append(
-                f"  No promise backs {tally.unbacked.total():,} of the unflagged answers{which}, "
+                f"  No promise backs {counts.unbacked.total():,} of the unflagged answers{which}, "
                 "so they are not actionable. Calibrate or train with --target-accuracy."
             )
         return "\n".join(map(printable, lines))
 
     def _cells(self, row: Row, result: Result) -> list[Any]:
         if isinstance(result, Failure):
-            self.tally.errors[result.code] += 1
+            self.counts.errors[result.code] += 1
             example = f"first at {self.table.place(row)}: {result.message}"
-            self.tally.examples.setdefault(result.code, example)
+            self.counts.examples.setdefault(result.code, example)
             error = printable(f"{result.code}: {result.message}")[:_LONGEST_ERROR]
             return [*[None, None, True, False] * len(self._asked.questions), error]
-        self.tally.answered += 1
-        self.tally.to_review += any(verdict.needs_review for verdict in result.values())
+        self.counts.answered += 1
+        self.counts.to_review += any(answer.needs_review for answer in result.values())
         cells: list[Any] = []
-        for name, verdict in result.items():
-            probability = round(float(max(verdict.probabilities.values())), 6)
-            flags = [verdict.needs_review, verdict.actionable]
-            cells += [self._asked.answer(name, verdict), probability, *flags]
+        for name, answer in result.items():
+            probability = round(float(max(answer.probabilities.values())), 6)
+            flags = [answer.needs_review, answer.actionable]
+            cells += [self._asked.answer(name, answer), probability, *flags]
             if not any(flags):
-                self.tally.unbacked[name] += 1
+                self.counts.unbacked[name] += 1
         return [*cells, None]
+
+
+@contextmanager
+def open_labelled(
+    data: Data, options: TableOptions, asked: Asked, stream: IO[bytes] | None = None
+) -> Iterator[LabelledTable]:
+    """A file is copied first, since a run takes hours and the file may be saved again meanwhile.
+
+    With `stream`, the bytes come from there, and `data` is only their name.
+    """
+    with ExitStack() as stack:
+        copy = stack.enter_context(tempfile.TemporaryFile())
+        if isinstance(data, str | os.PathLike):
+            try:
+                with nullcontext(stream) if stream else open_bytes(os.fspath(data)) as source:
+                    shutil.copyfileobj(source, copy)
+                copy.seek(0)
+            except OSError as error:
+                raise BadInputError(f"cannot copy {data} to a temporary file: {error}") from error
+        wanted = Wanted(options.text_columns)
+        table = stack.enter_context(
+            open_table(data, wanted, encoding=options.encoding, sheet=options.sheet, stream=copy)
+        )
+        yield LabelledTable(table, options, asked, copy)
 
 
 def _added_columns(questions: Sequence[str], own: Sequence[str]) -> dict[str, type]:
@@ -110,6 +139,3 @@ def _added_columns(questions: Sequence[str], own: Sequence[str]) -> dict[str, ty
     while any(column_key(name + suffix) in taken for name in added):
         suffix = f"_{next(numbers)}"
     return {name + suffix: kind for name, kind in added.items()}
-
-
-Rows = Iterator[tuple[Row, list[Any]]]

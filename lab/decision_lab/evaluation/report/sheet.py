@@ -6,36 +6,25 @@ from typing import Any
 
 from decision_client import ConfigurationError
 from decision_lab.cases.sheet_cases import SHEET_SUFFIXES
-from decision_lab.evaluation.metrics import Metrics
+from decision_lab.evaluation.metrics import Metrics, shareable
 from decision_lab.evaluation.predictions import Prediction, option_names
-from decision_lab.evaluation.report.sharing import shareable
 from decision_lab.evaluation.wording import shortened
 from decision_lab.files.lock import sole_writer
 from decision_lab.files.outputs import Output
-from decision_lab.prediction.labelled import LabelledTable
-from decision_lab.tables.table import Row, Table
-from decision_lab.tables.writers import check_writable, extension_of, write_table
+from decision_lab.tables.writers import check_writable, extension_of
+from decision_lab.tables.writers.sheet import Column, write_sheet
 
-_COLUMNS: dict[str, type] = {
-    "file": str,
-    "row": int,
-    **dict.fromkeys(("text", "question", "label", "answer"), str),
-    "probability": float,
-    "needs_review": bool,
-}
-_NO_CELLS = Row(1, ())
+_COLUMNS = [
+    Column("file", 20),
+    Column("row", 8),
+    Column("text", 80),
+    Column("question", 30),
+    Column("label", 20),
+    Column("answer", 20),
+    Column("probability", 14),
+    Column("needs_review", 16),
+]
 _SHOWN_CHARACTERS = 500
-
-
-class _OnlyAddedColumns(LabelledTable):
-    """The writers add columns to a user's table, and here there is none."""
-
-    def __init__(self, added: dict[str, type]) -> None:
-        self.table = Table(name="", kind="jsonl", header=_NO_CELLS, rows=().__iter__, row_count=0)
-        self.added = added
-
-    def own_cells(self, row: Row) -> list[Any]:
-        return []
 
 
 def sheet_output(path: Path, *, overwrite: bool) -> Output:
@@ -60,11 +49,11 @@ def write_mistakes(
 ) -> int:
     """Returns their number."""
     mistakes = surest_mistakes(predictions)
-    columns = {name: kind for name, kind in _COLUMNS.items() if not (hide_cases and name == "text")}
+    columns = [column for column in _COLUMNS if not (hide_cases and column.name == "text")]
     records = _hidden(mistakes, metrics) if hide_cases else map(_record, mistakes)
-    rows = ((_NO_CELLS, [record[name] for name in columns]) for record in records)
+    rows = ([record[column.name] for column in columns] for record in records)
     with sole_writer(output.path), output.drafting() as draft:
-        write_table(draft.path, _OnlyAddedColumns(columns), rows)
+        write_sheet(draft.path, columns, rows)
     return len(mistakes)
 
 

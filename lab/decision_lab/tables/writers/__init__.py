@@ -1,4 +1,4 @@
-"""Writes a labelled table as the kind of file that its name says."""
+"""Writes a table with its added columns, as the kind of file that its name says."""
 
 import gzip
 import os
@@ -12,12 +12,12 @@ from typing import IO, cast
 from decision_client import ConfigurationError
 from decision_lab.files.io import writing
 from decision_lab.installed import require
-from decision_lab.prediction.labelled import LabelledTable, Rows
 from decision_lab.tables.writers.delimited import write_delimited
+from decision_lab.tables.writers.extended import ExtendedTable, Rows
 from decision_lab.tables.writers.records import write_json_lines, write_parquet
 from decision_lab.tables.writers.workbook import check_fits_workbook, write_workbook
 
-Writer = Callable[[LabelledTable, Rows, IO[bytes]], None]
+Writer = Callable[[ExtendedTable, Rows, IO[bytes]], None]
 _TEXT_WRITERS: dict[str, Writer] = {
     ".csv": write_delimited,
     ".tsv": partial(write_delimited, tabs=True),
@@ -44,7 +44,7 @@ def extension_of(out: str) -> str:
 
 
 def check_writable(out: str, inputs: Iterable[str]) -> None:
-    """Before any work, so that a slip costs nothing."""
+    """Refuses a folder, an input or a place that cannot be written, before any work is done."""
     with writing(path := Path(out)):
         if out.endswith(("/", os.sep)) or path.is_dir():
             raise ConfigurationError(f"--out ({out}) is a folder; name a file")
@@ -53,18 +53,18 @@ def check_writable(out: str, inputs: Iterable[str]) -> None:
         tempfile.TemporaryFile(dir=path.parent).close()
 
 
-def check_fits(out: str, labelled: LabelledTable) -> None:
-    """Once the states have been read, and before they are asked about."""
+def check_fits(out: str, extended: ExtendedTable) -> None:
+    """Refuses a measured table that is too large for this kind of file."""
     if extension_of(out) == ".xlsx":
-        check_fits_workbook(labelled)
+        check_fits_workbook(extended)
 
 
-def write_table(path: Path, labelled: LabelledTable, rows: Rows) -> None:
-    """`path` is a draft."""
+def write_table(path: Path, extended: ExtendedTable, rows: Rows) -> None:
+    """Writes straight to `path`, so give it a draft and not the user's file."""
     extension = extension_of(path.name)
     with writing(path), ExitStack() as stack:
         stream: IO[bytes] = stack.enter_context(path.open("wb"))
         if extension.endswith(".gz"):
             packed = gzip.GzipFile(path.name, "wb", compresslevel=6, fileobj=stream)
             stream = cast(IO[bytes], stack.enter_context(packed))
-        _WRITERS[extension](labelled, rows, stream)
+        _WRITERS[extension](extended, rows, stream)

@@ -1,40 +1,43 @@
-"""JSON Lines and Parquet, in which every cell has a name."""
+"""Writes JSON Lines and Parquet, in which every cell has a name."""
 
 import math
 from itertools import islice
 from typing import IO, Any
 
-from decision_lab.prediction.labelled import LabelledTable, Rows
 from decision_lab.progress import log
 from decision_lab.tables.cells import is_blank
-from decision_lab.tables.values import as_json, as_text
+from decision_lab.tables.writers.extended import ExtendedTable, Rows
+from decision_lab.tables.writers.values import as_json, as_text
 
 _GROUP_ROWS = 8192
 
 
-def write_json_lines(labelled: LabelledTable, rows: Rows, stream: IO[bytes]) -> None:
-    names = _names(labelled)
+def write_json_lines(extended: ExtendedTable, rows: Rows, stream: IO[bytes]) -> None:
+    names = _names(extended)
     for row, added in rows:
         own = row.record
         if own is None:
-            own = dict(zip(names, map(_finite, labelled.own_cells(row)), strict=False))
-        record = {**own, **dict(zip(labelled.added, added, strict=False))}
+            own = dict(zip(names, map(_finite, extended.own_cells(row)), strict=False))
+        record = {**own, **dict(zip(extended.added, added, strict=False))}
         stream.write(as_json(record).encode(errors="backslashreplace") + b"\n")
 
 
-def write_parquet(labelled: LabelledTable, rows: Rows, stream: IO[bytes]) -> None:
+def write_parquet(extended: ExtendedTable, rows: Rows, stream: IO[bytes]) -> None:
     import pyarrow
     from pyarrow.parquet import ParquetWriter
 
-    shape, names, own = labelled.source.shape, _names(labelled), labelled.table.schema
-    kinds = [*(_one_kind(shape.kinds[at]) for at in range(shape.width)), *labelled.added.values()]
+    names, own = _names(extended), extended.table.schema
+    kinds = [
+        *(_one_kind(extended.kinds[at]) for at in range(extended.width)),
+        *extended.added.values(),
+    ]
     fields = [pyarrow.field(n, _arrow_type(kind)) for n, kind in zip(names, kinds, strict=True)]
     kept = 0 if own is None else len(own)
     schema = pyarrow.schema([*(own or ()), *fields[kept:]], own and own.metadata)
-    blank = [None] * len(labelled.added)
+    blank = [None] * len(extended.added)
     with ParquetWriter(stream, schema) as writer:
         while group := list(islice(rows, _GROUP_ROWS)):
-            records = ([*labelled.own_cells(row), *(added or blank)] for row, added in group)
+            records = ([*extended.own_cells(row), *(added or blank)] for row, added in group)
             columns = [
                 list(map(_utf8, cells)) if at >= kept and kinds[at] is str else cells
                 for at, cells in enumerate(zip(*records, strict=True))
@@ -43,12 +46,12 @@ def write_parquet(labelled: LabelledTable, rows: Rows, stream: IO[bytes]) -> Non
             writer.write_table(pyarrow.Table.from_arrays(arrays, schema=schema))
 
 
-def _names(labelled: LabelledTable) -> list[str]:
-    if not all(is_blank(cell) for row in labelled.table.above for cell in row.cells):
-        log.info(
+def _names(extended: ExtendedTable) -> list[str]:
+    if not all(is_blank(cell) for row in extended.table.above for cell in row.cells):
+        log.warning(
             "The rows above the header are left out, since this kind of file has no place for them."
         )
-    return labelled.field_names()
+    return extended.field_names()
 
 
 def _finite(cell: Any) -> Any:

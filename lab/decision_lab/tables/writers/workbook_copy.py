@@ -1,7 +1,9 @@
 """Adds columns to one sheet of a workbook, and copies the rest of it byte for byte.
 
-A library that loads and saves a workbook holds it all in memory, and drops what it does not
-know, such as charts and the results of formulas.
+This edits the XML itself because no library keeps a user's workbook whole. openpyxl saves either
+the formulas or their saved values, never both, so other programs would then read those cells as
+empty. It also drops what it does not model, such as shapes. calamine only reads, and XlsxWriter
+only makes new files.
 """
 
 import posixpath
@@ -15,7 +17,7 @@ from xml.sax.saxutils import quoteattr
 from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile
 
 from decision_lab.errors import BadInputError
-from decision_lab.prediction.labelled import LabelledTable, Rows
+from decision_lab.tables.writers.extended import ExtendedTable, Rows
 from decision_lab.tables.writers.sheet_xml import XmlRow, escaped_for_excel, letters, pieces
 
 _RANGE = rb'(<(?:\w+:)?(?:%s)\s(?:[^>]*?\s)?ref="[A-Z]+(\d+):)([A-Z]+)(\d+")'
@@ -27,14 +29,17 @@ _GROWTH = 50
 
 
 class WorkbookCopy:
-    def __init__(self, labelled: LabelledTable) -> None:
-        self._labelled, self._header = labelled, labelled.table.header
-        self._book = ZipFile(labelled.source.copy)
-        [(_, workbook)] = self._related("", "/officeDocument")
-        sheets = ElementTree.fromstring(self._book.read(workbook)).iterfind(".//{*}sheet")
-        [sheet] = (s for s in sheets if s.get("name") == labelled.table.sheet)
-        [key] = (value for name, value in sheet.items() if name.endswith("}id"))
-        self._sheet = dict(self._related(workbook, "/worksheet"))[key]
+    def __init__(self, extended: ExtendedTable) -> None:
+        self._source, self._header = extended, extended.table.header
+        self._book = ZipFile(extended.original)
+        try:
+            [(_, workbook)] = self._related("", "/officeDocument")
+            sheets = ElementTree.fromstring(self._book.read(workbook)).iterfind(".//{*}sheet")
+            [sheet] = (s for s in sheets if s.get("name") == extended.table.sheet)
+            [key] = (value for name, value in sheet.items() if name.endswith("}id"))
+            self._sheet = dict(self._related(workbook, "/worksheet"))[key]
+        except (KeyError, ValueError, ElementTree.ParseError) as error:  # such as ods or xlsb
+            raise self._unusual() from error
         self.width = self._used_width()
 
     def write(self, rows: Rows, stream: IO[bytes]) -> None:
@@ -60,10 +65,10 @@ class WorkbookCopy:
                     yield link.attrib["Id"], posixpath.normpath(target).lstrip("/")
 
     def _used_width(self) -> int:
-        """Formulas that have no result yet count too, and so do merged cells."""
+        """The last column in use, counting merged cells and formulas with no saved value."""
         from openpyxl.utils import column_index_from_string
 
-        width, first, has_header = self._labelled.source.shape.width, self._header.number, False
+        width, first, has_header = self._source.width, self._header.number, False
         with self._book.open(self._sheet) as sheet:
             for piece in pieces(sheet):
                 if isinstance(piece, bytes):
@@ -80,7 +85,7 @@ class WorkbookCopy:
         return width
 
     def _extended_sheet(self, sheet: IO[bytes], rows: Rows) -> Iterator[bytes]:
-        names = list(self._labelled.added)
+        names = list(self._source.added)
         waiting = chain([(self._header, names)], ((row, added) for row, added in rows if added))
         due = next(waiting, None)
         for piece in pieces(sheet):
@@ -102,7 +107,7 @@ class WorkbookCopy:
         ids = [int(n) for n in re.findall(rb'tableColumn\s(?:[^>]*?\s)?id="(\d+)"', table)]
         added = [
             f'<{end[1].decode()}tableColumn id="{n}" name={quoteattr(escaped_for_excel(name))}/>'
-            for n, name in enumerate(self._labelled.added, max(ids) + 1)
+            for n, name in enumerate(self._source.added, max(ids) + 1)
         ]
         table = table.replace(end[0], "".join(added).encode() + end[0])
         table = re.sub(rb'(?<=tableColumns count=")\d+', b"%d" % (len(ids) + len(added)), table)
@@ -118,10 +123,10 @@ class WorkbookCopy:
         return found[1] + last + found[4]
 
     def _last_column(self) -> bytes:
-        return letters(self.width + len(self._labelled.added)).encode()
+        return letters(self.width + len(self._source.added)).encode()
 
     def _unusual(self) -> BadInputError:
         return BadInputError(
-            f"{self._labelled.table.name} stores its rows in a way that cannot be added to; "
+            f"{self._source.table.name} stores its rows in a way that cannot be added to; "
             "choose an --out that ends in .csv"
         )

@@ -1,4 +1,4 @@
-"""Carries a cell into another kind of file without losing a digit."""
+"""Converts a cell for another kind of file, without losing a digit."""
 
 import base64
 import datetime
@@ -11,7 +11,7 @@ _EXACT_BELOW = 10**15
 
 
 def kind_of(cell: Any) -> type:
-    """Its own type if every kind of file that has types can hold it, and otherwise `str`."""
+    """The type to write it as: its own if both xlsx and Parquet can hold that, or else `str`."""
     kind = type(cell)
     if kind is int:
         return int if abs(cell) < _EXACT_BELOW else str
