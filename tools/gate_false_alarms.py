@@ -7,9 +7,8 @@ Each class has 40 cases. Each run gets each case right with a chance of 80%, ind
 
 import random
 
-from decision_lab.evaluation.class_changes import class_changes
-from decision_lab.evaluation.comparison import differences, paired
 from decision_lab.evaluation.predictions import Prediction
+from decision_lab.evaluation.significance import class_changes, differences, paired
 
 OPTIONS = [f"intent {number}" for number in range(77)]
 CASES_OF_A_CLASS, RECALL = 40, 0.8

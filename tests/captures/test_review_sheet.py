@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 from openpyxl import load_workbook
 
-from decision_lab.calibration.calibrate import fit_each
+from decision_lab.calibration.api import captured_answers
+from decision_lab.calibration.rules import fit_each
 from decision_lab.calibration.targets import Target
-from decision_lab.cases.sheet_cases import captured_answers
 from decision_lab.errors import BadInputError
 from tests.captures.support import TEAM, TEAMS, fill, reply, request, rows_of, save_csv
 from tests.evaluation.reading import cases_in

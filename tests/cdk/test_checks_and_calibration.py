@@ -9,7 +9,7 @@ from aws_cdk import Aws
 from decision_cdk import Alarms, ChatEndpoint, Check, DecisionEndpoint, Layout, Model
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.calibration_methods import Temperature
-from decision_lab.calibration.calibrate import MAX_BYTES
+from decision_lab.calibration.api import MAX_BYTES
 from decision_runtime.api import semif
 from decision_runtime.settings import read_settings
 from tests.cdk.synth import MODEL, metrics_of, new_stack, refused, synth

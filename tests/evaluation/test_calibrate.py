@@ -8,9 +8,10 @@ from sklearn.linear_model import LogisticRegression
 
 from decision_core.calibration import Calibration
 from decision_core.calibration_methods import Temperature
-from decision_lab.calibration.calibrate import calibrate, held_out_figures
+from decision_lab.calibration.api import fit_calibration
 from decision_lab.calibration.fitting import fit_platt
-from decision_lab.calibration.samples import Sample, folds
+from decision_lab.calibration.rules import held_out_figures
+from decision_lab.calibration.samples import Sample, by_case
 from decision_lab.calibration.targets import Target
 from tests.evaluation.calibrating import run_calibrate
 from tests.evaluation.support import SCORING, overconfident, prediction
@@ -33,7 +34,7 @@ def command(tmp_path, capsys):
 
 @pytest.mark.parametrize("temperature", [0.5, 2.5])
 def test_it_recovers_a_known_temperature(temperature):
-    result = calibrate(overconfident(3000, temperature))
+    result = fit_calibration(overconfident(3000, temperature))
     [rule] = result.calibration.rules
     assert rule.method.temperature == pytest.approx(temperature, rel=0.05)
     figures = held_out_figures(result.fits)
@@ -52,7 +53,9 @@ def test_platt_matches_logistic_regression():
 
 
 def test_a_step_calls_for_a_small_isotonic_map():
-    [rule] = calibrate(binary(2500, lambda top: 0.55 if top < 0.75 else 0.99)).calibration.rules
+    [rule] = fit_calibration(
+        binary(2500, lambda top: 0.55 if top < 0.75 else 0.99)
+    ).calibration.rules
     assert len(rule.method.raw) <= 20
     assert [rule.method.apply([p, 1 - p])[0] for p in (0.65, 0.85)] == pytest.approx(
         [0.55, 0.99], abs=0.05
@@ -67,13 +70,15 @@ def test_it_says_when_no_method_helps(command):
 
 def test_figures_are_held_out():
     """On its own data, an isotonic map of noise would beat a coin's Brier score of 0.5."""
-    results = [calibrate(binary(200, lambda _: 0.5, seed), method="isotonic") for seed in range(10)]
+    results = [
+        fit_calibration(binary(200, lambda _: 0.5, seed), method="isotonic") for seed in range(10)
+    ]
     assert np.mean([held_out_figures(result.fits)["after"]["brier"] for result in results]) > 0.5
 
 
 def test_a_case_is_never_on_both_sides_of_a_fold():
     samples = [Sample.of(replace(p, group=str(p.row % 30))) for p in overconfident(300)]
-    for sides in folds(samples):
+    for sides in by_case(samples).folds():
         training, held_out = ({sample.prediction.group for sample in side} for side in sides)
         assert (len(training), len(held_out), training & held_out) == (24, 6, set())
 
@@ -85,7 +90,7 @@ def test_the_threshold_holds_on_fresh_samples_at_the_stated_confidence():
     right, misses, shares = np.array([p.correct for p in fresh]), 0, []
     for seed in range(100):
         predictions = overconfident(800, seed=1000 + seed, options=3)
-        [rule] = calibrate(predictions, target, "temperature").calibration.rules
+        [rule] = fit_calibration(predictions, target, "temperature").calibration.rules
         weights = np.exp(logits / rule.method.temperature)
         automated = weights.max(axis=1) / weights.sum(axis=1) >= rule.threshold
         misses += automated.any() and right[automated].mean() < 0.9
@@ -102,7 +107,9 @@ def test_a_model_just_short_of_the_target_is_rarely_passed(copies):
         cases = binary(200, lambda _: 0.89, seed)
         asked = [replace(p, key=str(copy)) for p in cases for copy in range(copies)]
         passed += bool(
-            calibrate(asked, Target(accuracy=0.9, confidence=0.9), "none").fits[0].automated_share
+            fit_calibration(asked, Target(accuracy=0.9, confidence=0.9), "none")
+            .fits[0]
+            .automated_share
         )
     assert passed <= 10
 
@@ -136,7 +143,7 @@ def test_a_run_against_a_calibrated_endpoint_gives_the_same_calibration():
         )
         for p in plain
     ]
-    assert calibrate(again).calibration == calibrate(plain + plain).calibration
+    assert fit_calibration(again).calibration == fit_calibration(plain + plain).calibration
 
 
 def test_rare_questions_are_pooled(command):

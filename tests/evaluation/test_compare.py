@@ -6,8 +6,7 @@ import pytest
 from scipy.stats import binomtest
 
 from decision_cli.main import main
-from decision_lab.evaluation.class_changes import class_changes
-from decision_lab.evaluation.comparison import differences, paired
+from decision_lab.evaluation.significance import class_changes, differences, paired
 from tests.evaluation.support import answered, overconfident, prediction, saved
 
 

@@ -10,13 +10,14 @@ from aiohttp import web
 
 from decision_cli.main import main
 from decision_core.calibration import Calibration
-from decision_lab.calibration.calibrate import calibrate, fit_each, held_out_figures
+from decision_lab.calibration.api import fit_calibration
+from decision_lab.calibration.rules import fit_each, held_out_figures
 from decision_lab.calibration.targets import Target
 from decision_lab.cases.case import OFF_TOPIC
 from decision_lab.errors import BadInputError
 from decision_lab.evaluation.metrics import measure
 from decision_lab.evaluation.predictions import read_run
-from decision_lab.training.second_opinion import second_opinion
+from decision_lab.training.fallback import compare_with_fallback
 from tests.evaluation.calibrating import run_calibrate
 from tests.evaluation.reading import reader
 from tests.evaluation.support import answered, overconfident, prediction, saved, stored
@@ -134,13 +135,15 @@ def test_off_topic_cases_alone_meet_no_limit_and_calibrate_nothing(tmp_path, end
     assert main([*command, f"--min-recall={OFF_TOPIC}=0.5"]) == 2
     assert "which is not an option" in capsys.readouterr().err
     with pytest.raises(BadInputError, match="every case is off topic"):
-        calibrate(off_topic(30))
+        fit_calibration(off_topic(30))
 
 
 @pytest.mark.parametrize("method", [None, "temperature", "platt", "isotonic", "bias"])
 def test_the_method_is_fitted_without_them(method):
     own = overconfident(200, options=2)
-    plain, mixed = (calibrate(run, None, method).fits for run in (own, own + off_topic(50, 0.99)))
+    plain, mixed = (
+        fit_calibration(run, None, method).fits for run in (own, own + off_topic(50, 0.99))
+    )
     assert mixed[0].rule == plain[0].rule
     assert held_out_figures(mixed)["count"] == 200
 
@@ -177,11 +180,11 @@ def test_a_fallback_is_tried_on_the_on_topic_cases():
     answer = {"decision": SimpleNamespace(probabilities={"a": 0.1, "b": 0.9})}
     fallback = SimpleNamespace(label=lambda states: nullcontext(lambda state: answer))
 
-    assert second_opinion(unsure + flagged, cases, fallback).startswith(
+    assert compare_with_fallback(unsure + flagged, cases, fallback).startswith(
         "Of 10 unsure answers, 0.0% were right, and 100.0% of the fallback's. "
         "That leaves out 5 flagged off-topic cases"
     )
-    assert "Only off-topic cases were unsure" in second_opinion(flagged, cases, fallback)
+    assert "Only off-topic cases were unsure" in compare_with_fallback(flagged, cases, fallback)
 
 
 def test_a_test_part_with_no_on_topic_case_has_no_figures(tmp_path, capsys):

@@ -9,9 +9,9 @@ from scipy.special import expit, softmax
 from scipy.stats import norm
 
 from decision_core.calibration import Calibration, Rule
-from decision_lab.calibration.calibrate import fit_each
 from decision_lab.calibration.fitting import fit_bias
-from decision_lab.calibration.promises import divide, keep
+from decision_lab.calibration.promises import divide, prove
+from decision_lab.calibration.rules import fit_each
 from decision_lab.calibration.samples import Sample
 from decision_lab.calibration.targets import Promise, Target
 from decision_lab.cases.case import YES_NO
@@ -102,7 +102,7 @@ def test_promises_hold_on_fresh_cases_at_the_stated_confidence(shares):
         ]
         parts = divide(samples, promises)
         bare = Rule(questions=[], method=fit_bias(parts.fitting))
-        rule, proofs = keep(bare, parts, promises, risk / len(promises))
+        rule, proofs = prove(bare, parts, promises, risk / len(promises))
         fresh = on_fresh_cases(rule)
         broken += any(fresh[measure] < share for measure, share in shares.items())
         proved += all(proof.threshold is not None for proof in proofs)

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from decision_lab.calibration.calibrate import calibrate, fit_each
+from decision_lab.calibration.api import fit_calibration
+from decision_lab.calibration.rules import fit_each
 from decision_lab.calibration.targets import Target
 from decision_lab.cases.case import OFF_TOPIC, digest
 from decision_lab.evaluation.metrics import measure
@@ -57,7 +58,9 @@ def on_fresh_rows(threshold, dominant):
 def test_a_promise_holds_on_fresh_rows_at_its_confidence(kind, dominant):
     target, broken, shares = Target(accuracy=0.87), 0, []
     for seed in range(100):
-        [rule] = calibrate(rows(kind, traffic(seed, dominant)), target, "none").calibration.rules
+        [rule] = fit_calibration(
+            rows(kind, traffic(seed, dominant)), target, "none"
+        ).calibration.rules
         automated, right = on_fresh_rows(rule.threshold, dominant)
         broken += right < 0.87 * automated
         shares.append(automated)
@@ -81,7 +84,7 @@ def test_a_promise_holds_with_off_topic_traffic_only_if_that_is_labelled():
             )
         ]
         for name, cases in (("left out", on_topic(labelled)), ("labelled", labelled)):
-            [rule] = calibrate(cases, target, "none").calibration.rules
+            [rule] = fit_calibration(cases, target, "none").calibration.rules
             automated, right = (0.9 * share for share in on_fresh_rows(rule.threshold, 0))
             automated += 0.1 * np.clip((0.9 - rule.threshold) / 0.4, 0, 1)
             broken[name] += int(right < 0.87 * automated)
@@ -96,7 +99,7 @@ def test_recall_counts_a_common_state_as_often_as_it_occurs(kind):
     drawn = [(n, 0.1 + n / 1e4, 1) for n in range(1, 300)] + [(0, 0.99, 1)] * 100
     drawn += [(n, 0.9, 0) for n in range(300, 400)]
     target = Target(recall={"b": 0.9})
-    [rule] = calibrate(rows(kind, drawn), target, "none").calibration.rules
+    [rule] = fit_calibration(rows(kind, drawn), target, "none").calibration.rules
     assert rule.apply([0.99, 0.01]).needs_review
 
 
@@ -112,13 +115,13 @@ def test_only_events_are_evidence_each_time(kind, tmp_path, capsys):
 def test_events_of_one_group_are_still_one_piece_of_evidence():
     ten = rows("event", [(n % 10, 0.8, 0) for n in range(500)])
     grouped = [replace(p, group=str(p.row % 10)) for p in ten]
-    assert calibrate(grouped, Target(accuracy=0.95)).falls_short
+    assert fit_calibration(grouped, Target(accuracy=0.95)).falls_short
 
 
 def test_the_automated_share_is_of_rows():
     sure = answered({("a", "a"): 150, ("b", "b"): 150})
     unsure = [prediction([0.5, 0.5], 1, 999)]
-    [fit] = calibrate([*sure, *copied(unsure, 300)], Target(accuracy=0.95), "none").fits
+    [fit] = fit_calibration([*sure, *copied(unsure, 300)], Target(accuracy=0.95), "none").fits
     assert fit.automated_share == pytest.approx(0.5, abs=0.02)
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from decision_cli.flags.evaluation import add_hide_flag
 from decision_cli.terminal import say
+from decision_lab.evaluation.comparison import check_comparison, write_comparison
 from decision_lab.evaluation.metrics import stored_run
 from decision_lab.evaluation.predictions import read_run
 from decision_lab.evaluation.results import hides_cases
-from decision_lab.evaluation.side_by_side import check_comparison, write_comparison
 
 _PLAIN_NAMES = ["first", "second"]
 

@@ -12,10 +12,7 @@ from decision_cli.flags.evaluation import (
 )
 from decision_lab.evaluation.hosting import Hosting
 from decision_lab.evaluation.predictions import read_run
-from decision_lab.evaluation.report.promises import (
-    promises_for_run,
-    read_promises,
-)
+from decision_lab.evaluation.promises import promises_for_run, read_promises
 from decision_lab.evaluation.report.sheet import sheet_output, write_mistakes
 from decision_lab.evaluation.results import check_folder, hides_cases, write_run
 from decision_lab.evaluation.wording import terms_of

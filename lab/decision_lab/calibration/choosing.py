@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from decision_core.calibration_methods import Bias, Identity, Method
-from decision_lab.calibration.fitting import FITS
-from decision_lab.calibration.samples import Sample, folds
+from decision_lab.calibration.samples import Sample, by_case
 
 #: With fewer cases than this, nothing is fitted.
 FEWEST_CASES = 20
@@ -15,36 +14,38 @@ _MARGIN = 2
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenMethod:
     method: Method
     errors: Mapping[str, float]
     """Each method's cross-validated squared error of the top probability, which thresholds use."""
 
 
-def choose(samples: Sequence[Sample], wanted: str | None = None) -> Choice:
+def choose(samples: Sequence[Sample], wanted: str | None = None) -> ChosenMethod:
     """The simplest method that no other clearly beats, fitted on all on-topic `samples`."""
+    from decision_lab.calibration.fitting import FITS  # here, since SciPy is optional
+
     samples = [sample for sample in samples if not sample.prediction.off_topic]
     groups = {sample.prediction.group: 0.0 for sample in samples}
     if len(groups) < FEWEST_CASES:
-        return Choice(Identity(), {})
+        return ChosenMethod(Identity(), {})
     if wanted:
-        return Choice(FITS[wanted](samples), {})
+        return ChosenMethod(FITS[wanted](samples), {})
     names = [name for name in FITS if name != Bias.name]
     errors = {name: dict(groups) for name in names}
     briers = {name: dict(groups) for name in FITS}
     if len({sample.prediction.question_hash for sample in samples}) > 1:
         del briers[Bias.name]  # each question has options of its own
-    for training, held_out in folds(samples):
-        for name, by_case in briers.items():
+    for training, held_out in by_case(samples).folds():
+        for name, per_case in briers.items():
             method = FITS[name](training)
             for sample in held_out:
                 probabilities, case = method.apply(sample.raw), sample.prediction.group
-                by_case[case] += (
+                per_case[case] += (
                     math.hypot(*probabilities) ** 2 - 2 * probabilities[sample.expected]
                 )
                 if name in errors:
                     errors[name][case] += (max(probabilities) - sample.correct) ** 2
-    means = {name: math.fsum(by_case.values()) / len(samples) for name, by_case in errors.items()}
+    means = {name: math.fsum(per_case.values()) / len(samples) for name, per_case in errors.items()}
     best = next(
         name
         for name in names
@@ -57,7 +58,7 @@ def choose(samples: Sequence[Sample], wanted: str | None = None) -> Choice:
         _beats(briers[Bias.name], briers[n]) for n in (best, Identity.name)
     ):
         best = Bias.name
-    return Choice(FITS[best](samples), means)
+    return ChosenMethod(FITS[best](samples), means)
 
 
 def _beats(rival: Mapping[str, float], errors: Mapping[str, float]) -> bool:

@@ -20,10 +20,10 @@ class Promise:
     measure: Measure
     share: float
     option: int | None = None
-    """Its position in the question. Accuracy has none."""
+    """The option's position in the question. None for accuracy."""
 
     def fewest_cases(self, risk: float) -> int:
-        """That prove it, if none of them is a mistake."""
+        """How many cases it takes to prove it, if none of them is a mistake."""
         return math.ceil(math.log(risk) / math.log(self.share))
 
 
@@ -69,13 +69,13 @@ class Target:
 
     def to_json(self) -> dict[str, Any]:
         """As a calibration file has it."""
-        pairs = {name: list(map(list, shares.items())) for name, shares in self.by_class.items()}
+        pairs = {str(name): list(shares.items()) for name, shares in self.by_class.items()}
         return {"accuracy": self.accuracy, **pairs, "confidence": self.confidence}
 
     def class_promises(
         self, questions: Mapping[str, Sequence[Label | Prediction]]
     ) -> dict[str, list[Promise]]:
-        """For those `questions` that have any. It needs no answers, and refuses an unknown name."""
+        """The recall and precision promises, by question. It refuses an unknown option."""
         found: dict[str, dict[object, Promise]] = {}
         for measure, targets in self.by_class.items():
             # Where two names mean one class, the stricter comes last and stays.
@@ -87,7 +87,7 @@ class Target:
 
 
 def promises_in(target: Target | None) -> list[str]:
-    """For an `Output` to hold. A share may change from one run to the next."""
+    """The promises as an `Output` lists them: without their shares, which may change."""
     if target is None:
         return []
     flags = ["--target-accuracy"] if target.accuracy else []
@@ -99,7 +99,7 @@ def promises_in(target: Target | None) -> list[str]:
 
 
 def question_in(question: Mapping[str, Any]) -> str:
-    """For an `Output` to hold."""
+    """The question as an `Output` lists it."""
     return f"the question {tidy(wording_of(question))!r}"
 
 

@@ -33,22 +33,22 @@ class Found(NamedTuple):
     threshold: float | None
     """None if no threshold can be proved."""
     cases: int
-    """The independent ones that were evidence, in the first view."""
+    """How many independent cases were evidence, in the first view."""
 
 
-class _Answer(NamedTuple):
-    height: float
+class _Ranked(NamedTuple):
+    confidence: float
     """It is automated by any threshold up to this, unless this is below even odds."""
     correct: bool
 
 
-def recall_threshold(views: Views, promise: Promise, risk: float) -> Found:
+def for_recall(views: Views, promise: Promise, risk: float) -> Found:
     found = [_recall_threshold(view, promise, risk) for view in views]
     return Found(min((each.threshold for each in found), key=lambda t: t or 0), found[0].cases)
 
 
 def _recall_threshold(samples: Sequence[Sample], promise: Promise, risk: float) -> Found:
-    """The highest that leaves so few of the class below it that the exact test passes."""
+    """The highest threshold with so few of the class below it that the exact test passes."""
     members = independent([sample for sample in samples if sample.expected == promise.option])
     # An unfamiliar case is flagged at any threshold, as one with a probability of 1 would be.
     rising = sorted(1.0 if s.prediction.unfamiliar else s.raw[s.expected] for s in members)
@@ -59,7 +59,7 @@ def _recall_threshold(samples: Sequence[Sample], promise: Promise, risk: float) 
     return Found(float(f"{rising[passing - 1] * (1 - 1e-5):.6g}"), len(rising))  # rounded down
 
 
-def confidence_threshold(
+def for_confidence(
     rule: Rule, planning: Views, testing: Views, promise: Promise, risk: float
 ) -> Found:
     """For accuracy or precision. In `rule`, this promise's own threshold must be 0 so far.
@@ -71,12 +71,18 @@ def confidence_threshold(
             [[s for s in view if _top(rule.method.apply(s.raw)) == promise.option] for view in part]
             for part in (planning, testing)
         )
-    planned = [_answers(rule, view, promise) for view in planning]
-    tested = [_answers(rule, independent(view), promise) for view in testing]
-    heights = sorted(answer.height for answer in planned[0] if math.isfinite(answer.height))
-    steps = list(np.quantile(heights, np.arange(1, _CANDIDATES) / _CANDIDATES)) if heights else []
+    planned = [_ranked(rule, view, promise) for view in planning]
+    tested = [_ranked(rule, independent(view), promise) for view in testing]
+    confidences = sorted(
+        answer.confidence for answer in planned[0] if math.isfinite(answer.confidence)
+    )
+    steps = (
+        list(np.quantile(confidences, np.arange(1, _CANDIDATES) / _CANDIDATES))
+        if confidences
+        else []
+    )
     if promise.option is not None:
-        steps += heights[-_CANDIDATES:]  # a rare class may lie wholly within the top percent
+        steps += confidences[-_CANDIDATES:]  # a rare class may lie wholly within the top percent
     falling = sorted({0.0, *(math.floor(top * 1e9) / 1e9 for top in steps)}, reverse=True)
     expected, log_p_values = (
         np.max([_log_p_values(falling, view, promise.share) for view in part], axis=0)
@@ -94,26 +100,26 @@ def _top(probabilities: Sequence[float]) -> int:
     return probabilities.index(max(probabilities))
 
 
-def _answers(rule: Rule, samples: Sequence[Sample], promise: Promise) -> list[_Answer]:
+def _ranked(rule: Rule, samples: Sequence[Sample], promise: Promise) -> list[_Ranked]:
     answers = []
     for sample in samples:
         probabilities, flagged = rule.apply(sample.raw)
         top = _top(probabilities)
         settled = promise.option is None and top in rule.precision_thresholds
-        height = math.inf if settled else probabilities[top]
+        confidence = math.inf if settled else probabilities[top]
         if flagged:
-            height = probabilities[top] if probabilities[top] < EVEN_ODDS else -math.inf
+            confidence = probabilities[top] if probabilities[top] < EVEN_ODDS else -math.inf
         if sample.prediction.unfamiliar:
-            height = -math.inf
-        answers.append(_Answer(height, top == sample.expected))
+            confidence = -math.inf
+        answers.append(_Ranked(confidence, top == sample.expected))
     return answers
 
 
-def _log_p_values(thresholds: Sequence[float], answers: Sequence[_Answer], share: float) -> Any:
-    """Of "less than `share` of the answers that this threshold automates are right"."""
+def _log_p_values(thresholds: Sequence[float], answers: Sequence[_Ranked], share: float) -> Any:
+    """For each threshold, of the hypothesis that under `share` of its answers are right."""
     thresholds = [max(least, EVEN_ODDS) for least in thresholds]
-    heights = np.array([answer.height for answer in answers])
+    confidences = np.array([answer.confidence for answer in answers])
     correct = np.array([answer.correct for answer in answers], dtype=bool)
-    taken = np.array([np.count_nonzero(heights >= least) for least in thresholds])
-    right = np.array([np.count_nonzero(heights[correct] >= least) for least in thresholds])
+    taken = np.array([np.count_nonzero(confidences >= least) for least in thresholds])
+    right = np.array([np.count_nonzero(confidences[correct] >= least) for least in thresholds])
     return binom.logsf(right - 1, taken, share)

@@ -21,7 +21,7 @@ class Label:
 
     key: str
     question: Mapping[str, Any]
-    """As it is sent."""
+    """The question's JSON, as it is sent."""
     options: Sequence[str]
     expected: str
 
@@ -36,12 +36,13 @@ class Case:
     file: str
     row: int
     counted_as: str = "row"
-    """Or "line", in JSON."""
+    """What messages call `row`: "row" in a table, and "line" in JSON."""
     request: Mapping[str, Any]
     labels: Sequence[Label]
     group: str | None = None
     """Cases of one group, such as paraphrases, are not independent evidence."""
     family: str | None = None
+    """The slice that it belongs to, for the report's figures by value."""
     picked: str | None = None
     """Set if it was chosen for being hard. It may be learned from, but it proves nothing."""
 
@@ -67,7 +68,7 @@ def is_off_topic(expected: str, options: Sequence[str]) -> bool:
 
 
 def as_system_one(question: Mapping[str, Any]) -> Mapping[str, Any]:
-    """From a `Label`'s question, which may be SemIf's."""
+    """A question in System One's format, from one in that format or in SemIf's."""
     if "type" in question:
         return question
     criteria = {option["id"]: option.get("description") for option in question["options"]}
@@ -83,10 +84,5 @@ def as_text(value: object) -> str:
 
 
 def wording_of(question: Mapping[str, Any], otherwise: str = "") -> str:
-    """Of a question in System One's format or in SemIf's."""
+    """The text of a question in System One's format or in SemIf's."""
     return as_text(question.get("instructions") or question.get("question") or otherwise)
-
-
-def loosely(text: str) -> str:
-    """Without what letter case and spacing add."""
-    return " ".join(text.casefold().split())

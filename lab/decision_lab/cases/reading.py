@@ -8,7 +8,7 @@ from typing import Any
 
 from decision_lab.cases.case import Case, LabelledCases, digest
 from decision_lab.cases.json_cases import json_cases
-from decision_lab.cases.mapping import LabelMap
+from decision_lab.cases.labels import LabelMap
 from decision_lab.cases.sheet_cases import SHEET_COLUMNS, Sheets, is_sheet
 from decision_lab.cases.table_cases import TableCases
 from decision_lab.errors import BadInputError
@@ -84,8 +84,7 @@ def _read(
             source, wanted, encoding=options.encoding, sheet=options.sheet, max_mb=_MOST_MB
         ) as table:
             names.append(table.name)
-            if table.kind != "xlsx":  # a workbook's count of its rows may be anything
-                rows += table.row_count
+            rows += table.row_count
             if rows > _MOST_CASES:
                 raise BadInputError(
                     f"{table.name} brings the rows to {rows:,}, and the limit is "

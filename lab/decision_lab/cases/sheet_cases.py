@@ -19,12 +19,10 @@ from decision_lab.cases.case import (
     digest,
 )
 from decision_lab.cases.json_cases import parse_case, shown_options
-from decision_lab.cases.labels import label_in
-from decision_lab.cases.mapping import LabelMap, Options
+from decision_lab.cases.labels import LabelMap, LabelMatcher, label_in
 from decision_lab.cases.sheet_text import from_cell, to_cell
 from decision_lab.errors import BadInputError
-from decision_lab.evaluation import stored
-from decision_lab.evaluation.predictions import Prediction, parse_prediction
+from decision_lab.files.stored import check_version, validated
 from decision_lab.grouping import grouped
 from decision_lab.progress import log
 from decision_lab.tables.cells import cell_text
@@ -38,53 +36,57 @@ VERSION = 1
 TEXT, PICKED, DETAILS = "text", "picked", "case_details"
 SHEET_COLUMNS = (TEXT, LABEL, PICKED, DETAILS)
 SHEET_SUFFIXES = (".xlsx", ".csv", ".tsv")
-_DETAILS = {
-    **dict.fromkeys(("id", "key", "state_hash"), stored.TEXT),
-    **dict.fromkeys(("question", "form", "answer"), stored.OBJECT),
-}
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
+class _Details:
+    """The JSON in a row's last column."""
+
+    id: str
+    key: str
+    state_hash: str
+    question: dict[str, Any]
+    form: dict[str, Any]
+    """What `from_cell` needs to restore the state."""
+    answer: dict[str, Any]
+    """What the endpoint answered at the time, as fields of a prediction."""
+
+
+@dataclass(frozen=True, slots=True)
+class _SheetRow:
     file: str
     row: int
     state: Any
     label: str
     picked: str
-    details: dict[str, Any]
+    details: _Details
 
 
 def is_sheet(table: Table) -> bool:
     return Wanted(SHEET_COLUMNS).named_in(table.header.cells)
 
 
-def captured_answers(file: str) -> list[Prediction]:
-    """What the endpoint answered at the time, for each row that has a label."""
-    sheets, shared = Sheets(LabelMap(())), dict[str, Any]()
+def answered_cases(file: str) -> list[tuple[Case, dict[str, Any]]]:
+    """Each row of a sheet that has a label, with what the endpoint answered at the time."""
+    sheets = Sheets(LabelMap(()))
     with open_table(file, Wanted(SHEET_COLUMNS, flags="their exported names")) as table:
         sheets.add(table)
-    found, predictions = sheets.joined_to(LabelledCases(cases=[])), []
+    found = sheets.joined_to(LabelledCases(cases=[]))
     if found.unlabelled:
-        log.info(f"Left out for having no label: {found.unlabelled:,}.")
+        log.warning(f"Left out for having no label: {found.unlabelled:,}.")
     for note in found.notes:
-        log.info(note)
-    for case, entry in zip(found.cases, sheets.entries, strict=True):
-        blank = json.loads(Prediction.unanswered(case, case.labels[0], "").to_line())
-        try:
-            predictions.append(
-                parse_prediction(blank | entry.details["answer"], shared, Path(file))
-            )
-        except ValueError as error:
-            raise BadInputError(f"{file}, row {case.row}: {_damaged(error)}") from error
-    return predictions
+        log.warning(note)
+    return [
+        (case, row.details.answer) for case, row in zip(found.cases, sheets.entries, strict=True)
+    ]
 
 
 class Sheets:
-    """Gathers every row first, since all labels of a question say how its levels are counted."""
+    """Reads all rows before it makes cases: only all labels show if levels count from 0 or 1."""
 
     def __init__(self, mapping: LabelMap) -> None:
         self.files: list[str] = []
-        self.entries: list[_Entry] = []
+        self.entries: list[_SheetRow] = []
         self._map, self._unfilled, self._unfilled_random = mapping, 0, 0
         self._questions: dict[str, Any] = {}
 
@@ -98,18 +100,18 @@ class Sheets:
                 raise BadInputError(f"{table.place(row)}: {error}") from error
 
     def joined_to(self, others: LabelledCases) -> LabelledCases:
-        """The result has no `questions`, since its cases no longer all ask the same."""
+        """`others` and these cases. It has no `questions`, since each row holds its own."""
         if not (self.entries or others.cases):
             files = ", ".join(self.files)
             raise BadInputError(f"no row of {files} has a label; fill in the column {LABEL!r}")
-        asking = grouped(self.entries, lambda entry: id(entry.details["question"]))
+        asking = grouped(self.entries, lambda entry: id(entry.details.question))
         options = {
-            key: Options(
-                as_system_one(same[0].details["question"]), self._map, [e.label for e in same]
+            key: LabelMatcher(
+                as_system_one(same[0].details.question), self._map, [e.label for e in same]
             )
             for key, same in asking.items()
         }
-        cases = [_case(entry, options[id(entry.details["question"])]) for entry in self.entries]
+        cases = [_case(entry, options[id(entry.details.question)]) for entry in self.entries]
         return LabelledCases(
             cases=[*others.cases, *cases],
             unlabelled=self._unfilled,
@@ -125,20 +127,18 @@ class Sheets:
         known = self._details(cell_text(details), file)
         if reason not in (reasons := (RANDOM, FLAGGED, DISPUTED)):
             raise ValueError(f"{PICKED!r} must be one of {listed(reasons)}, as it was exported")
-        state = from_cell(text, known["form"])
-        self.entries.append(_Entry(file, row.number, state, given, reason, known))
+        state = from_cell(text, known.form)
+        self.entries.append(_SheetRow(file, row.number, state, given, reason, known))
 
-    def _details(self, text: str, file: str) -> dict[str, Any]:
+    def _details(self, text: str, file: str) -> _Details:
         try:
-            details = json.loads(text)
-            stored.check_version(details.get("version"), VERSION, Path(file))
-            details = stored.checked(details, _DETAILS)
-            if missing := _DETAILS.keys() - details.keys():
-                raise ValueError(f'"{min(missing)}" is missing')
-            shown_options(as_system_one(question := details["question"]))
+            fields = json.loads(text)
+            check_version(fields.get("version"), VERSION, Path(file))
+            question = (details := validated(_Details, fields)).question
+            shown_options(as_system_one(question))
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-            raise ValueError(_damaged(error if text else "it is empty")) from error
-        return details | {"question": self._questions.setdefault(json.dumps(question), question)}
+            raise ValueError(damaged_details(error if text else "it is empty")) from error
+        return replace(details, question=self._questions.setdefault(json.dumps(question), question))
 
     def _notes(self) -> Iterator[str]:
         if self._unfilled_random:
@@ -147,15 +147,15 @@ class Sheets:
                 f"{self._unfilled_random:,} of {drawn:,} random rows have no label. If they were "
                 "skipped for being hard, figures and promises are too hopeful."
             )
-        if changed := [e for e in self.entries if digest(e.state) != e.details["state_hash"]]:
+        if changed := [e for e in self.entries if digest(e.state) != e.details.state_hash]:
             yield (
                 f"Rows whose text is not as it was captured: {len(changed):,}, of which the first "
                 f"is row {changed[0].row}. They are read as they are now."
             )
 
 
-def _case(entry: _Entry, options: Options) -> Case:
-    name, key, question = (entry.details[field] for field in ("id", "key", "question"))
+def _case(entry: _SheetRow, options: LabelMatcher) -> Case:
+    name, key, question = entry.details.id, entry.details.key, entry.details.question
     names = shown_options(as_system_one(question))
     # A person may copy an answer that the sheet shows in quotes.
     shown = {to_cell(text)[0]: key for key, text in names.items()} if entry.label[0] == '"' else {}
@@ -177,5 +177,5 @@ def _case(entry: _Entry, options: Options) -> Case:
     )
 
 
-def _damaged(cause: object) -> str:
+def damaged_details(cause: object) -> str:
     return f"its {DETAILS!r} is not as it was exported ({cause}); restore it, or empty its label"

@@ -18,7 +18,7 @@ _FRAGILE = re.compile(
 
 
 def to_cell(state: Any) -> tuple[str, dict[str, Any]]:
-    """The cell, and what `from_cell` needs beside it. Whatever is at risk is written as JSON."""
+    """The cell, and the form that `from_cell` needs. A text that could change is put as JSON."""
     if isinstance(state, str):
         text, start = cell_text(state), len(state) - len(state.lstrip())
         form = {

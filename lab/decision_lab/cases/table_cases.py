@@ -1,7 +1,7 @@
-"""Turns rows and labels into the very requests that `DecisionClient` sends."""
+"""Cases in tables. Each row becomes the same request that `DecisionClient` would send."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,7 @@ from decision_client import ConfigurationError
 from decision_client.questions import ONLY_QUESTION, Choice, Question
 from decision_core.limits import MAX_OPTIONS
 from decision_lab.cases.case import DISPUTED, FLAGGED, Case, Label, LabelledCases
-from decision_lab.cases.label_columns import LabelColumns
-from decision_lab.cases.labels import label_in, labels_found, several_in
-from decision_lab.cases.mapping import LabelMap, Options
+from decision_lab.cases.labels import LabelMap, LabelMatcher, label_in, labels_found, several_in
 from decision_lab.cases.sheet_cases import PICKED
 from decision_lab.errors import BadInputError
 from decision_lab.grouping import grouped
@@ -20,12 +18,12 @@ from decision_lab.tables.cells import cell_text
 from decision_lab.tables.header import Wanted
 from decision_lab.tables.names import column_key, folded, listed, tidy
 from decision_lab.tables.options import Questions, TableOptions, named_questions
-from decision_lab.tables.states import FAMILY, GROUP, StateReader
+from decision_lab.tables.states import FAMILY, GROUP, LABEL, StateReader
 from decision_lab.tables.table import Row, Table
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
+class _TableRow:
     file: str
     counted_as: str
     row: int
@@ -40,6 +38,53 @@ class _Entry:
         return f"{self.file}, {self.counted_as} {self.row}"
 
 
+class _LabelColumns:
+    """Says which column holds the labels of which question."""
+
+    def __init__(self, flags: Sequence[str], questions: Sequence[str]) -> None:
+        """`questions` are the questions' names, and empty for a single one with no name."""
+        self._named: dict[str, str] = {}
+        keys = questions or [ONLY_QUESTION]
+        for flag in dict.fromkeys(flags):
+            key, _, column = flag.partition("=")
+            if key not in questions or not column:
+                if len(keys) > 1:
+                    raise ConfigurationError(
+                        f"--label-column {flag!r} must be QUESTION=COLUMN, "
+                        f"with one of the questions {listed(keys)}"
+                    )
+                key, column = keys[0], flag
+            if key in self._named:
+                raise ConfigurationError(
+                    f"--label-column gives one question both {self._named[key]!r} and {column!r}; "
+                    "for several label columns, put a question for each in a --questions file"
+                )
+            self._named[key] = column
+        fallback = [LABEL] if len(keys) == 1 else []
+        self._defaults = {
+            key: [key, *fallback] if questions else fallback
+            for key in keys
+            if key not in self._named
+        }
+
+    def wanted(self, text: Sequence[str], *, required: bool) -> Wanted:
+        defaults = [name for names in self._defaults.values() for name in names]
+        one_of = defaults if required and not self._named else []
+        flags = "--text-column and --label-column" if text else "--label-column"
+        return Wanted([*text, *self._named.values()], one_of, flags)
+
+    def places(self, table: Table, text: Sequence[str]) -> dict[str, int]:
+        """Each question's column. A question that has none is left out."""
+        places: dict[str, int] = {}
+        for key, names in (self._defaults | {k: [n] for k, n in self._named.items()}).items():
+            for name in names:
+                if key not in places and (at := table.find(name)) is not None:
+                    if column_key(name) in map(column_key, text):
+                        raise BadInputError(f"{name!r} cannot be both a text and a label column")
+                    places[key] = at
+        return places
+
+
 class TableCases:
     """Gathers the rows of every file first, since the options may come from their labels."""
 
@@ -47,9 +92,9 @@ class TableCases:
         self.files: list[str] = []
         self._asked, self._options, self._need_labels = questions, options, need_labels
         self._names = list(named_questions(questions)) if isinstance(questions, Mapping) else []
-        self._columns = LabelColumns(options.label_columns, self._names)
+        self._columns = _LabelColumns(options.label_columns, self._names)
         self._map = LabelMap(options.label_mappings)
-        self._entries: list[_Entry] = []
+        self._entries: list[_TableRow] = []
         self._without_state: list[str] = []
         self._has_groups = False
 
@@ -82,12 +127,14 @@ class TableCases:
                 continue
             reason = folded(_value(row, picked_at) or "")
             picked = reason if reason in (FLAGGED, DISPUTED) else None
-            entry = _Entry(table.name, counted_as, row.number, state, labels, family, group, picked)
+            entry = _TableRow(
+                table.name, counted_as, row.number, state, labels, family, group, picked
+            )
             self._entries.append(entry)
 
     def finish(self) -> LabelledCases:
         if self._without_state:
-            log.info(f"{self._without_state[0]}: it has no text, so it is left out")
+            log.warning(f"{self._without_state[0]}: it has no text, so it is left out")
         asked = self._asked
         questions = named_questions(
             self._choice_of_labels(asked) if isinstance(asked, str) else asked
@@ -152,13 +199,13 @@ class TableCases:
         return Choice(wording, found)
 
     def _labels(self, sent: dict[str, dict[str, Any]]) -> dict[tuple[str, str], Label]:
-        """For each question and each text in its column."""
-        first: dict[tuple[str, str], _Entry] = {}
+        """The label that each text in each question's column stands for."""
+        first: dict[tuple[str, str], _TableRow] = {}
         for entry in self._entries:
             for pair in entry.labels.items():
                 first.setdefault(pair, entry)
         options = {
-            key: Options(question, self._map, [text for its, text in first if its == key])
+            key: LabelMatcher(question, self._map, [text for its, text in first if its == key])
             for key, question in sent.items()
         }
         self._map.require_known(options.values())
@@ -167,7 +214,7 @@ class TableCases:
             try:
                 expected = options[key].key_for(text)
             except ValueError as error:
-                question = f"question {key!r}: " * (len(sent) > 1)
+                question = f"question {key!r}: " if len(sent) > 1 else ""
                 raise BadInputError(f"{entry.place}: {question}{error}") from error
             labels[key, text] = Label(
                 key=key, question=sent[key], options=options[key].keys, expected=expected
@@ -181,7 +228,7 @@ class TableCases:
                 for line in entry.state.split("\n")[:-1]:
                     for cells in (line.split(delimiter) for delimiter in ",;\t|"):
                         if len(cells) > 1 and labels.intersection(cells):
-                            log.info(
+                            log.warning(
                                 f"{entry.place}: its text holds {line[-60:]!r}, which looks like "
                                 "a row of its own. If it is one, a stray quote has joined rows."
                             )

@@ -10,9 +10,9 @@ from decision_client import ConfigurationError, DecisionClient
 from decision_lab.cases.reading import read_cases, sample
 from decision_lab.evaluation.hosting import Hosting
 from decision_lab.evaluation.limits import Limits
-from decision_lab.evaluation.report.promises import promises_for_run, read_promises
+from decision_lab.evaluation.promises import promises_for_run, read_promises
 from decision_lab.evaluation.results import Evaluation, check_folder, hides_cases, write_run
-from decision_lab.evaluation.runner import Runner
+from decision_lab.evaluation.runner import ask_cases
 from decision_lab.progress import log
 from decision_lab.tables.options import Data, Questions, TableOptions
 
@@ -64,16 +64,15 @@ def evaluate(
     earlier = check_folder(folder) if folder else {}
     hide_cases = hides_cases(folder, hide_cases)  # now, since the run may be interrupted
     with nullcontext(folder) if folder else tempfile.TemporaryDirectory() as place:
-        runner = Runner(
-            client=client,
-            target=client.target,
-            folder=Path(place),
-            concurrency=concurrency,
-            orders=orders,
-            instance_types=" and ".join(sorted(hosting.deployed)) or hosting.instance_type,
-        )
         try:
-            predictions = runner.run(cases)
+            predictions = ask_cases(
+                client,
+                cases,
+                Path(place),
+                concurrency=concurrency,
+                orders=orders,
+                instance_types=" and ".join(sorted(hosting.deployed)) or hosting.instance_type,
+            )
         except KeyboardInterrupt:
             if folder:
                 log.info("Stopped. The same command resumes the run.")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from decision_core.questions import loose_identity
 from decision_lab.evaluation.predictions import Prediction
 from decision_lab.evaluation.scores import accuracy_interval, share_interval
 from decision_lab.grouping import grouped
@@ -18,7 +19,7 @@ _MOST_PAIRS = 10
 
 def by_question(predictions: Sequence[Prediction]) -> list[list[Prediction]]:
     """Among many questions, those that are seldom asked are pooled if their options are alike."""
-    questions = grouped(predictions, lambda p: (p.key, p.question_text, frozenset(p.options)))
+    questions = grouped(predictions, lambda p: (p.key, loose_identity(p.question_text, p.options)))
     if len(questions) <= _FEW_QUESTIONS:
         return list(questions.values())
     rare = (p for asked in questions.values() if len(asked) < FEWEST_DECISIONS for p in asked)
@@ -27,20 +28,28 @@ def by_question(predictions: Sequence[Prediction]) -> list[list[Prediction]]:
 
 
 def recurring_questions(predictions: Sequence[Prediction]) -> list[list[Prediction]]:
-    """Those worth reporting. If each case has options of its own, there are none."""
+    """The questions worth reporting. If each case has options of its own, there are none."""
     questions = by_question(predictions)
     few = len(questions) <= _FEW_QUESTIONS
     return [asked for asked in questions if few or len(asked) >= FEWEST_DECISIONS]
 
 
-def identity(asked: Sequence[Prediction]) -> dict[str, str | None]:
-    """The `key` and the `question`, each of which is None if a pool has several."""
-    found = {"key": {p.key for p in asked}, "question": {p.question_text for p in asked}}
-    return {name: values.pop() if len(values) == 1 else None for name, values in found.items()}
+def key_and_wording(asked: Sequence[Prediction]) -> dict[str, str | None]:
+    """The `key` and the `question` of these predictions. Each is None if they differ in it."""
+    first = asked[0]
+    same_key = all(p.key == first.key for p in asked)
+    same_wording = len({p.loose_wording for p in asked}) == 1
+    return {
+        "key": first.key if same_key else None,
+        "question": first.question_text if same_wording else None,
+    }
 
 
 def class_figures(asked: Sequence[Prediction]) -> dict[str, Any]:
-    """Of one question's `clustered` predictions. A failure misses its label and answers nothing."""
+    """The figures of one question and its classes, from its `clustered` predictions.
+
+    A failure lowers its label's recall, and no option's precision.
+    """
     labelled = grouped(asked, lambda prediction: prediction.expected)
     answered = grouped(asked, lambda prediction: prediction.predicted)
     reviewed = any(prediction.needs_review for prediction in asked)
@@ -51,7 +60,7 @@ def class_figures(asked: Sequence[Prediction]) -> dict[str, Any]:
     ]
     commonest = max(classes, key=lambda figures: figures["labelled"])
     return {
-        **identity(asked),
+        **key_and_wording(asked),
         "count": len(asked),
         "distinct_cases": len({prediction.group for prediction in asked}),
         "accuracy": sum(figures["correct"] for figures in classes) / len(asked),

@@ -1,128 +1,267 @@
-"""Two runs on the same cases, and whether their differences are more than noise."""
+"""The comparison of two runs: its summary, its page and its figures."""
 
-import math
-import random
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+import heapq
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
 
-from decision_lab.errors import BadInputError
-from decision_lab.evaluation.evidence import clustered
+from decision_client import ConfigurationError, InvalidRequestError
+from decision_lab.evaluation.evidence import representative
+from decision_lab.evaluation.metrics import Metrics, measure, shareable
 from decision_lab.evaluation.predictions import Prediction
-from decision_lab.evaluation.scores import BINS, bin_of, brier, log_loss
+from decision_lab.evaluation.report.charts import charts
+from decision_lab.evaluation.report.markup import (
+    Markup,
+    check_page,
+    document,
+    framed,
+    section,
+    table,
+    tag,
+)
+from decision_lab.evaluation.report.pages import (
+    MOST_ROWS,
+    about,
+    answer_cell,
+    case_cell,
+)
+from decision_lab.evaluation.significance import (
+    ClassChange,
+    Difference,
+    Pair,
+    class_changes,
+    differences,
+    paired,
+)
+from decision_lab.evaluation.wording import (
+    cost,
+    duration,
+    percent,
+    question_name,
+    score,
+    shortened,
+    terms_of,
+)
+from decision_lab.files.io import read_json_object, write_json, write_whole
+from decision_lab.files.outputs import NOT_OURS
+from decision_lab.text import aligned, printable
 
-Pair = tuple[Prediction, Prediction]
-SIGNIFICANCE = 0.05
-_DRAWS = 1999
-#: Groups beyond this many are swapped in blocks, which bounds the work and keeps the test valid.
-_BLOCKS = 400
-_MEASURES = ("accuracy", "ece", "brier", "log_loss", "mean_seconds")
-_SUMS = 4 + BINS
+PAGE = "comparison.html"
+_LEAST_CHANGES = 10
 
 
-@dataclass(frozen=True, kw_only=True)
-class Difference:
-    measure: str
-    first: float
-    second: float
-    difference: float
-    noise: float
-    """Chance alone gives a larger difference than this one time in twenty."""
-    p_value: float
-    better: str | None
-    """The run, "first" or "second", if it is more than noise."""
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison:
+    """Two runs on the cases that they share. `print` gives a summary, and a notebook the page."""
+
+    runs: Mapping[str, Metrics]
+    """Each run's figures on those cases, by its name."""
+    pairs: Sequence[Pair]
+    differences: Sequence[Difference]
+    changes: Sequence[ClassChange]
+    scope: str
+    """Says which cases were compared."""
+    folder: Path | None
+    hide_cases: bool
+
+    @property
+    def losses(self) -> list[str]:
+        """A sentence for each way in which the second run is worse, by more than noise."""
+        accuracy = terms_of(*self.runs.values()).accuracy.title()
+        tested: list[tuple[str, Difference | ClassChange]] = [
+            *((accuracy, item) for item in self.differences if item.measure == "accuracy"),
+            *((_change_name(change, self.runs), change) for change in self.changes),
+        ]
+        return [
+            f"{name} fell from {percent(item.first)} to {percent(item.second)}."
+            for name, item in tested
+            if item.better == "first"
+        ]
+
+    def page(self) -> str:
+        """The comparison, as an HTML document."""
+        runs, changes = self.runs, self.changes
+        (first, second), right = runs, terms_of(*runs.values()).right.capitalize()
+        header, *rows = _difference_rows(self.differences, runs)
+        changed = [pair for pair in self.pairs if pair[0].is_mistake != pair[1].is_mistake]
+        second_only = sum(not pair[1].is_mistake for pair in changed)
+        if self.hide_cases:
+            runs = {name: shareable(run) for name, run in runs.items()}
+            shared = {(each["key"], each["question"]) for each in runs[first]["questions"]}
+            changes = [change for change in changes if (change.key, change.question) in shared]
+        return document(
+            f"{first} against {second}",
+            *(tag("p", f"{name}: {about(run)}", class_="note") for name, run in runs.items()),
+            section(
+                "Differences",
+                f"{self.scope} Chance alone gives a change beyond the noise one time in twenty.",
+                table(header, rows, "numbers"),
+            ),
+            *_class_section(changes, runs),
+            charts(runs),
+            section(
+                "Where they disagree",
+                f"{right} only in {first}: {len(changed) - second_only:,}. "
+                f"{right} only in {second}: {second_only:,}.",
+                *(() if self.hide_cases else _disagreements(changed, list(runs))),
+            ),
+        )
+
+    def _repr_html_(self) -> str:
+        return framed(self.page())
+
+    def __str__(self) -> str:
+        lines = [
+            printable(self.scope),
+            aligned(_difference_rows(self.differences, self.runs)),
+        ]
+        if clear := [change for change in self.changes if change.better]:
+            lines += ["", aligned(_change_rows(clear, self.runs))]
+        else:
+            lines.append("No class differs by more than noise.")
+        if self.folder:
+            lines.append(printable(f"Report: {self.folder / PAGE}"))
+        return "\n".join(lines)
 
 
-def paired(first: Sequence[Prediction], second: Sequence[Prediction]) -> list[Pair]:
-    """By state and label, so that rows may move and the question's wording may differ.
+def check_comparison(out: Path) -> None:
+    """Refuses a folder in which a comparison would replace another program's files."""
+    check_page(page := out / PAGE)
+    if (figures := page.with_suffix(".json")).exists():
+        with suppress(InvalidRequestError):
+            if {"runs", "differences"} <= read_json_object(str(figures)).keys():
+                return
+        raise ConfigurationError(f"{figures} {NOT_OURS}; move it, or choose another folder")
 
-    Cases that belong together in either run have one group in both.
+
+def write_comparison(
+    folder: Path | None,
+    answers: Mapping[str, Sequence[Prediction]],
+    facts: Sequence[Mapping[str, Any]],
+    *,
+    hide_cases: bool,
+) -> Comparison:
+    """Writes comparison.html and comparison.json, unless `folder` is None.
+
+    `answers` are the two runs' predictions by name, and `facts` their facts in the same order.
     """
-    both = clustered([*first, *second])
-    first, second = both[: len(first)], both[len(first) :]
-    exactly = _match(first, second, with_question=True)
-    used = {id(prediction) for pair in exactly for prediction in pair}
-    first, second = ([p for p in run if id(p) not in used] for run in (first, second))
-    if not (pairs := exactly + _match(first, second, with_question=False)):
-        raise BadInputError("the two runs have no labelled case in common")
-    return pairs
-
-
-def differences(pairs: Sequence[Pair]) -> list[Difference]:
-    """A permutation test: if the runs are alike, swapping their answers to a case is harmless."""
-    blocks, answered = _block_sums(pairs)
-    totals = [
-        [math.fsum(block[side][at] for block in blocks) for at in range(_SUMS)] for side in (0, 1)
-    ]
-    gains = [[second[at] - first[at] for first, second in blocks] for at in range(_SUMS)]
-
-    def measures(moved: Sequence[float], side: int) -> list[float]:
-        sums = [total + (-m if side else m) for total, m in zip(totals[side], moved, strict=True)]
-        right, *means = sums[:4]
-        rest = [math.fsum(map(abs, sums[4:])), *means] if answered else []
-        return [right / len(pairs), *(value / answered for value in rest)]
-
-    chance, draws = random.Random(0), []
-    for _ in range(_DRAWS):
-        swapped = chance.choices((False, True), k=len(blocks))
-        moved = [sum(compress(gain, swapped)) for gain in gains]
-        sides = zip(measures(moved, 0), measures(moved, 1), strict=True)
-        draws.append([abs(second - first) for first, second in sides])
-    firsts, seconds = (measures([0] * _SUMS, side) for side in (0, 1))
-    if not all(p.seconds or p.failed for pair in pairs for p in pair):
-        firsts = firsts[: _MEASURES.index("mean_seconds")]
-    return [
-        _difference(_MEASURES[at], first, seconds[at], sorted(draw[at] for draw in draws))
-        for at, first in enumerate(firsts)
-    ]
-
-
-def _difference(measure: str, first: float, second: float, null: Sequence[float]) -> Difference:
-    as_large = sum(draw >= abs(second - first) - 1e-12 for draw in null)
-    p_value = (as_large + 1) / (len(null) + 1)
-    better = "second" if (second > first) == (measure == "accuracy") else "first"
-    return Difference(
-        measure=measure,
-        first=first,
-        second=second,
-        difference=second - first,
-        noise=null[-round(SIGNIFICANCE * (len(null) + 1))],
-        p_value=p_value,
-        better=better if p_value <= SIGNIFICANCE else None,
+    names, (first, second) = list(answers), map(representative, answers.values())
+    pairs = paired(first, second)
+    scored = [pair for pair in pairs if not (pair[0].off_topic or pair[1].off_topic)]
+    found, changes = differences(scored) if scored else [], class_changes(scored)
+    runs = {
+        name: measure([pair[side] for pair in pairs], facts[side])
+        for side, name in enumerate(names)
+    }
+    distinct = runs[names[0]]["distinct_cases"]
+    scope = f"Decisions in both runs: {len(pairs):,}."
+    for name, run in zip(names, (first, second), strict=True):
+        if len(run) > len(pairs):
+            scope += f" Left out, being only in {name}: {len(run) - len(pairs):,}."
+    scope += f" Distinct cases: {distinct:,}."
+    if len(scored) < len(pairs):
+        scope += f" Left out of the tests, being off topic: {len(pairs) - len(scored):,}."
+    if first[0].picked or second[0].picked:
+        scope += " They were picked for being hard, and do not describe your traffic."
+    comparison = Comparison(
+        runs=runs,
+        pairs=pairs,
+        differences=found,
+        changes=changes,
+        scope=scope,
+        folder=folder,
+        hide_cases=hide_cases,
     )
+    if folder:
+        write_whole(page := folder / PAGE, [comparison.page()], private=not hide_cases)
+        figures = {
+            "version": 1,
+            "runs": names,
+            "count": len(pairs),
+            "distinct_cases": distinct,
+            "differences": list(map(asdict, found)),
+            "classes": list(map(asdict, changes)),
+        }
+        write_json(page.with_suffix(".json"), figures)
+    return comparison
 
 
-def _block_sums(pairs: Sequence[Pair]) -> tuple[list[tuple[list[float], list[float]]], int]:
-    """For each block and run: right answers, Brier, log loss, seconds, and each bin's gap."""
-    place: dict[str, int] = {}
-    blocks: dict[int, tuple[list[float], list[float]]] = {}
-    answered = 0
-    for pair in pairs:
-        index = place.setdefault(pair[0].group, len(place) % _BLOCKS)
-        block = blocks.setdefault(index, ([0.0] * _SUMS, [0.0] * _SUMS))
-        answered += (both := not (pair[0].failed or pair[1].failed))
-        for sums, prediction in zip(block, pair, strict=True):
-            sums[0] += prediction.correct
-            if both:
-                sums[1] += brier(prediction)
-                sums[2] += log_loss(prediction)
-                sums[3] += prediction.seconds
-                sums[4 + bin_of(prediction)] += prediction.confidence - prediction.correct
-    return list(blocks.values()), answered
+def _difference_rows(found: Iterable[Difference], runs: Mapping[str, Metrics]) -> list[list[str]]:
+    """The table of a comparison, with its header."""
+    names, terms = list(runs), terms_of(*runs.values())
+    styles = {
+        "accuracy": (terms.accuracy.title(), percent),
+        "ece": ("ECE", score),
+        "brier": ("Brier", score),
+        "log_loss": ("Log loss", score),
+        "mean_seconds": ("Mean latency", duration),
+    }
+    rows = [["", *names, "Change", "Noise", "p", "Verdict"]]
+    for item in found:
+        name, show = styles[item.measure]
+        change = ("-" if item.difference < 0 else "+") + show(abs(item.difference))
+        figures = [show(item.first), show(item.second), change, f"±{show(item.noise)}"]
+        rows.append([name, *figures, f"{item.p_value:.4f}", _verdict(item.better, names)])
+    return rows + [row + [""] * 4 for row in _untested_rows(list(runs.values()))]
 
 
-def _match(
-    first: Sequence[Prediction], second: Sequence[Prediction], *, with_question: bool
-) -> list[Pair]:
-    def keyed(run: Sequence[Prediction]) -> dict[tuple[object, int], Prediction]:
-        seen: Counter[object] = Counter()
-        found: dict[tuple[object, int], Prediction] = {}
-        for p in run:
-            key = (p.state_hash, p.key, p.expected.casefold(), with_question and p.question_text)
-            seen[key] += 1
-            found[key, seen[key]] = p
-        return found
+def _untested_rows(runs: Sequence[Metrics]) -> list[list[str]]:
+    """The figures that a comparison shows with no _verdict."""
+    latencies = [
+        [f"Latency {name}", *(duration(run["latency_seconds"][name]) for run in runs)]
+        for name in ("p50", "p95")
+    ]
+    passed = [run["off_topic"] and run["off_topic"]["unflagged_share"] for run in runs]
+    off_topic = [["Off topic, unflagged", *map(percent, passed)]]
+    return [
+        *(off_topic if any(run["off_topic"] for run in runs) else ()),
+        *latencies,
+        ["Cost per 1,000", *(cost(run)[0] for run in runs)],
+        ["Failed", *(f"{sum(run['errors'].values()):,}" for run in runs)],
+    ]
 
-    others = keyed(second)
-    return [(prediction, others[key]) for key, prediction in keyed(first).items() if key in others]
+
+def _change_rows(changes: Iterable[ClassChange], runs: Mapping[str, Metrics]) -> list[list[str]]:
+    """The table of classes that changed, with its header."""
+    rows = [["", *runs, "p", "Verdict"]]
+    for item in changes:
+        p_value = f"{item.p_value:.4f}" if item.p_value >= 0.0001 else "<0.0001"
+        figures = [percent(item.first), percent(item.second), p_value]
+        rows.append([_change_name(item, runs), *figures, _verdict(item.better, list(runs))])
+    return rows
+
+
+def _change_name(change: ClassChange, runs: Mapping[str, Metrics]) -> str:
+    where = f" in “{question_name(change.key, change.question, 40)}”"
+    if change.option is None:
+        return terms_of(*runs.values()).accuracy.title() + where
+    alone = all(len(metrics["questions"]) == 1 for metrics in runs.values())
+    return f"{change.measure.title()} of “{shortened(change.option, 60)}”{'' if alone else where}"
+
+
+def _verdict(better: str | None, names: Sequence[str]) -> str:
+    if better is None:
+        return "within noise"
+    return f"more than noise: {names[better == 'second']} is better"
+
+
+def _class_section(changes: Sequence[ClassChange], runs: Mapping[str, Metrics]) -> Iterator[Markup]:
+    if shown := [c for rank, c in enumerate(changes) if c.better or rank < _LEAST_CHANGES]:
+        header, *rows = _change_rows(shown, runs)
+        yield section(
+            "Classes",
+            f"The {len(shown):,} clearest of {len(changes):,} changes. Each p is corrected for "
+            "their number, so chance alone puts any of them beyond noise one time in twenty.",
+            table(header, ([tag("div", n, class_="text"), *rest] for n, *rest in rows), "numbers"),
+        )
+
+
+def _disagreements(changed: Sequence[Pair], names: Sequence[str]) -> Iterator[Markup]:
+    starkest = heapq.nlargest(MOST_ROWS, changed, key=lambda p: p[0].confidence + p[1].confidence)
+    if rows := [
+        [case_cell(a), shortened(a.expected, 60), answer_cell(a), answer_cell(b)]
+        for a, b in starkest
+    ]:
+        yield table(["Case, the surest first", "Label", *names], rows, "cases")

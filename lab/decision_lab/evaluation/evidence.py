@@ -10,7 +10,8 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from decision_lab.cases.case import digest, loosely
+from decision_core.questions import loosely
+from decision_lab.cases.case import digest
 from decision_lab.evaluation.predictions import Prediction
 from decision_lab.grouping import grouped
 
@@ -59,7 +60,7 @@ def own_group(prediction: Prediction) -> str:
 def part_copies(
     predictions: Sequence[Prediction],
 ) -> tuple[dict[int, Prediction], list[Prediction]]:
-    """Each question's distinct cases, `clustered` and by their places, and then their copies.
+    """Returns the distinct cases, `clustered` and keyed by their index, and then the copies.
 
     Among copies, chance picks the one that is evidence. Those within one group are dropped.
     """

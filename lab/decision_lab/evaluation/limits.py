@@ -6,12 +6,11 @@ from typing import Any
 
 from decision_client import ConfigurationError
 from decision_lab.cases.case import YES_NO, Label
-from decision_lab.evaluation.class_wording import question_name
-from decision_lab.evaluation.classes import by_question, identity
+from decision_lab.evaluation.classes import by_question, key_and_wording
 from decision_lab.evaluation.evidence import representative
 from decision_lab.evaluation.metrics import Metrics
 from decision_lab.evaluation.predictions import Prediction, on_topic
-from decision_lab.evaluation.wording import shortened, terms_of, unknown_option
+from decision_lab.evaluation.wording import question_name, shortened, terms_of, unknown_option
 from decision_lab.grouping import grouped
 
 _YES_NO_NAMES = dict(zip(YES_NO, ("yes", "no"), strict=True))
@@ -89,7 +88,11 @@ class Limits:
 
         questions = by_question(on_topic(predictions))
         for asked in questions:
-            where = f" in “{question_name(**identity(asked), length=60)}”" if questions[1:] else ""
+            where = (
+                f" in “{question_name(**key_and_wording(asked), length=60)}”"
+                if questions[1:]
+                else ""
+            )
             for (option, least), labelled in grouped(asked, limit_for).items():
                 caught = sum(prediction.correct for prediction in labelled)
                 if (recall := caught / len(labelled)) < least:

@@ -1,14 +1,17 @@
 """metrics.json: a run's figures. Later releases must read it."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, StrictBool
 
 from decision_lab.errors import BadInputError
-from decision_lab.evaluation import stored
 from decision_lab.evaluation.classes import class_figures, confusion, recurring_questions
 from decision_lab.evaluation.evidence import clustered, representative
 from decision_lab.evaluation.predictions import METRICS, Prediction, on_topic
@@ -20,67 +23,71 @@ from decision_lab.evaluation.scores import (
     summary,
 )
 from decision_lab.files.io import read_json_object
+from decision_lab.files.stored import (
+    Amount,
+    Count,
+    can_be_written,
+    check_version,
+    validated,
+    without_nulls,
+)
 from decision_lab.grouping import grouped
 
 FORMAT, VERSION = "decision-metrics", 1
 Metrics = dict[str, Any]
 _MOST_SLICES = 100
-_POINT = stored.Kind(
-    "a point",
-    lambda point: (
-        isinstance(point, dict)
-        and stored.COUNT.fits(point.get("labels"))
-        and stored.AMOUNT.fits(point.get("accuracy"))
-        and point["accuracy"] <= 1
-    ),
-)
-_TEXTS = stored.list_of("a list of texts", stored.TEXT)
-_PROMISE = {
-    **dict.fromkeys(("measure", "model_sha256"), stored.TEXT),
-    **dict.fromkeys(("share", "confidence"), stored.AMOUNT),
-    **dict.fromkeys(("wordings", "question_hashes"), _TEXTS),
-}
-_PROMISE_OR_NULL = {"option": stored.TEXT, "option_name": stored.TEXT, "threshold": stored.AMOUNT}
+_PATH_OR_URL = re.compile(r"[/\\:]")
 
 
-def _is_promise(promise: object) -> bool:
-    return isinstance(promise, dict) and all(
-        name in promise
-        and (kind.fits(promise[name]) or (promise[name] is None and name in _PROMISE_OR_NULL))
-        for name, kind in (_PROMISE | _PROMISE_OR_NULL).items()
-    )
+@dataclass
+class _CurvePoint:
+    labels: Count
+    accuracy: Annotated[Amount, Field(le=1)]
 
 
-PROMISES = stored.list_of("a list of promises", stored.Kind("a promise", _is_promise))
-_RUN = {
-    "concurrency": stored.COUNT,
-    "unlabelled": stored.COUNT,
-    "unfinished": stored.FLAG,
-    "hosting": stored.OBJECT,
-    "notes": _TEXTS,
-    "promises": PROMISES,
-    "learning_curve": stored.list_of('a list of objects with "labels" and "accuracy"', _POINT),
-    "teacher": stored.FLAG,
-}
-_HOSTING = {
-    "instances": stored.Kind(
-        "an object of whole numbers",
-        lambda counts: isinstance(counts, dict) and all(map(stored.COUNT.fits, counts.values())),
-    ),
-    "hourly_usd": stored.AMOUNT,
-    "price": stored.TEXT,
-}
+@dataclass
+class _StoredPromise:
+    measure: str
+    share: Amount
+    confidence: Amount
+    option: str | None
+    option_name: str | None
+    threshold: Amount | None
+    wordings: list[str]
+    question_hashes: list[str]
+    model_sha256: str
+
+
+@dataclass
+class _StoredHosting:
+    instances: dict[str, Count] | None = None
+    hourly_usd: Amount | None = None
+    price: str | None = None
+
+
+@dataclass
+class Facts:
+    """What the predictions do not tell about a run. It travels as a dict of these keys."""
+
+    concurrency: Count = 0
+    unlabelled: Count = 0
+    unfinished: StrictBool = False
+    hosting: _StoredHosting | None = None
+    notes: Sequence[str] = ()
+    """Sentences for the reader. A shared report keeps them, so they quote no case."""
+    promises: Sequence[_StoredPromise] = ()
+    learning_curve: Sequence[_CurvePoint] = ()
+    teacher: StrictBool = False
+    """Whether the labels are another model's answers."""
+
+
+@dataclass
+class _MetricsFile:
+    run: Annotated[dict[str, Any], AfterValidator(can_be_written)] = field(default_factory=dict)
 
 
 def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metrics:
-    """`run` is what the predictions do not tell. Each part of it is optional:
-
-    - `concurrency`, `hosting` and `unlabelled` describe an evaluation.
-    - `notes` are sentences for the reader. A shared report keeps them, so they quote no case.
-    - `learning_curve` is a list such as `[{"labels": 100, "accuracy": 0.8}]`.
-    - `promises` are what the answers are held to, from `report.promises`.
-    - `teacher` is true if the labels are another model's answers.
-    """
+    """Every figure of metrics.json. `run` holds any of the `Facts`, and is stored with them."""
     picked = grouped((p for p in predictions if p.picked), lambda p: str(p.picked))
     predictions = clustered(representative(predictions))
     scored = on_topic(predictions)
@@ -126,7 +133,7 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
         ],
         "by_file": _slices(scored, lambda prediction: prediction.file),
         "by_family": _slices(scored, lambda p: p.family or "(none)", questions),
-        "by_question": _slices(scored, lambda prediction: prediction.question_text),
+        "by_question": _by_wording(scored),
         "reliability": reliability(scored),
         "coverage": coverage(predictions),
         **({"picked": _picked(picked), "only_picked": bool(first.picked)} if picked else {}),
@@ -134,7 +141,7 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
 
 
 def stored_run(place: Path) -> dict[str, Any]:
-    """The `run` of a folder's metrics. An interrupted run has none."""
+    """The `Facts` in a run's metrics.json. A run that has no such file was interrupted."""
     path = (place if place.is_dir() else place.parent) / METRICS
     if not path.exists():
         return {"unfinished": True}
@@ -142,16 +149,33 @@ def stored_run(place: Path) -> dict[str, Any]:
         metrics = read_json_object(str(path))
         if metrics.get("format") != FORMAT:
             raise ValueError(f'"format" must be "{FORMAT}"')
-        stored.check_version(metrics.get("version"), VERSION, path)
-        run = stored.checked(stored.checked(metrics, {"run": stored.OBJECT}).get("run", {}), _RUN)
-        stored.check_writable("run", run)
+        check_version(metrics.get("version"), VERSION, path)
+        validated(Facts, run := without_nulls(validated(_MetricsFile, metrics).run))
         if "hosting" in run:
-            run["hosting"] |= {"instances": {}} | stored.checked(run["hosting"], _HOSTING)
+            run["hosting"]["instances"] = run["hosting"].get("instances") or {}
     except ValueError as error:
         raise BadInputError(
             f"{path} is not as `decisions evaluate` wrote it ({error}); correct it or move it away"
         ) from error
     return run
+
+
+def shareable(metrics: Metrics) -> Metrics:
+    """The figures without anything that quotes a case, or names a file or a host."""
+    # A question about one case alone is a part of that case, and so are its options.
+    questions = [question for question in metrics["questions"] if question["distinct_cases"] > 1]
+    wordings = {question["question"] for question in questions}
+    return metrics | {
+        "files": [],
+        "target": "",
+        "model": None if _PATH_OR_URL.search(metrics["model"] or "") else metrics["model"],
+        "questions": questions,
+        "by_file": {f"File {n}": part for n, part in enumerate(metrics["by_file"].values(), 1)},
+        "by_question": {
+            text if text in wordings else f"Question {number}": part
+            for number, (text, part) in enumerate(metrics["by_question"].items(), 1)
+        },
+    }
 
 
 def _picked(by_reason: Mapping[str, Sequence[Prediction]]) -> Metrics:
@@ -162,8 +186,8 @@ def _picked(by_reason: Mapping[str, Sequence[Prediction]]) -> Metrics:
 
 
 def _majority_accuracy(predictions: Sequence[Prediction]) -> float | None:
-    """Of always giving a question's commonest label. It says nothing if questions never recur."""
-    questions = grouped(predictions, lambda prediction: prediction.question_text).values()
+    """The accuracy of always giving the commonest label. None if questions seldom recur."""
+    questions = grouped(predictions, lambda prediction: prediction.loose_wording).values()
     if not questions or len(predictions) < 10 * len(questions):
         return None
     commonest = (max(Counter(p.expected for p in asked).values()) for asked in questions)
@@ -171,7 +195,7 @@ def _majority_accuracy(predictions: Sequence[Prediction]) -> float | None:
 
 
 def _off_topic(predictions: Sequence[Prediction]) -> dict[str, Any] | None:
-    """The share is of the answers, or an endpoint could lower it by failing."""
+    """Failures are left out of the share, or an endpoint could lower it by failing."""
     if not predictions:
         return None
     answered = [prediction for prediction in predictions if not prediction.failed]
@@ -185,7 +209,7 @@ def _off_topic(predictions: Sequence[Prediction]) -> dict[str, Any] | None:
 
 
 def _review(predictions: Sequence[Prediction]) -> dict[str, Any] | None:
-    """None where it would only repeat the accuracy."""
+    """How many answers need no review, and how good they are. None if none is flagged."""
     if not any(p.needs_review or (p.off_topic and not p.failed) for p in predictions):
         return None
     automated = [p for p in predictions if not p.failed and not p.needs_review]
@@ -193,12 +217,18 @@ def _review(predictions: Sequence[Prediction]) -> dict[str, Any] | None:
     return {"automated_share": len(automated) / len(predictions), "automated_accuracy": accuracy}
 
 
+def _by_wording(predictions: Sequence[Prediction]) -> Metrics:
+    """Each question is named by the first of its spellings."""
+    names = {p.loose_wording: p.question_text for p in reversed(predictions)}
+    return _slices(predictions, lambda prediction: names[prediction.loose_wording])
+
+
 def _slices(
     predictions: Sequence[Prediction],
     key: Callable[[Prediction], str],
     questions: Sequence[Sequence[Prediction]] = (),
 ) -> Metrics:
-    """Each slice gets the figures of its part of the `questions`."""
+    """The figures for each value of `key`, with those of its classes in each of `questions`."""
     slices = grouped(predictions, key)
     if not 1 < len(slices) <= _MOST_SLICES:
         return {}

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
+from pydantic import AfterValidator, StrictBool, ValidationInfo
+
+from decision_core.questions import loosely
 from decision_lab.cases.case import (
     YES_NO,
     Case,
@@ -16,8 +19,8 @@ from decision_lab.cases.case import (
     wording_of,
 )
 from decision_lab.errors import BadInputError
-from decision_lab.evaluation import stored
 from decision_lab.files.io import write_whole
+from decision_lab.files.stored import Amount, Count, can_be_written, check_version, validated
 
 #: Version 2 added picked cases, and 3 off-topic ones. Every earlier version is still read.
 VERSION = 3
@@ -29,43 +32,59 @@ _STATE_CHARACTERS = 400
 _LONGEST_LINE = 32 << 20
 
 
+def _one_copy(value: object, info: ValidationInfo) -> object:
+    """Saves memory and time on a value that most lines have in common."""
+    seen: Any = info.context
+    if (text := repr(value)) not in seen:
+        seen[text] = can_be_written(value)
+    return seen[text]
+
+
+_SHARED = AfterValidator(_one_copy)
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Prediction:
+    """A model's answer to one question about one case, beside the case's label."""
+
     id: str
     key: str
+    """The question's name in the request."""
     file: str
-    row: int
+    row: Count
     group: str
     """Decisions that share it are not independent evidence. `clustered` joins copies too."""
     family: str | None = None
     picked: str | None = None
     state: str
-    """Only its start."""
+    """The start of the case's state, as text."""
     state_hash: str
     request_hash: str
-    question: Mapping[str, Any]
-    options: Sequence[str]
+    question: Annotated[Mapping[str, Any], _SHARED]
+    options: Annotated[Sequence[str], _SHARED]
     expected: str
-    probabilities: Sequence[float] | None = None
+    """The label."""
+    probabilities: Sequence[Amount] | None = None
+    """In the order of `options`. None if the request failed."""
     error: str | None = None
     error_code: str | None = None
-    raw_probabilities: Sequence[float] | None = None
-    calibrated: bool | None = None
-    needs_review: bool | None = None
-    unfamiliar: bool | None = None
+    raw_probabilities: Sequence[Amount] | None = None
+    calibrated: StrictBool | None = None
+    needs_review: StrictBool | None = None
+    unfamiliar: StrictBool | None = None
     """Whether a trained model flagged the state itself, which no threshold can undo."""
     question_hash: str | None = None
     calibration_hash: str | None = None
-    scoring: Mapping[str, Any] | None = None
+    scoring: Annotated[Mapping[str, Any], _SHARED] | None = None
     model: str | None = None
     answered_by: str | None = None
     """It is "fallback" if the endpoint's second model gave it."""
     target: str = ""
     instance_types: str | None = None
-    """Those behind the target, if SageMaker said."""
-    seconds: float = 0
+    """Of the endpoint named by `target`, if they are known."""
+    seconds: Amount = 0
     """How long its request took, or 0 if it was not timed."""
-    run_seconds: float = 0
+    run_seconds: Amount = 0
     """Its share of the run's duration, so that these add up across interruptions."""
 
     @classmethod
@@ -120,6 +139,11 @@ class Prediction:
     def question_text(self) -> str:
         return wording_of(self.question, self.key)
 
+    @property
+    def loose_wording(self) -> str:
+        """What predictions are grouped by, so that letter case and spacing split no question."""
+        return loosely(self.question_text)
+
     def to_line(self) -> str:
         own = {name: getattr(self, name) for name in _FIELDS}
         for_readers = {"predicted": self.predicted, "correct": self.correct}
@@ -130,20 +154,6 @@ class Prediction:
 
 
 _FIELDS = [field.name for field in fields(Prediction)]
-_REQUIRED = [field.name for field in fields(Prediction) if field.default is MISSING]
-_KINDS = dict.fromkeys(_FIELDS, stored.TEXT) | {
-    "row": stored.COUNT,
-    "options": stored.list_of("a list of texts", stored.TEXT),
-    **dict.fromkeys(("question", "scoring"), stored.OBJECT),
-    **dict.fromkeys(("calibrated", "needs_review", "unfamiliar"), stored.FLAG),
-    **dict.fromkeys(("seconds", "run_seconds"), stored.AMOUNT),
-    **dict.fromkeys(
-        ("probabilities", "raw_probabilities"),
-        stored.list_of("a list of numbers from 0 to 1", stored.AMOUNT),
-    ),
-}
-#: One copy of each is kept in memory.
-_ALIKE_ON_MOST_LINES = {"question", "options", "scoring"}
 
 
 def on_topic(predictions: Iterable[Prediction]) -> list[Prediction]:
@@ -160,8 +170,13 @@ def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
     write_whole(path, (prediction.to_line() for prediction in predictions), private=True)
 
 
+def report_beside(model: Path) -> Path:
+    """The folder in which training leaves a model's report by default."""
+    return model.with_name(f"{model.stem}-report")
+
+
 def read_run(place: Path) -> list[Prediction]:
-    """`place` is the file or its folder."""
+    """`place` is a predictions file or its folder."""
     path = place / PREDICTIONS if place.is_dir() else place
     if not (predictions := read_predictions(path)):
         raise BadInputError(f"{path} holds no predictions")
@@ -199,16 +214,10 @@ def parse_prediction(line: object, shared: dict[str, Any], path: Path) -> Predic
     """Raises ValueError with the cause. `shared` keeps what many lines have in common."""
     if not isinstance(line, dict):
         raise ValueError("it must be a JSON object")
-    stored.check_version(line.get("version"), VERSION, path)
-    given = stored.checked({name: line.get(name) for name in _FIELDS}, _KINDS)
-    given.setdefault("group", given.get("state_hash"))
-    if missing := next((name for name in _REQUIRED if name not in given), None):
-        raise ValueError(f'"{missing}" is missing')
-    for name in given.keys() & _ALIKE_ON_MOST_LINES:
-        if (text := repr(given[name])) not in shared:
-            stored.check_writable(name, given[name])
-        given[name] = shared.setdefault(text, given[name])
-    prediction = Prediction(**given)
+    check_version(line.get("version"), VERSION, path)
+    if line.get("group") is None:
+        line["group"] = line.get("state_hash")
+    prediction = validated(Prediction, line, shared)
     if prediction.expected not in prediction.options and not prediction.off_topic:
         raise ValueError("the expected answer is none of the options")
     for values in (prediction.probabilities, prediction.raw_probabilities):
@@ -220,7 +229,7 @@ def parse_prediction(line: object, shared: dict[str, Any], path: Path) -> Predic
 
 
 def option_names(asked: Label | Prediction) -> list[str]:
-    """As a person would call them."""
+    """The options as a person would call them: yes and no, or a score's levels."""
     levels = asked.question.get("criteria")
     if asked.question.get("type") == "score" and isinstance(levels, list):
         return [as_text(level) or str(number) for number, level in enumerate(levels)]

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from decision_lab.evaluation import class_wording, wording
+from decision_lab.evaluation import wording
 from decision_lab.evaluation.metrics import Metrics, measure, stored_run
 from decision_lab.evaluation.predictions import METRICS, REPORT, Prediction
+from decision_lab.evaluation.promises import check_promises
 from decision_lab.evaluation.report.markup import check_page, framed
 from decision_lab.evaluation.report.pages import run_page
-from decision_lab.evaluation.report.verdicts import verdicts
 from decision_lab.evaluation.wording import percent, score, shortened
 from decision_lab.files.io import write_json, write_whole, writing
 from decision_lab.text import aligned, printable
@@ -52,8 +52,7 @@ class Evaluation:
         if metrics["run"].get("learning_curve"):
             blocks.append(aligned(wording.learning_rows(metrics)))
         remarks = [
-            *(f"{each.outcome} {each.text}" for each in verdicts(self.predictions, metrics)),
-            *class_wording.cautions(metrics),
+            *(f"{each.status} {each.text}" for each in check_promises(self.predictions, metrics)),
             *wording.cautions(metrics),
             *metrics["run"].get("notes", ()),
         ]
@@ -108,14 +107,12 @@ def hides_cases(folder: Path | None, choice: bool | None) -> bool:
 def _questions(metrics: Metrics) -> Iterator[str]:
     questions, terms = metrics["questions"], wording.terms_of(metrics)
     for question in questions[:_MOST_QUESTIONS]:
-        classes = class_wording.weakest_first(question)
+        classes = wording.weakest_first(question)
         header = ["Class", "Cases", "Precision", "Recall", "95% interval", "F1"]
         header += ["Caught", "To review", "Missed"] if classes[0]["review"] else []
         lines = [aligned([header, *map(_class_row, classes[:_MOST_CLASSES])])]
         if len(questions) > 1:
-            about = (
-                f"{class_wording.title(question, 60)} ({class_wording.overall(question, terms)})"
-            )
+            about = f"{wording.title(question, 60)} ({wording.overall(question, terms)})"
             lines.insert(0, printable(about))
         if len(classes) > _MOST_CLASSES:
             lines.append(f"These are the weakest of {len(classes):,} classes.")

@@ -15,7 +15,7 @@ _LEAST_PROBABILITY = 1e-15
 
 
 def summary(predictions: Sequence[Prediction]) -> dict[str, Any]:
-    """Of the on-topic cases.
+    """The accuracy, ECE, Brier score and log loss of the on-topic cases.
 
     A failure is a wrong answer. It has no probabilities, so the other scores leave it out.
     """
@@ -55,7 +55,7 @@ def bin_of(prediction: Prediction) -> int:
 
 
 def reliability(predictions: Iterable[Prediction]) -> list[dict[str, Any]]:
-    """By top probability, in bins of equal width. Empty ones are left out."""
+    """The accuracy in equal bins of the top probability. Empty bins are left out."""
     bins = grouped((prediction for prediction in predictions if not prediction.failed), bin_of)
     return [
         {
@@ -95,13 +95,13 @@ def accuracy_interval(predictions: Sequence[Prediction]) -> list[float]:
 
 
 def share_interval(hits: Sequence[Prediction], among: Sequence[Prediction]) -> list[float]:
-    """Wilson's at 95%, widened as far as the decisions of a group hit or miss together."""
+    """Wilson's 95% interval, widened as far as the decisions of a group hit or miss together."""
     sizes, scored = (Counter(p.group for p in part) for part in (among, hits))
     share = len(hits) / len(among)
     squares = math.fsum((scored[group] - share * size) ** 2 for group, size in sizes.items())
     if squares < 1e-9 or len(sizes) == len(among):
         return wilson(share, len(sizes))
-    without_copies = len({(p.state_hash, p.key, p.question_text) for p in among})
+    without_copies = len({(p.state_hash, p.key, p.loose_wording) for p in among})
     return wilson(share, min(without_copies, share * (1 - share) * len(among) ** 2 / squares))
 
 

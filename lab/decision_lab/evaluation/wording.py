@@ -1,15 +1,18 @@
 """Figures in words, alike on the terminal and in the report."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from decision_client import ConfigurationError
 from decision_lab.cases.case import OFF_TOPIC
-from decision_lab.evaluation.comparison import Difference
+from decision_lab.evaluation.classes import FEWEST_DECISIONS
 from decision_lab.evaluation.metrics import Metrics
 
-Figure = tuple[str, str, str]
-"""A name, a value and a remark."""
+#: A question's or a class's part of the metrics.
+Figures = Mapping[str, Any]
+#: The recall up to which a class is "almost never caught".
+_HARDLY_CAUGHT = 0.2
+_MOST_CAUTIONS, _MOST_NAMED = 6, 5
 _NO_VALUE = "n/a"
 _MOST_OPTIONS = 20
 
@@ -53,6 +56,11 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def and_more(texts: Sequence[str]) -> str:
+    more = f" and {len(texts) - _MOST_NAMED:,} more" if len(texts) > _MOST_NAMED else ""
+    return ", ".join(texts[:_MOST_NAMED]) + more
+
+
 def unknown_option(flag: str, name: str, options: Collection[str]) -> ConfigurationError:
     listing = ", ".join(map(repr, sorted(options)[:_MOST_OPTIONS]))
     more = ", ..." if len(options) > _MOST_OPTIONS else ""
@@ -61,11 +69,9 @@ def unknown_option(flag: str, name: str, options: Collection[str]) -> Configurat
     )
 
 
-def headline(metrics: Metrics) -> list[Figure]:
-    return list(_figures(metrics, terms_of(metrics)))
-
-
-def _figures(metrics: Metrics, terms: Terms) -> Iterator[Figure]:
+def headline(metrics: Metrics) -> Iterator[tuple[str, str, str]]:
+    """The main figures, each as a name, a value and a remark."""
+    terms = terms_of(metrics)
     reach = f"95% interval {interval(metrics['accuracy_interval'])}"
     yield terms.accuracy.title(), percent(metrics["accuracy"]), reach
     if len(questions := metrics["questions"]) == 1:
@@ -90,42 +96,108 @@ def _figures(metrics: Metrics, terms: Terms) -> Iterator[Figure]:
     if (latency := metrics["latency_seconds"])["p50"] is not None:
         yield "Latency p50", duration(latency["p50"]), f"p95 {duration(latency['p95'])}"
     if metrics["decisions_per_second"]:
-        yield "Cost per 1,000", *_cost(metrics)
+        yield "Cost per 1,000", *cost(metrics)
 
 
-def cautions(metrics: Metrics) -> list[str]:
-    run = metrics["run"]
-    possible = {
-        "This run was interrupted, so these figures cover only a part of its cases.": run.get(
-            "unfinished"
-        ),
-        "Off-topic cases count as wrong among the automated answers, and are no part of the "
-        f"{terms_of(metrics).accuracy}, the scores or the classes' figures.": metrics["off_topic"],
-        "The endpoint's model or prompt changed during this run.": metrics["mixed_models"],
-        f"The fallback gave {metrics.get('answered_by_fallback', 0):,} of the answers.": (
-            metrics.get("answered_by_fallback")
-        ),
-        f"Left out for having no label: {run.get('unlabelled', 0):,}.": run.get("unlabelled"),
-        "The labels are a teacher model's answers, so these figures show agreement with it, "
-        "and not whether either model is correct.": run.get("teacher"),
-    }
-    return [*(text for text, applies in possible.items() if applies), *_picked(metrics)]
+def question_name(key: str | None, question: str | None, length: int = 200) -> str:
+    if question is None:
+        return "Several questions with the same options"
+    return shortened(question if key in (None, "decision") else f"{key}: {question}", length)
 
 
-def _picked(metrics: Metrics) -> Iterator[str]:
+def title(question: Figures, length: int = 200) -> str:
+    return question_name(question["key"], question["question"], length)
+
+
+def overall(question: Figures, terms: Terms) -> str:
+    parts = [
+        f"{question['count']:,} decisions",
+        f"{terms.accuracy} {percent(question['accuracy'])}",
+        f"macro-F1 {score(question['macro_f1'])}",
+    ]
+    auc = [] if question["auc"] is None else [f"AUC {score(question['auc'])}"]
+    return ", ".join(parts + auc)
+
+
+def weakest_first(question: Figures) -> list[Figures]:
+    return sorted(question["classes"], key=lambda figures: (figures["f1"], -figures["labelled"]))
+
+
+def cautions(metrics: Metrics) -> Iterator[str]:
+    """What a reader must know before trusting the figures."""
+    yield from _class_cautions(metrics)
+    run, terms = metrics["run"], terms_of(metrics)
+    if run.get("unfinished"):
+        yield "This run was interrupted, so these figures cover only a part of its cases."
+    if metrics["off_topic"]:
+        yield (
+            "Off-topic cases count as wrong among the automated answers, and are no part of the "
+            f"{terms.accuracy}, the scores or the classes' figures."
+        )
+    if metrics["mixed_models"]:
+        yield "The endpoint's model or prompt changed during this run."
+    if count := metrics["answered_by_fallback"]:
+        yield f"The fallback gave {count:,} of the answers."
+    if count := run.get("unlabelled"):
+        yield f"Left out for having no label: {count:,}."
+    if run.get("teacher"):
+        yield (
+            "The labels are a teacher model's answers, so these figures show agreement with it, "
+            "and not whether either model is correct."
+        )
     if metrics.get("only_picked"):
         yield "Every case was picked for being hard, so these figures do not describe your traffic."
     elif picked := metrics.get("picked"):
         parts = " and ".join(
-            f"{each['count']:,} {reason} ({percent(each['accuracy'])} {terms_of(metrics).right})"
+            f"{each['count']:,} {reason} ({percent(each['accuracy'])} {terms.right})"
             for reason, each in picked.items()
         )
-        but = ", except the learning curve," if metrics["run"].get("learning_curve") else ""
+        but = ", except the learning curve," if run.get("learning_curve") else ""
         yield f"Left out of the figures{but} for not being a random sample: {parts}."
 
 
+def _class_cautions(metrics: Metrics) -> list[str]:
+    """What a good accuracy can hide."""
+    questions, found = metrics["questions"], []
+    for question in questions:
+        where = f"In “{title(question, 60)}”: " if len(questions) > 1 else ""
+        if question["count"] >= FEWEST_DECISIONS:
+            texts = [*_missed(question), *_no_better(question, terms_of(metrics))]
+            found += [where + text for text in texts]
+    if (more := len(found) - _MOST_CAUTIONS) > 1:
+        found[_MOST_CAUTIONS:] = [f"{more:,} more such warnings are left out; see each question."]
+    return found
+
+
+def _missed(question: Figures) -> Iterator[str]:
+    missed = [c for c in weakest_first(question) if c["labelled"] and c["recall"] <= _HARDLY_CAUGHT]
+    never = [figures for figures in missed if not figures["correct"]]
+    seldom = [figures for figures in missed if figures["correct"]]
+    for how, classes in (("never", never), ("almost never", seldom)):
+        if classes:
+            yield f"The model {how} catches {and_more(list(map(_caught, classes)))}."
+
+
+def _caught(figures: Figures) -> str:
+    to_review = (figures["review"] or {}).get("to_review")
+    rest = f"; {to_review:,} sent to review" if to_review else ""
+    name = shortened(figures["option"], 60)
+    return f"“{name}” ({figures['correct']:,} of {figures['labelled']:,}{rest})"
+
+
+def _no_better(question: Figures, terms: Terms) -> Iterator[str]:
+    majority = question["majority_accuracy"]
+    if majority >= min(question["accuracy"], question["accuracy_interval"][0]):
+        how = "no better" if majority >= question["accuracy"] else "not clearly better"
+        yield (
+            f"The {terms.accuracy} of {percent(question['accuracy'])} is {how} than always giving "
+            f"the commonest label, “{shortened(question['majority_label'], 60)}”, "
+            f"which scores {percent(majority)}."
+        )
+
+
 def promise_scope(count_off_topic: Sequence[bool]) -> str:
-    """From whether each promise was proved on cases of which some are labelled as off topic."""
+    """Says what promises cover, given whether each was proved with off-topic cases."""
     like = (
         "A promise covers traffic like the cases that it was proved on, counting each state as "
         "often as it occurs in them."
@@ -140,54 +212,13 @@ def promise_scope(count_off_topic: Sequence[bool]) -> str:
 
 
 def learning_rows(metrics: Metrics) -> list[list[str]]:
-    """With a header."""
+    """The learning curve as a table, with its header."""
     points = sorted(metrics["run"]["learning_curve"], key=lambda point: point["labels"])
     rows = ([f"{point['labels']:,}", percent(point["accuracy"])] for point in points)
     return [["Labels", terms_of(metrics).accuracy.title()], *rows]
 
 
-def verdict(better: str | None, names: Sequence[str]) -> str:
-    if better is None:
-        return "within noise"
-    return f"more than noise: {names[better == 'second']} is better"
-
-
-def difference_rows(found: Iterable[Difference], runs: Mapping[str, Metrics]) -> list[list[str]]:
-    """The table of a comparison, with its header."""
-    names, terms = list(runs), terms_of(*runs.values())
-    styles = {
-        "accuracy": (terms.accuracy.title(), percent),
-        "ece": ("ECE", score),
-        "brier": ("Brier", score),
-        "log_loss": ("Log loss", score),
-        "mean_seconds": ("Mean latency", duration),
-    }
-    rows = [["", *names, "Change", "Noise", "p", "Verdict"]]
-    for item in found:
-        name, show = styles[item.measure]
-        change = ("-" if item.difference < 0 else "+") + show(abs(item.difference))
-        figures = [show(item.first), show(item.second), change, f"±{show(item.noise)}"]
-        rows.append([name, *figures, f"{item.p_value:.4f}", verdict(item.better, names)])
-    return rows + [row + [""] * 4 for row in _untested_rows(list(runs.values()))]
-
-
-def _untested_rows(runs: Sequence[Metrics]) -> list[list[str]]:
-    """The figures that a comparison shows with no verdict."""
-    latencies = [
-        [f"Latency {name}", *(duration(run["latency_seconds"][name]) for run in runs)]
-        for name in ("p50", "p95")
-    ]
-    passed = [run["off_topic"] and run["off_topic"]["unflagged_share"] for run in runs]
-    off_topic = [["Off topic, unflagged", *map(percent, passed)]]
-    return [
-        *(off_topic if any(run["off_topic"] for run in runs) else ()),
-        *latencies,
-        ["Cost per 1,000", *(_cost(run)[0] for run in runs)],
-        ["Failed", *(f"{sum(run['errors'].values()):,}" for run in runs)],
-    ]
-
-
-def _cost(metrics: Metrics) -> tuple[str, str]:
+def cost(metrics: Metrics) -> tuple[str, str]:
     hosting, usd = metrics["run"].get("hosting") or {}, metrics["usd_per_1000"]
     fleet = ", ".join(f"{count} x {kind}" for kind, count in hosting.get("instances", {}).items())
     if usd is None:

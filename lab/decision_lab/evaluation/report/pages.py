@@ -1,30 +1,33 @@
-"""The report of one run, and the comparison of two."""
+"""The report of one run."""
 
-import heapq
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from decision_lab.evaluation import class_wording, wording
-from decision_lab.evaluation.class_changes import ClassChange
-from decision_lab.evaluation.comparison import Difference, Pair
-from decision_lab.evaluation.metrics import Metrics
+from decision_lab.evaluation import wording
+from decision_lab.evaluation.evidence import representative
+from decision_lab.evaluation.metrics import Metrics, shareable
 from decision_lab.evaluation.predictions import Prediction
+from decision_lab.evaluation.promises import PromiseStatus, check_promises
 from decision_lab.evaluation.report.charts import charts
 from decision_lab.evaluation.report.markup import Markup, document, section, table, tag
-from decision_lab.evaluation.report.questions import question_sections
-from decision_lab.evaluation.report.sharing import shareable
+from decision_lab.evaluation.report.questions import question_sections, slice_sections
 from decision_lab.evaluation.report.sheet import surest_mistakes
-from decision_lab.evaluation.report.slices import slice_sections
-from decision_lab.evaluation.report.verdicts import promise_section
-from decision_lab.evaluation.wording import Terms, percent, shortened
+from decision_lab.evaluation.wording import Terms, percent, promise_scope, shortened
 
-_MOST_ROWS, _LEAST_CHANGES = 25, 10
+MOST_ROWS = 25
+_TITLES = {
+    PromiseStatus.BROKEN: "{} did not hold",
+    PromiseStatus.UNPROVED: "{} could not be proved",
+    PromiseStatus.SHORT: "{} fell short, perhaps by chance",
+    PromiseStatus.UNTESTED: "{} was not tested",
+    PromiseStatus.HELD: "{} held",
+}
 
 
 def run_page(predictions: Sequence[Prediction], metrics: Metrics, *, hide_cases: bool) -> str:
     if hide_cases:
         metrics = shareable(metrics)
-    promise = promise_section(predictions, metrics)  # which quotes no case
+    promise = _promise_section(predictions, metrics)  # which quotes no case
     if hide_cases:
         predictions = ()
     figures = (
@@ -32,12 +35,11 @@ def run_page(predictions: Sequence[Prediction], metrics: Metrics, *, hide_cases:
         for name, value, remark in wording.headline(metrics)
     )
     files = shortened(", ".join(metrics["files"]), 120)
-    cautions = [*class_wording.cautions(metrics), *wording.cautions(metrics)]
     return document(
         f"Evaluation of {files}" if files else "Evaluation",
-        tag("p", _about(metrics), class_="note"),
+        tag("p", about(metrics), class_="note"),
         promise,
-        *(tag("p", text, class_="caution") for text in cautions),
+        *(tag("p", text, class_="caution") for text in wording.cautions(metrics)),
         *(tag("p", text, class_="remark") for text in metrics["run"].get("notes", ())),
         tag("dl", *figures, class_="figures"),
         *_failures(predictions, metrics),
@@ -49,60 +51,8 @@ def run_page(predictions: Sequence[Prediction], metrics: Metrics, *, hide_cases:
     )
 
 
-def comparison_page(
-    runs: Mapping[str, Metrics],
-    pairs: Sequence[Pair],
-    found: Sequence[Difference],
-    changes: Sequence[ClassChange],
-    scope: str,
-    *,
-    hide_cases: bool,
-) -> str:
-    names, terms = list(runs), wording.terms_of(*runs.values())
-    header, *rows = wording.difference_rows(found, runs)
-    changed = [pair for pair in pairs if pair[0].is_mistake != pair[1].is_mistake]
-    second_only = sum(not second.is_mistake for _, second in changed)
-    if hide_cases:
-        runs = {name: shareable(run) for name, run in runs.items()}
-        shared = {(each["key"], each["question"]) for each in runs[names[0]]["questions"]}
-        changes = [change for change in changes if (change.key, change.question) in shared]
-    return document(
-        f"{names[0]} against {names[1]}",
-        *(tag("p", f"{name}: {_about(run)}", class_="note") for name, run in runs.items()),
-        section(
-            "Differences",
-            f"{scope} Chance alone gives a change beyond the noise one time in twenty.",
-            table(header, rows, "numbers"),
-        ),
-        *_class_changes(changes, runs),
-        charts(runs),
-        section(
-            "Where they disagree",
-            f"{terms.right.capitalize()} only in {names[0]}: {len(changed) - second_only:,}. "
-            f"{terms.right.capitalize()} only in {names[1]}: {second_only:,}.",
-            *(() if hide_cases else _disagreements(changed, names)),
-        ),
-    )
-
-
-def _class_changes(changes: Sequence[ClassChange], runs: Mapping[str, Metrics]) -> Iterator[Markup]:
-    if shown := [c for rank, c in enumerate(changes) if c.better or rank < _LEAST_CHANGES]:
-        header, *rows = class_wording.change_rows(shown, runs)
-        yield section(
-            "Classes",
-            f"The {len(shown):,} clearest of {len(changes):,} changes. Each p is corrected for "
-            "their number, so chance alone puts any of them beyond noise one time in twenty.",
-            table(header, ([tag("div", n, class_="text"), *rest] for n, *rest in rows), "numbers"),
-        )
-
-
-def _disagreements(changed: Sequence[Pair], names: Sequence[str]) -> Iterator[Markup]:
-    starkest = heapq.nlargest(_MOST_ROWS, changed, key=lambda p: p[0].confidence + p[1].confidence)
-    if rows := [[_case(a), shortened(a.expected, 60), _answer(a), _answer(b)] for a, b in starkest]:
-        yield table(["Case, the surest first", "Label", *names], rows, "cases")
-
-
-def _about(metrics: Metrics) -> str:
+def about(metrics: Metrics) -> str:
+    """One line on what was asked, and which model answered."""
     scoring, concurrency = metrics["scoring"] or {}, metrics["run"].get("concurrency")
     calibrated, checksum = metrics["calibrated"], scoring.get("model_sha256")
     facts = [
@@ -119,6 +69,42 @@ def _about(metrics: Metrics) -> str:
     return " · ".join(str(fact) for fact in facts if fact)
 
 
+def _promise_section(predictions: Sequence[Prediction], metrics: Metrics) -> Markup:
+    if not (found := check_promises(predictions, metrics)):
+        return section("No promise is on record", " ".join(_unpromised(predictions, metrics)))
+    worst = found[0].status
+    several = "The promises" if worst is PromiseStatus.HELD else "A promise"
+    scope = promise_scope([each.get("counts_off_topic") for each in metrics["run"]["promises"]])
+    return section(
+        _TITLES[worst].format(several if found[1:] else "The promise"),
+        f"An answer is automated if it does not need review. {scope}",
+        *(
+            tag("p", tag("b", v.status), f" {v.text}", class_=f"promise {v.status.name.lower()}")
+            for v in found
+        ),
+    )
+
+
+def _unpromised(predictions: Sequence[Prediction], metrics: Metrics) -> Iterator[str]:
+    automated = [p for p in representative(predictions) if not (p.failed or p.needs_review)]
+    if not (review := metrics["review"]):
+        yield "No answer needs review."
+    elif automated:
+        yield (
+            f"{percent(review['automated_share'])} of answers need no review, and the least sure "
+            f"of those has a probability of {min(p.confidence for p in automated):.6g}."
+        )
+    else:
+        yield (
+            "Every answer needs review, so none is automated. That happens when no threshold "
+            "could be proved, or when the question is not the one that was calibrated."
+        )
+    yield (
+        "If the model or its calibration was made with a target, name that file in "
+        "decisions report --promise to see whether it held."
+    )
+
+
 def _learning(metrics: Metrics) -> Iterator[Markup]:
     if metrics["run"].get("learning_curve"):
         header, *rows = wording.learning_rows(metrics)
@@ -130,14 +116,14 @@ def _learning(metrics: Metrics) -> Iterator[Markup]:
         )
 
 
-def _case(prediction: Prediction, *, with_question: bool = True) -> Markup:
+def case_cell(prediction: Prediction, *, with_question: bool = True) -> Markup:
     where = f"{prediction.file}:{prediction.row}"
     asked = f" · {shortened(prediction.question_text, 120)}" if with_question else ""
     state = tag("div", shortened(prediction.state, 300), dir="auto")
     return tag("div", state, tag("small", where + asked), class_="text")
 
 
-def _answer(prediction: Prediction) -> str:
+def answer_cell(prediction: Prediction) -> str:
     if prediction.predicted is None:
         return "(failed)"
     return f"{shortened(prediction.predicted, 60)} ({percent(prediction.confidence)})"
@@ -145,13 +131,13 @@ def _answer(prediction: Prediction) -> str:
 
 def _quotes(predictions: Sequence[Prediction], terms: Terms) -> Iterator[Markup]:
     wrong = surest_mistakes(predictions)
-    worst = wrong[:_MOST_ROWS]
+    worst = wrong[:MOST_ROWS]
     varied = any(p.question != predictions[0].question for p in predictions)
     rows = [
         [
-            _case(p, with_question=varied),
+            case_cell(p, with_question=varied),
             shortened(p.expected, 60),
-            _answer(p),
+            answer_cell(p),
             "needs review" if p.needs_review else "automated",
         ]
         for p in worst
@@ -180,8 +166,12 @@ def _failures(predictions: Sequence[Prediction], metrics: Metrics) -> Iterator[M
         return
     if failed := [prediction for prediction in predictions if prediction.failed]:
         rows = (
-            [_case(p), p.error_code or "", tag("div", shortened(p.error or "", 400), class_="text")]
-            for p in failed[:_MOST_ROWS]
+            [
+                case_cell(p),
+                p.error_code or "",
+                tag("div", shortened(p.error or "", 400), class_="text"),
+            ]
+            for p in failed[:MOST_ROWS]
         )
         listing = table(["Case", "Code", "Error"], rows, "cases")
     else:  # an error's text may quote the case or name the host

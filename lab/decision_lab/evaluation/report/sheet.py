@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from decision_client import ConfigurationError
+from decision_core.questions import loosely
 from decision_lab.cases.sheet_cases import SHEET_SUFFIXES
 from decision_lab.evaluation.metrics import Metrics, shareable
 from decision_lab.evaluation.predictions import Prediction, option_names
@@ -78,9 +79,9 @@ def _record(mistake: Prediction) -> dict[str, Any]:
 def _hidden(mistakes: Sequence[Prediction], metrics: Metrics) -> Iterator[dict[str, Any]]:
     """With no more than the shared page has."""
     files = {name: f"File {number}" for number, name in enumerate(metrics["files"], 1)}
-    shared = {question["question"] for question in shareable(metrics)["questions"]}
+    shared = {loosely(question["question"]) for question in shareable(metrics)["questions"]}
     for mistake in mistakes:
         record = _record(mistake) | {"file": files.get(mistake.file)}
-        if mistake.question_text not in shared:
+        if mistake.loose_wording not in shared:
             record |= dict.fromkeys(("question", "label", "answer"))
         yield record

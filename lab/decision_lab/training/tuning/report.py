@@ -12,7 +12,7 @@ from decision_lab.cases.case import Case
 from decision_lab.evaluation.comparison import write_comparison
 from decision_lab.evaluation.predictions import METRICS, PREDICTIONS, REPORT, Prediction
 from decision_lab.evaluation.results import write_run
-from decision_lab.evaluation.runner import Runner
+from decision_lab.evaluation.runner import ask_cases
 from decision_lab.files.io import write_json
 from decision_lab.local.engine import engine_for
 from decision_lab.local.models import resolve_model
@@ -77,8 +77,6 @@ def _ask(
         DecisionClient(url=runtime.url, timeout_seconds=_PATIENCE_SECONDS) as client,
     ):
         return {
-            subject: Runner(
-                client=client, target=name, folder=folder / subject / name, concurrency=1
-            ).run(cases)
+            subject: ask_cases(client, cases, folder / subject / name, concurrency=1, target=name)
             for subject, cases in subjects.items()
         }

@@ -1,29 +1,29 @@
-"""From predictions to a calibration, with figures from data that it was not fitted on."""
+"""Fits a calibration's rules, and measures them on data that they were not fitted on."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any, Self
+from typing import Any
 
-from decision_core.calibration import Calibration, Rule, Scoring
+from decision_core.calibration import Rule
 from decision_core.calibration_methods import Bias
-from decision_lab.calibration.choosing import Choice, choose
-from decision_lab.calibration.misses import Miss, missed_classes
-from decision_lab.calibration.promises import Parts, Proof, alone, divide, keep
-from decision_lab.calibration.samples import Sample, folds
+from decision_lab.calibration.choosing import ChosenMethod, choose
+from decision_lab.calibration.promises import Parts, Proof, alone, divide, prove
+from decision_lab.calibration.samples import Sample, by_case
 from decision_lab.calibration.targets import Promise, Target
 from decision_lab.errors import BadInputError
 from decision_lab.evaluation.evidence import part_copies
-from decision_lab.evaluation.predictions import Prediction
+from decision_lab.evaluation.predictions import Prediction, on_topic, option_names
 from decision_lab.evaluation.scores import summary
 from decision_lab.grouping import grouped
 
 #: A question with fewer answers shares one rule with the other such questions.
 ENOUGH_ANSWERS = 200
-#: Of compact JSON, in the endpoint's environment variables.
-MAX_BYTES = 28_000
-_NEEDS_RANDOM = "a promise needs cases drawn at random; label the random rows of the sheet too"
+NEEDS_RANDOM = "a promise needs cases drawn at random; label the random rows of the sheet too"
+#: A class is missed if this share of its cases gets a wrong answer and no review.
+_MOST_LET_THROUGH = 0.5
+#: So is one that is never caught, unless review takes all but this share of it.
+_MOST_IF_NEVER_CAUGHT = 0.1
 _NO_RULE = Rule(questions=())
 #: The answers and the promises of one rule.
 _Plan = tuple[Sequence[Prediction], Sequence[Promise]]
@@ -33,7 +33,7 @@ Served = Mapping[tuple[str | None, str], Sequence[float]]
 
 @dataclass(frozen=True)
 class _Traffic:
-    """Turns distinct cases into the rows as they occur, with the answers that they will get."""
+    """Adds the copies back to distinct cases, since a promise must hold for real traffic too."""
 
     copies: Sequence[Prediction]
     served: Served
@@ -53,17 +53,28 @@ class _Traffic:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Miss:
+    """A class that the automated answers miss, which a good accuracy can hide."""
+
+    option: str
+    labelled: int
+    let_through: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fit:
+    """One rule, with the evidence for it."""
+
     rule: Rule
     questions: Mapping[str, Mapping[str, Any]]
-    """As they were sent, by hash."""
-    choice: Choice
+    """The questions that it is for, as they were sent, by hash."""
+    choice: ChosenMethod
     answers: int
     off_topic_share: float
     """Of all rows, held out or not."""
     before: Sequence[Prediction]
     after: Sequence[Prediction]
-    """Both are the held-out answers."""
+    """The held-out answers, without the rule and with it."""
     rows: Sequence[Sample]
     """The held-out cases as often as they occur."""
     proofs: Sequence[Proof]
@@ -87,63 +98,6 @@ class Fit:
         return fmean(row.needs_review(rule) for row in self.rows)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    calibration: Calibration
-    fits: Sequence[Fit]
-    target: Target | None
-    model: str | None
-    failed: int
-    copies: int
-    picked: int = 0
-
-    @classmethod
-    def of_fits(cls, fits: Sequence[Fit], target: Target | None) -> Self:
-        """For describing the rules that a trained model carries."""
-        calibration = Calibration(scoring=Scoring.of_trained(""), rules=[fit.rule for fit in fits])
-        return cls(
-            calibration=calibration, fits=fits, target=target, model=None, failed=0, copies=0
-        )
-
-    @property
-    def falls_short(self) -> bool:
-        """A rule that cannot prove its accuracy counts only if no other rule can either."""
-        proofs = [proof for fit in self.fits for proof in fit.proofs]
-        overall = [p.threshold is None for p in proofs if p.promise.option is None]
-        return (
-            any(p.threshold is None for p in proofs if p.promise.option is not None)
-            or (bool(overall) and all(overall))
-            or any(fit.proofs and fit.catches_nothing for fit in self.fits)
-        )
-
-
-def calibrate(
-    predictions: Sequence[Prediction], target: Target | None = None, method: str | None = None
-) -> Result:
-    if not (fair := [prediction for prediction in predictions if not prediction.picked]):
-        raise BadInputError(f"every case is flagged or disputed, and {_NEEDS_RANDOM}")
-    answered = [prediction for prediction in fair if not prediction.failed]
-    scoring = _scoring(answered)
-    if all(prediction.off_topic for prediction in answered):
-        raise BadInputError("every case is off topic; add cases whose label is one of the options")
-    distinct, copies = part_copies(answered)
-    plans = _plan(list(distinct.values()), target, method)
-    bare = [Rule(questions=list(_questions(part))) for part, _ in plans]
-    _require_small(Calibration(scoring=scoring, rules=bare))  # before the slow part
-    fits = _fit_all(plans, target, method, _Traffic(copies, {}))
-    calibration = Calibration(scoring=scoring, rules=[fit.rule for fit in fits])
-    _require_small(calibration)
-    return Result(
-        calibration=calibration,
-        fits=fits,
-        target=target,
-        model=answered[0].model,
-        picked=len(predictions) - len(fair),
-        failed=len(fair) - len(answered),
-        copies=len(answered) - len(distinct),
-    )
-
-
 def fit_each(
     predictions: Sequence[Prediction],
     target: Target | None = None,
@@ -164,10 +118,10 @@ def fit_each(
     ]
     if target and (unproved := next((p for p in usable if p.picked), None)):
         asked = unproved.question_text[:60]
-        raise BadInputError(f"every case of {asked!r} is flagged or disputed, and {_NEEDS_RANDOM}")
+        raise BadInputError(f"every case of {asked!r} is flagged or disputed, and {NEEDS_RANDOM}")
     distinct, copies = part_copies(usable)
-    plans = _plan(list(distinct.values()), target, method, pool_below=0)
-    return _fit_all(plans, target, method, _Traffic(copies, served or {}))
+    plans = plan_rules(list(distinct.values()), target, method, pool_below=0)
+    return fit_rules(plans, target, method, copies, served)
 
 
 def held_out_figures(fits: Sequence[Fit]) -> dict[str, Any]:
@@ -187,12 +141,13 @@ def _rounded(figure: float | None) -> float | None:
     return figure and round(figure, 4)
 
 
-def _plan(
+def plan_rules(
     predictions: Sequence[Prediction],
     target: Target | None,
     method: str | None,
     pool_below: int = ENOUGH_ANSWERS,
 ) -> list[_Plan]:
+    """Gives each question a rule of its own, or a share in one if it has few answers."""
     questions = grouped(predictions, lambda prediction: str(prediction.question_hash))
     by_class = target.class_promises(questions) if target else {}
     accuracy = target.accuracy if target else None
@@ -208,9 +163,14 @@ def _plan(
     return [*plans, (pooled, overall)] if pooled else plans
 
 
-def _fit_all(
-    plans: Sequence[_Plan], target: Target | None, method: str | None, traffic: _Traffic
+def fit_rules(
+    plans: Sequence[_Plan],
+    target: Target | None,
+    method: str | None,
+    copies: Sequence[Prediction],
+    served: Served | None = None,
 ) -> list[Fit]:
+    traffic = _Traffic(copies, served or {})
     # The risk is shared out, so that all promises hold at once.
     count = sum(len(promises) for _, promises in plans)
     risk = (1 - target.confidence) / count if target and count else 0
@@ -225,11 +185,11 @@ def _fit(
     traffic: _Traffic,
 ) -> Fit:
     samples = [Sample.of(prediction) for prediction in predictions]
-    parts, questions = divide(samples, promises), _questions(predictions)
+    parts, questions = divide(samples, promises), questions_in(predictions)
     # Not fitted again on everything: the thresholds are tested for these very parameters.
     choice = choose(parts.fitting, wanted)
     rows = traffic.rows(parts, questions, promises)
-    rule, proofs = keep(
+    rule, proofs = prove(
         Rule(questions=list(questions), method=choice.method), parts, promises, risk, rows
     )
     if testing := parts.testing:
@@ -238,7 +198,7 @@ def _fit(
         # The method is chosen anew inside each fold, since choosing is fitting too.
         held_out = [
             (replace(rule, method=choose(rest, wanted).method), fold)
-            for rest, fold in folds(samples)
+            for rest, fold in by_case(samples).folds()
         ]
     # Of all cases, since the held-out ones may hold none of a rare class.
     served = [_rescored(sample, rule) for sample in samples]
@@ -252,8 +212,22 @@ def _fit(
         after=[_rescored(sample, its_rule) for its_rule, part in held_out for sample in part],
         rows=rows.testing or rows.fitting,
         proofs=proofs,
-        misses=missed_classes(served, rule.recall_thresholds.keys()),
+        misses=_missed_classes(served, rule.recall_thresholds.keys()),
     )
+
+
+def _missed_classes(answers: Sequence[Prediction], promised: Collection[int | None]) -> list[Miss]:
+    """The worst first. An option whose recall is `promised` is as the user wants it."""
+    misses = []
+    classes = grouped(on_topic(answers), lambda p: option_names(p)[p.options.index(p.expected)])
+    for option, labelled in classes.items():
+        automated = [answer for answer in labelled if not answer.needs_review]
+        wrong = sum(not answer.correct for answer in automated)
+        limit = _MOST_IF_NEVER_CAUGHT if wrong == len(automated) else _MOST_LET_THROUGH
+        first = labelled[0]
+        if wrong > limit * len(labelled) and first.options.index(first.expected) not in promised:
+            misses.append(Miss(option=option, labelled=len(labelled), let_through=wrong))
+    return sorted(misses, key=lambda miss: -miss.let_through)
 
 
 def _rescored(sample: Sample, rule: Rule) -> Prediction:
@@ -266,51 +240,5 @@ def _rescored(sample: Sample, rule: Rule) -> Prediction:
     )
 
 
-def _questions(predictions: Sequence[Prediction]) -> dict[str, Mapping[str, Any]]:
+def questions_in(predictions: Sequence[Prediction]) -> dict[str, Mapping[str, Any]]:
     return dict(sorted({str(p.question_hash): p.question for p in predictions}.items()))
-
-
-def _scoring(answered: Sequence[Prediction]) -> Scoring:
-    if not answered:
-        raise BadInputError("every request failed, so there is nothing to calibrate")
-    names = [field.name for field in fields(Scoring)]
-    found: dict[Scoring, None] = {}
-    for prediction in answered:
-        stated = prediction.scoring or {}
-        if not prediction.question_hash or not all(name in stated for name in names):
-            raise BadInputError(
-                f"{prediction.target or 'the server'} did not send the `scoring` and "
-                "`question_hash` that a calibration is tied to. Only this library's llama.cpp "
-                "runtime sends them, and only it can apply a calibration; other servers, such as "
-                "Strands Decider's or TypeSafe's, can be evaluated and compared"
-            )
-        found[Scoring(**{name: stated[name] for name in names})] = None
-    first, *others = found
-    if others and any(prediction.answered_by == "fallback" for prediction in answered):
-        raise BadInputError(
-            "some of these answers are the endpoint's fallback's, and a calibration is for one "
-            "model; serve each model alone to evaluate and calibrate it"
-        )
-    if others:
-        differing = [name for name in names if getattr(first, name) != getattr(others[0], name)]
-        raise BadInputError(
-            f"these predictions differ in {', '.join(differing)}; "
-            "a calibration is for one model with one prompt"
-        )
-    return first
-
-
-def _require_small(calibration: Calibration) -> None:
-    size = len(json.dumps(calibration.to_json(), separators=(",", ":")))
-    if size > MAX_BYTES:
-        biased = any(isinstance(rule.method, Bias) for rule in calibration.rules)
-        fix = (
-            "or use --method temperature, which needs no number for each option"
-            if biased
-            else "and move whatever varies from case to case into the state"
-        )
-        raise BadInputError(
-            f"a calibration of {len(calibration.rule_for):,} different questions takes at least "
-            f"{size:,} bytes, and an endpoint's environment has room for {MAX_BYTES:,}. Calibrate "
-            f"fewer questions, {fix}"
-        )
