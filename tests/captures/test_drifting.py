@@ -88,3 +88,13 @@ def test_equal_shares_seldom_differ_by_more_than_noise(share, counts):
         first, second = (sum(chance.random() < share for _ in range(n)) / n for n in counts)
         alarms += abs(first - second) > noise(first, second, counts, 1)
     assert alarms <= 65
+
+
+def test_letter_case_and_spacing_do_not_make_another_question(captured, drift):
+    for wording in ("Which team?", "which  TEAM?", "Which queue?", "WHICH queue?"):
+        captured.add(request("a case", TEAM | {"instructions": wording}), reply("billing"))
+
+    found = drift("--json").json
+
+    assert [(each["question"], each["live"]) for each in found["questions"]] == [("Which team?", 2)]
+    assert found["not_evaluated"] == [{"question": "Which queue?", "decisions": 2}]

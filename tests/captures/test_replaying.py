@@ -55,6 +55,7 @@ def test_a_replay_that_only_fails_is_a_failure(replay, endpoint):
     ran = replay()
 
     assert (ran.status, "First failure: no" in ran.err) == (1, True)
+    assert "20 failed]" in ran.err  # at the end of the progress bar
 
 
 def test_a_folder_of_something_else_is_refused(replay, closed_url, tmp_path):

@@ -8,8 +8,8 @@ import pytest
 
 from decision_cli.main import main
 from decision_client import Choice, DecisionClient, load_questions
+from decision_lab.asking.answers import QuestionSet
 from decision_lab.asking.labeller import Labeller
-from decision_lab.asking.verdicts import Asked
 from tests.client.scripted import reply
 from tests.evaluation.support import echoing
 from tests.support.servers import TYPED_QUESTIONS
@@ -159,8 +159,8 @@ def test_someone_elses_file_is_not_taken_for_progress(endpoint, capsys):
 
 
 def test_a_caller_gets_every_probability(endpoint):
-    asked = Asked.of({"q": Choice("Which?", ["a", "b"])})
+    asked = QuestionSet.of({"q": Choice("Which?", ["a", "b"])})
     with DecisionClient(url=endpoint.url) as client:
-        labeller = Labeller(client=client, target=endpoint.url, asked=asked, out=Path("labels"))
+        labeller = Labeller(client=client, asked=asked, out=Path("labels"))
         with labeller.label(["a 1", "b 2"]) as result_of:
             assert result_of("b 2")["q"].probabilities == {"a": 0.25, "b": 0.75}

@@ -91,5 +91,5 @@ def test_questions_that_share_a_name_are_all_in_the_file(tmp_path):
 
     assert {name: each.to_json() for name, each in asked.items()} == {
         "q": QUESTIONS["team"],
-        "q-2": QUESTIONS["urgent"],
+        "q_2": QUESTIONS["urgent"],
     }

@@ -12,7 +12,7 @@ from decision_cli.batch.lines import Line, checked_line, reading_errors
 from decision_cli.batch.results import rows_by_part
 from decision_cli.batch.sources import Source
 from decision_cli.batch.workspace import KeptTable, Workspace
-from decision_lab.asking.verdicts import Asked, Failure, Result
+from decision_lab.asking.answers import Failure, QuestionSet, Result
 from decision_lab.errors import BatchError
 from decision_lab.prediction.labelled import LabelledTable, open_labelled
 from decision_lab.tables.options import TableOptions
@@ -31,7 +31,7 @@ class TablePlan:
     """Where the table was, so that a later --out cannot replace it."""
     extension: str
     reading: TableOptions
-    asked: Asked
+    asked: QuestionSet
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self | None:
@@ -46,7 +46,7 @@ class TablePlan:
             field_type=columns.get("types", {}),
             **stored["reading"],
         )
-        return cls(**stored | {"reading": reading, "asked": Asked(**stored["asked"])})
+        return cls(**stored | {"reading": reading, "asked": QuestionSet(**stored["asked"])})
 
     def stored(self) -> dict[str, Any]:
         options = self.reading
@@ -61,7 +61,7 @@ class TablePlan:
 
 @contextmanager
 def table_lines(
-    source: Source, reading: TableOptions, asked: Asked, out: str | None
+    source: Source, reading: TableOptions, asked: QuestionSet, out: str | None
 ) -> Iterator[tuple[Iterator[Line], KeptTable]]:
     """The lines to send, and the plan and the bytes to keep with them."""
     with _opened(source, reading, asked) as labelled:
@@ -108,7 +108,7 @@ def collect_table(workspace: Workspace, plan: TablePlan, path: Path) -> Labelled
 
 
 @contextmanager
-def _opened(source: Source, reading: TableOptions, asked: Asked) -> Iterator[LabelledTable]:
+def _opened(source: Source, reading: TableOptions, asked: QuestionSet) -> Iterator[LabelledTable]:
     with ExitStack() as stack:
         with reading_errors(source.name), source.open() as stream:
             labelled = stack.enter_context(open_labelled(source.name, reading, asked, stream))

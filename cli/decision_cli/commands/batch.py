@@ -25,7 +25,7 @@ from decision_cli.jobs.transform import TransformJob, TransformJobs
 from decision_cli.terminal import say
 from decision_client import ConfigurationError, DecisionError
 from decision_client.connections.aws import aws_session
-from decision_lab.asking.verdicts import NO_TEXT
+from decision_lab.asking.answers import NO_TEXT
 from decision_lab.errors import BatchError
 from decision_lab.files.io import write_whole
 from decision_lab.prediction.api import asked_about_rows

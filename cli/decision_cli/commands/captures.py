@@ -14,8 +14,7 @@ from decision_cli.flags.endpoint import (
     ENDPOINT_HELP,
     add_account,
     add_connection_settings,
-    aimed_at,
-    own_client,
+    marked_client,
 )
 from decision_cli.terminal import say
 from decision_client import ConfigurationError, EndpointError
@@ -176,11 +175,10 @@ def _export(arguments: argparse.Namespace) -> int:
 
 def _replay(arguments: argparse.Namespace) -> int:
     """Send production's requests to another endpoint, and compare the answers."""
-    there = aimed_at(arguments, arguments.against)
-    with own_client(there) as client, _traffic(arguments) as traffic:
-        if there.endpoint == traffic.endpoint:
+    with marked_client(arguments, arguments.against) as client, _traffic(arguments) as traffic:
+        if client.endpoint == traffic.endpoint:
             raise ConfigurationError(
-                f"--against names {there.endpoint} itself, which these captures came from"
+                f"--against names {client.endpoint} itself, which these captures came from"
             )
         try:
             limit, concurrency = arguments.limit, arguments.concurrency

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from decision_cli.flags import count
-from decision_cli.flags.endpoint import add_target, own_client
+from decision_cli.flags.endpoint import add_target, marked_client
 from decision_cli.flags.evaluation import (
     add_cost_flags,
     add_hide_flag,
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with own_client(arguments) as client:
+    with marked_client(arguments) as client:
         result = evaluate(
             arguments.files,
             questions_from(arguments),

@@ -4,7 +4,6 @@ import argparse
 import os
 import uuid
 from typing import Any
-from urllib.parse import urlsplit
 
 from decision_client import ConfigurationError, DecisionClient
 from decision_client.connections import TIMEOUT_SECONDS, WAIT_SECONDS
@@ -79,43 +78,33 @@ def connection_settings(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def client_for(arguments: argparse.Namespace) -> DecisionClient:
-    return _client(arguments, connection_settings(arguments))
+    """A client for the flags of `add_target`."""
+    return _client(arguments.endpoint, arguments.url, connection_settings(arguments))
 
 
-def own_client(arguments: argparse.Namespace) -> DecisionClient:
-    """Its requests are marked in an endpoint's captures, so that they are not taken for traffic."""
+def marked_client(arguments: argparse.Namespace, target: str | None = None) -> DecisionClient:
+    """A client whose requests are marked, so that captures do not take them for traffic.
+
+    `target` is a second endpoint's name or URL, to use in place of --endpoint or --url.
+    """
 
     def mark(params: dict[str, Any], **_: object) -> None:
         params["InferenceId"] = f"{OWN_REQUEST}{uuid.uuid4()}"
 
-    if not arguments.endpoint:
+    settings = connection_settings(arguments)
+    if target is not None and "://" in target:
+        # The account may be named for the command's other work, and a URL would refuse it.
+        return _client(None, target, settings | {"region": None, "profile": None})
+    if (endpoint := arguments.endpoint if target is None else target) is None:
         return client_for(arguments)
     session = aws_session(arguments.profile)
     session.events.register("provide-client-params.sagemaker-runtime.InvokeEndpoint", mark)
-    return _client(
-        arguments, connection_settings(arguments) | {"profile": None, "session": session}
-    )
+    return _client(endpoint, None, settings | {"profile": None, "session": session})
 
 
-def _client(arguments: argparse.Namespace, settings: dict[str, Any]) -> DecisionClient:
-    key = (arguments.url and os.environ.get(KEY_VARIABLE, "").strip()) or None
+def _client(endpoint: str | None, url: str | None, settings: dict[str, Any]) -> DecisionClient:
+    key = (url and os.environ.get(KEY_VARIABLE, "").strip()) or None
     try:
-        return DecisionClient(arguments.endpoint, url=arguments.url, api_key=key, **settings)
+        return DecisionClient(endpoint, url=url, api_key=key, **settings)
     except ConfigurationError as error:
         raise ConfigurationError(str(error).replace("api_key", KEY_VARIABLE)) from error
-
-
-def aimed_at(arguments: argparse.Namespace, place: str) -> argparse.Namespace:
-    """For a command's second target, which is given as a name or a URL."""
-    url, endpoint = (place, None) if "://" in place else (None, place)
-    # The account may be named for the sake of the first, and a URL would refuse it.
-    account = {"region": None, "profile": None} if url else {}
-    return argparse.Namespace(**vars(arguments) | account | {"url": url, "endpoint": endpoint})
-
-
-def target_name(arguments: argparse.Namespace) -> str:
-    """The endpoint's name, or its URL without any secrets."""
-    if arguments.endpoint:
-        return str(arguments.endpoint)
-    parts = urlsplit(arguments.url.strip())
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from decision_client import Answer, ConfigurationError
+from decision_lab.asking.answers import Failure, QuestionSet, Result, by_option, stored_fields
 from decision_lab.asking.runner import Outcome, Sample, Task
-from decision_lab.asking.verdicts import Asked, Failure, Result, by_option, stored_fields
 from decision_lab.files.io import PRIVATE, writing
 from decision_lab.progress import log
 
@@ -34,7 +34,9 @@ class Journal:
 
     unit = "rows"
 
-    def __init__(self, path: Path, database: sqlite3.Connection, target: str, asked: Asked) -> None:
+    def __init__(
+        self, path: Path, database: sqlite3.Connection, target: str, asked: QuestionSet
+    ) -> None:
         self.path, self._execute, self._asked = path, database.execute, asked
         # All that an answer depends on, apart from the state.
         self._run = _key((target, asdict(asked)))
@@ -110,7 +112,7 @@ class Journal:
 
 @contextmanager
 def open_journal(
-    path: Path, target: str, asked: Asked, states: Iterable[Any], *, keep: bool
+    path: Path, target: str, asked: QuestionSet, states: Iterable[Any], *, keep: bool
 ) -> Iterator[Journal]:
     """The file is removed afterwards, unless a later run could resume from it or `keep` is set."""
     with writing(path):

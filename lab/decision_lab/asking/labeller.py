@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from decision_client import DecisionClient
+from decision_lab.asking.answers import QuestionSet, Result
 from decision_lab.asking.journal import open_journal
 from decision_lab.asking.runner import run
-from decision_lab.asking.verdicts import Asked, Result
 
 
 def progress_file(out: Path) -> Path:
@@ -19,8 +19,7 @@ def progress_file(out: Path) -> Path:
 @dataclass(frozen=True, kw_only=True)
 class Labeller:
     client: DecisionClient
-    target: str = ""
-    asked: Asked
+    asked: QuestionSet
     out: Path
     """What the answers are for. It is locked, and the progress is kept beside it."""
     concurrency: int = 4

@@ -22,7 +22,7 @@ from decision_client import (
     map_in_order,
 )
 from decision_client.errors import ENDPOINT_WIDE_ERRORS
-from decision_lab.asking.verdicts import Expected, Failure, Reply, read_answers, stored_fields
+from decision_lab.asking.answers import Expected, Failure, Reply, read_answers, stored_fields
 from decision_lab.files.lock import sole_writer
 from decision_lab.progress import log, progress_bar
 

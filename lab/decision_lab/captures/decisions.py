@@ -11,7 +11,7 @@ from decision_client import Answer
 from decision_client.questions import ONLY_QUESTION
 from decision_client.replies import json_object
 from decision_core.questions import LooseIdentity, loose_identity
-from decision_lab.asking.verdicts import Expected, read_answers
+from decision_lab.asking.answers import Expected, read_answers
 from decision_lab.captures import openai_requests
 from decision_lab.captures.records import Record
 from decision_lab.cases.case import as_system_one, as_text

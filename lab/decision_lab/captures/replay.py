@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from decision_client import ConfigurationError, DecisionClient, EndpointError
+from decision_lab.asking.answers import stored_fields
 from decision_lab.asking.runner import Outcome, Sample, Task, run
-from decision_lab.asking.verdicts import stored_fields
 from decision_lab.captures.decisions import CapturedRequest, UnusableError, read_request
 from decision_lab.captures.folders import LocalFolder
 from decision_lab.captures.records import Record

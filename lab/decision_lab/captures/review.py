@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from decision_client import Answer
-from decision_lab.asking.verdicts import stored_fields
+from decision_lab.asking.answers import stored_fields
 from decision_lab.captures.decisions import (
     CapturedQuestion,
     CapturedRequest,

@@ -4,13 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from decision_client import Answer, ConfigurationError, DecisionClient
+from decision_lab.asking.answers import Failure, stored_fields
 from decision_lab.asking.runner import Outcome, Sample, Task, run
-from decision_lab.asking.verdicts import Failure, stored_fields
 from decision_lab.cases.case import Case, digest
 from decision_lab.evaluation.predictions import (
     METRICS,
@@ -48,19 +48,6 @@ def ask_cases(
     store = _RunFolder(folder, cases, orders, target or client.target, instance_types)
     with run(client, store.opened(), lock=folder / PREDICTIONS, concurrency=concurrency):
         return store.predictions()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Runner:
-    client: DecisionClient
-    target: str
-    folder: Path
-    concurrency: int = 4
-    orders: int | None = None
-    instance_types: str | None = None
-
-    def run(self, cases: Sequence[Case]) -> list[Prediction]:
-        return ask_cases(cases=cases, **vars(self))
 
 
 class _RunFolder:

@@ -14,6 +14,7 @@ from itertools import count
 from pathlib import Path
 
 from decision_client import ConfigurationError
+from decision_core.questions import loosely
 from decision_lab.files.io import put_in_place, sha256_of, write_json, writing
 from decision_lab.progress import log
 
@@ -95,7 +96,8 @@ class Output:
             held = list(receipt.holds if receipt else self.recognise(self.path))
         if not held or held[0] not in self.holds:
             return NOT_OURS
-        if lost := [each for each in dict.fromkeys(held) if each not in self.holds]:
+        kept = set(map(loosely, self.holds))  # a question in another letter case is not lost
+        if lost := [each for each in dict.fromkeys(held) if loosely(each) not in kept]:
             named = ", ".join(lost[:_MOST_NAMED]) + (" and more" if lost[_MOST_NAMED:] else "")
             return f"was made with {named}, which the new one would lack; give that again"
         return None

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from decision_client import ConfigurationError, DecisionClient
+from decision_lab.asking.answers import QuestionSet
 from decision_lab.asking.journal import predates_receipts
 from decision_lab.asking.labeller import Labeller, progress_file
-from decision_lab.asking.verdicts import Asked
 from decision_lab.files.outputs import Output
 from decision_lab.prediction.labelled import LabelledTable, open_labelled
 from decision_lab.tables.options import Data, Questions, TableOptions, named_questions
@@ -118,10 +118,10 @@ def predict(
     )
 
 
-def asked_about_rows(questions: Questions, orders: int | None) -> Asked:
+def asked_about_rows(questions: Questions, orders: int | None) -> QuestionSet:
     if orders is not None and orders < 1:
         raise ConfigurationError(f"--orders ({orders}) must be 1 or more")
-    return Asked.of(named_questions(questions), orders)
+    return QuestionSet.of(named_questions(questions), orders)
 
 
 def _checked_output(out: str, data: Data, overwrite: bool) -> Output:

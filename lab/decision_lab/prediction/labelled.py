@@ -11,7 +11,7 @@ from itertools import count
 from typing import IO, Any
 
 from decision_client.questions import ONLY_QUESTION
-from decision_lab.asking.verdicts import NO_TEXT, Asked, Failure, Result
+from decision_lab.asking.answers import NO_TEXT, Failure, QuestionSet, Result
 from decision_lab.errors import BadInputError
 from decision_lab.files.io import open_bytes
 from decision_lab.tables.header import Wanted
@@ -44,7 +44,7 @@ class Counts:
 
 class LabelledTable(ExtendedTable):
     def __init__(
-        self, table: Table, options: TableOptions, asked: Asked, original: IO[bytes]
+        self, table: Table, options: TableOptions, asked: QuestionSet, original: IO[bytes]
     ) -> None:
         super().__init__(table, _added_columns(list(asked.questions), table.columns), original)
         self._reader, self._asked = StateReader(table, options, without=asked.questions), asked
@@ -108,7 +108,7 @@ class LabelledTable(ExtendedTable):
 
 @contextmanager
 def open_labelled(
-    data: Data, options: TableOptions, asked: Asked, stream: IO[bytes] | None = None
+    data: Data, options: TableOptions, asked: QuestionSet, stream: IO[bytes] | None = None
 ) -> Iterator[LabelledTable]:
     """A file is copied first, since a run takes hours and the file may be saved again meanwhile.
 

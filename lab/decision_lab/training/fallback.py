@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from scipy.stats import binomtest
 
+from decision_lab.asking.answers import Failure, by_option
 from decision_lab.asking.labeller import Labeller
-from decision_lab.asking.verdicts import Failure, by_option
 from decision_lab.cases.case import Case, digest
 from decision_lab.evaluation.evidence import clustered
 from decision_lab.evaluation.predictions import Prediction, on_topic

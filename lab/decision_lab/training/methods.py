@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from decision_client import DecisionClient
+from decision_lab.asking.answers import QuestionSet
 from decision_lab.asking.labeller import Labeller
-from decision_lab.asking.verdicts import Asked
 from decision_lab.calibration.results import CalibrationResult
 from decision_lab.cases.case import LabelledCases
 from decision_lab.evaluation.predictions import PREDICTIONS, write_predictions
@@ -116,7 +116,7 @@ class TrainingRun:
     def _labeller(self, client: DecisionClient, out: Path) -> Labeller:
         return Labeller(
             client=client,
-            asked=Asked.of(self.found.questions),
+            asked=QuestionSet.of(self.found.questions),
             out=out,
             concurrency=self.concurrency,
         )

@@ -1,12 +1,12 @@
 """Writes the trained model: the encoder's GGUF, with the classifier among its metadata."""
 
-import itertools
 import shutil
 import struct
 from pathlib import Path
 
 from decision_core.classifier import ENCODER_KEY, Classifier
 from decision_core.model_file import seal_of_rest
+from decision_core.questions import unique_names
 from decision_lab.files.io import whole_file, write_json
 
 _STRING, _HEADER = 8, "<4sIQQ"
@@ -30,12 +30,11 @@ def write_model(path: Path, encoder: Path, classifier: Classifier) -> None:
 
 def write_questions(report: Path, classifier: Classifier) -> Path:
     """Writes the model's question file. Questions that share a name are numbered."""
-    asked: dict[str, object] = {}
-    for each in classifier.questions:
-        names = itertools.chain([each.name], (f"{each.name}-{n}" for n in itertools.count(2)))
-        asked[next(name for name in names if name not in asked)] = {
-            key: each.question[key] for key in _QUESTION_KEYS if key in each.question
-        }
+    names = unique_names(each.name for each in classifier.questions)
+    asked = {
+        name: {key: each.question[key] for key in _QUESTION_KEYS if key in each.question}
+        for name, each in zip(names, classifier.questions, strict=True)
+    }
     write_json(path := report / "trained-questions.json", asked)
     return path
 

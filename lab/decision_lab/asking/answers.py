@@ -31,7 +31,7 @@ NO_TEXT = Failure("empty", "the row has nothing to ask about")
 
 
 @dataclass(frozen=True)
-class Asked:
+class QuestionSet:
     """What is asked about every row. It is plain data, so that a batch job can store it."""
 
     questions: Mapping[str, Mapping[str, Any]]
