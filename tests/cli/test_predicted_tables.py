@@ -23,6 +23,7 @@ from tests.evaluation.support import echoing
 
 ADDED = ["answer", "probability", "needs_review", "actionable", "error"]
 ANSWER = ["a", 0.75, False, False, None]
+ALWAYS_A = reply({"answers": {"decision": {"probabilities": {"a": 1, "b": 0}}}})
 AWKWARD = Path(__file__).with_name("awkward")
 DAY = datetime.datetime(2024, 2, 1)
 
@@ -204,10 +205,11 @@ def test_columns_with_no_name_or_the_same_name_are_all_kept(predict):
     ],
 )
 def test_workbooks_of_other_programs_keep_their_text(predict, sagemaker_stand_in, name, text):
-    predict(str(AWKWARD / name), "out.xlsx", options=["The", "b"], flags=["--concurrency=1"])
+    sagemaker_stand_in.play(ALWAYS_A)
+    predict(str(AWKWARD / name), "out.xlsx", flags=["--concurrency=1"])
     assert json.loads(sagemaker_stand_in.bodies[0])["state"] == text
     first = text_of(predict("out.xlsx", "out.csv")).splitlines()[1]
-    assert first.startswith(f"1,{text},account,The,0.75,")
+    assert first.startswith(f"1,{text},account,a,1,")
 
 
 def test_a_byte_order_mark_inside_a_cell_is_kept(predict, sagemaker_stand_in):
@@ -223,7 +225,7 @@ def test_a_byte_order_mark_inside_a_cell_is_kept(predict, sagemaker_stand_in):
 def test_repeated_column_names_are_ignored_or_numbered(
     predict, sagemaker_stand_in, ignored, repeated
 ):
-    sagemaker_stand_in.play(reply({"answers": {"decision": {"probabilities": {"a": 1, "b": 0}}}}))
+    sagemaker_stand_in.play(ALWAYS_A)
     flags = ["--other-columns", *(f"--ignore-column={name}" for name in ignored)]
     out = predict(str(AWKWARD / "same-column-names.csv"), "out.csv", flags=flags)
     fields = {name for body in sagemaker_stand_in.bodies for name in json.loads(body)["state"]}

@@ -140,11 +140,14 @@ def _parse(lines: Iterator[str], delimiter: str) -> Iterator[tuple[list[str], li
 
     reader = partial(csv.reader, delimiter=delimiter)
     for cells in reader(recorded(), skipinitialspace=True):
-        unpadded = (_SPACES_AFTER_QUOTE.sub('"', line) for line in spanned)
-        next(reader(unpadded, skipinitialspace=True, strict=True))
-        spaced = next(reader(spanned))
-        is_same = [cell.strip() for cell in spaced] == [cell.strip() for cell in cells]
-        yield spaced if is_same else cells, spanned
+        if '"' not in spanned[0]:
+            yield _split(spanned[0], delimiter), spanned
+        else:
+            unpadded = (_SPACES_AFTER_QUOTE.sub('"', line) for line in spanned)
+            next(reader(unpadded, skipinitialspace=True, strict=True))
+            spaced = next(reader(spanned))
+            is_same = [cell.strip() for cell in spaced] == [cell.strip() for cell in cells]
+            yield spaced if is_same else cells, spanned
         spanned = []
 
 

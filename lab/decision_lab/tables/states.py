@@ -1,17 +1,12 @@
 """Turns a row into the state that a question is asked about."""
 
-from collections.abc import Collection, Sequence
-from itertools import count
+from collections.abc import Collection, Iterable, Sequence
+from itertools import count, islice
 from typing import Any
 
 from decision_lab.errors import BadInputError
 from decision_lab.progress import log
-from decision_lab.tables.cells import (
-    cell_text,
-    cell_value,
-    json_value,
-    word_value,
-)
+from decision_lab.tables.cells import cell_text, cell_value, decimal_marks, json_value, word_value
 from decision_lab.tables.header import Wanted
 from decision_lab.tables.names import column_key, listed, tidy
 from decision_lab.tables.options import TableOptions
@@ -37,6 +32,7 @@ class StateReader:
                 raise Wanted(names).not_found(table.name, [table.header])
         stated = {column_key(name) for name, kind in options.field_type.items() if kind != "number"}
         self._as_spelled = {name for name in self._places if column_key(name) in stated}
+        self._marks = _decimal_marks(table, self._places.values()) if self._is_typed else {}
 
     def state(self, row: Row) -> Any:
         """None if the row has nothing in these columns. An empty cell is left out of an object."""
@@ -74,6 +70,15 @@ class StateReader:
                 f"{self._table.place(row)}: {name!r} has both {earlier} and {text}, which are read "
                 f"as one number. If they are codes, add --field-type {f'{name}=category'!r}."
             )
+
+
+def _decimal_marks(table: Table, columns: Iterable[int]) -> dict[int, str]:
+    """The decimal mark of each column whose first rows show one, and never the other."""
+    shown: dict[int, set[str]] = {at: set() for at in columns}
+    for row in islice(table.rows(), _MOST_REMEMBERED):
+        for at, marks in shown.items():
+            marks.update(decimal_marks(row.cell(at)))
+    return {at: marks.pop() for at, marks in shown.items() if len(marks) == 1}
 
 
 def _other_columns(
