@@ -8,9 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from decision_lab.calibration.api import CalibrationResult, calibrate
+    from decision_lab.calibration.api import calibrate
+    from decision_lab.calibration.results import CalibrationResult
     from decision_lab.calibration.targets import Target
     from decision_lab.evaluation.api import evaluate
+    from decision_lab.evaluation.hosting import Hosting
+    from decision_lab.evaluation.limits import Limits
     from decision_lab.evaluation.results import Evaluation
     from decision_lab.prediction.api import Predictions, predict
     from decision_lab.tables.options import TableOptions
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 __all__ = [
     "CalibrationResult",
     "Evaluation",
+    "Hosting",
+    "Limits",
     "Predictions",
     "TableOptions",
     "Target",
@@ -30,9 +35,12 @@ __all__ = [
 ]
 
 _MODULES = {
-    "calibration.api": ("CalibrationResult", "calibrate"),
+    "calibration.api": ("calibrate",),
+    "calibration.results": ("CalibrationResult",),
     "calibration.targets": ("Target",),
     "evaluation.api": ("evaluate",),
+    "evaluation.hosting": ("Hosting",),
+    "evaluation.limits": ("Limits",),
     "evaluation.results": ("Evaluation",),
     "prediction.api": ("Predictions", "predict"),
     "tables.options": ("TableOptions",),

@@ -86,15 +86,34 @@ def test_a_null_is_a_field_left_out(report, tmp_path, name):
         (json.dumps(LINE | {"version": "1"}), '"version" must be the number 1'),
         (json.dumps(LINE | {"seconds": "fast"}), '"seconds" must be a number'),
         (json.dumps(LINE | {"state": None}), '"state" is missing'),
+        (json.dumps(LINE | {"options": "ab"}), '"options" must be a list'),
+        (json.dumps(LINE | {"probabilities": [1, True]}), 'each item of "probabilities" must be a'),
+        (json.dumps(LINE | {"row": -1}), '"row" must be greater than or equal to 0'),
+        (json.dumps(LINE | {"scoring": {"orders": float("nan")}}), "a number that is not finite"),
         ("[" * 100_000, "nested too deeply"),
         ("[]", "must be a JSON object"),
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_a_refusal_names_its_cause(report, line, cause):
     status, error = report(line)
     assert status == 2
     assert cause in error
+
+
+def test_a_refusal_names_a_field_inside_the_metrics(report):
+    metrics = with_value(METRICS, ["run", "hosting", "hourly_usd"], '"1"')
+    assert '("hosting.hourly_usd" must be a number)' in report(metrics=metrics)[1]
+
+
+def test_a_missing_version_is_not_taken_for_a_later_one(report):
+    assert '"version" must be the number 1 or 2' in report(json.dumps(LINE | {"version": None}))[1]
+    assert "has format version 99, and" in report(json.dumps(LINE | {"version": 99}))[1]
+
+
+def test_any_text_that_json_can_hold_is_read(report):
+    texts = {"state": "\ud800", "question": {"\ud800": ["\ud800"]}, "options": ["a", "\ud800"]}
+    assert report(json.dumps(LINE | texts)) == (0, "")
 
 
 def test_an_endless_line_is_refused(report):

@@ -32,8 +32,6 @@ from decision_lab.files.outputs import Output
 from decision_lab.installed import require
 from decision_lab.tables.writers import check_writable
 
-__all__ = ["CalibrationResult", "calibrate"]
-
 #: The room for a calibration, as compact JSON, in the endpoint's environment variables.
 MAX_BYTES = 28_000
 _KIND = "a calibration"
