@@ -14,7 +14,7 @@ export JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION := 20
 # Many containers set this. Each of the tests' processes would then compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup lora demo engine test test-all test-aws bench lint lock
+.PHONY: setup lora demo engine test test-all test-aws bench lint lock reference
 # Several targets install into the same .venv.
 .NOTPARALLEL:
 
@@ -52,6 +52,10 @@ lint: .venv/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
+
+# Rewrites docs/reference/ from the code.
+reference: .venv/.has-setup
+	@$(BIN)/python -m tools.reference
 
 # Needs uv. Add UPGRADE=1 to move every pin forward.
 lock: LOCK += $(if $(UPGRADE),--upgrade)

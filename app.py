@@ -1,4 +1,4 @@
-"""The deployable app. Context chooses its stacks and their settings: see docs/deploying.md."""
+"""The deployable app. Context chooses its stacks and their settings: see docs/hosting.md."""
 
 import sys
 from pathlib import Path

@@ -5,7 +5,10 @@
         -c source=OWNER/REPOSITORY -c connection=CONNECTION_ARN
 
 The repository is a copy of this one, with your `tickets.csv` and `questions.json`.
-docs/releases.md explains the stages.
+The stage `Build` deploys the build stack, writes the release and synthesizes the app with it. `Dev`
+hosts it and evaluates it, and `Prod` hosts it only if that passes. The digest is in the templates,
+so a later build cannot change what an earlier run promotes. The first deploy has no release yet, so
+the pipeline adds `Dev` and `Prod` to itself during its first run. See docs/updating.md.
 """
 
 import shlex

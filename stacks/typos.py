@@ -63,7 +63,7 @@ def ignored_keys(
         elif fix := _first_match(_SET_ELSEWHERE, name):
             yield key, fix
         elif stack and name not in KEYS:
-            yield key, "docs/deploying.md lists the settings"
+            yield key, "docs/reference/context.md lists the settings"
         elif stack and stack not in chosen:
             yield key, f"it is for another stack, which -c stacks={stack} deploys"
 

@@ -1,4 +1,4 @@
-// Hosts a release from TypeScript, and lets a function call it. See docs/releases.md.
+// Hosts a release from TypeScript, and lets a function call it. See docs/updating.md.
 
 import * as path from "node:path";
 import { App, Duration, Stack, type StackProps, Token } from "aws-cdk-lib";

@@ -68,5 +68,5 @@ def test_a_wrong_value_is_refused_by_name(prop):
 
 @pytest.mark.parametrize("prop", PROPS)
 def test_the_manual_has_it(prop):
-    page = (ROOT / "docs/constructs.md").read_text()
-    assert f"`{prop}`" in page, f"add {prop} to the table of props in docs/constructs.md"
+    page = (ROOT / "docs/reference/props.md").read_text()
+    assert f"| `{prop}` |" in page, "run `make reference`"

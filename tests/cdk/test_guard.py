@@ -192,6 +192,6 @@ def test_a_setting_that_is_in_cdk_json_twice_is_refused(tmp_path):
 
 
 def test_the_manual_lists_every_guarded_setting():
-    page = (ROOT / "docs/deploying.md").read_text()
-    section = page.partition("### A setting that is left out")[2].partition("\n#")[0]
-    assert [key for key in GUARDED if f"`{key}`" not in section] == []
+    rows = (ROOT / "docs/reference/context.md").read_text().splitlines()
+    marked = [row.split("`")[1] for row in rows if row.endswith(("Always |", "a release |"))]
+    assert sorted(marked) == sorted(GUARDED)

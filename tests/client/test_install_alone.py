@@ -43,7 +43,7 @@ def test_it_decides_with_boto3_alone(site, gateway):
 def test_the_manuals_tests_pass_with_boto3_alone_and_no_network(site):
     refuse = "import sys; sys.addaudithook(lambda event, _: event == 'socket.connect' and 1 / 0)"
     each = "print(len([test() for name, test in dict(vars()).items() if name[:5] == 'test_']))"
-    code = "\n".join([refuse, *examples("testing.md"), each])
+    code = "\n".join([refuse, *examples("clients.md", "Testing your application"), each])
     assert run(sys.executable, "-S", "-c", code, cwd=site, env=only(site)) == "4\n"
 
 

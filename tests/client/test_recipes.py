@@ -1,4 +1,4 @@
-"""The code of docs/recipes.md, as it is printed, against a real runtime with a calibration."""
+"""The recipes of docs/integrations.md, as printed, against a real runtime with a calibration."""
 
 import json
 import os
@@ -43,7 +43,7 @@ def run(command, code, url, folder=ROOT):
 
 def run_python(section, then, url):
     python = ROOT / ".venv-frameworks" / "bin" / "python"
-    code = "\n".join([*examples("recipes.md", section), then])
+    code = "\n".join([*examples("integrations.md", section), then])
     return run([python, "-P", Path(__file__).with_name("run_recipe.py")], code, url)
 
 
@@ -142,7 +142,7 @@ print(answer.model_dump_json())
 
 
 def test_javascript_runs_and_satisfies_typescript(calibrated, routes, tmp_path):
-    [recipe] = examples("recipes.md", "JavaScript", "js")
+    [recipe] = examples("integrations.md", "JavaScript", "js")
     then = f"for (const ticket of {json.dumps(TICKETS[1:])}) console.log(await route(ticket));"
     (tmp_path / "recipe.mjs").write_text(recipe + then)
     (tmp_path / "node_modules").symlink_to(ROOT / "node_modules")

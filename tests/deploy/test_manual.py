@@ -258,7 +258,7 @@ def follow_on_a_gpu(reader, cloud, steps, forget_kept):
     deploys = [step for step in steps if isinstance(step, Edit) or is_deploy(step)]
     states, shown_by = [], []
 
-    for step in [*deploys, *blocks("docs/releases.md", "## Moving an endpoint")]:
+    for step in [*deploys, *blocks("docs/updating.md", "### Moving an endpoint")]:
         if isinstance(step, list):
             step = [word.replace("DecisionCpu", "DecisionGpu") for word in step]
         reader.follow(step)

@@ -56,7 +56,7 @@ def test_it_compiles_and_synthesizes_with_no_python_on_its_path(tmp_path):
 
 def test_terraform_waits_longer_than_cloudformation_does_for_an_endpoint():
     schema = PROVIDER_SCHEMA_MANAGER.get_resource_schema("us-east-1", ENDPOINT).schema
-    hours = dict(re.findall(r'(\w+) = "(\d+)h"', (ROOT / "docs/releases.md").read_text()))
+    hours = dict(re.findall(r'(\w+) = "(\d+)h"', (ROOT / "docs/updating.md").read_text()))
 
     for action in ("create", "update"):
         assert 60 * int(hours[action]) > schema["handlers"][action]["timeoutInMinutes"]

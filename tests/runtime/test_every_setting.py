@@ -11,7 +11,7 @@ from decision_core.errors import StartupError
 from decision_core.names import Env
 from decision_runtime.settings import FallbackSettings, ModelSettings, ServerSettings, read_settings
 
-PAGE = Path(__file__).parents[2] / "docs" / "runtime.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "settings.md"
 
 
 def declared():
@@ -32,7 +32,7 @@ def test_a_setting_is_read_by_the_runtime_and_listed_on_its_page(member):
         "one field of ServerSettings or ModelSettings in runtime/decision_runtime/settings.py": (
             declared()
         ),
-        "one row in the table of settings in docs/runtime.md": documented(),
+        "a docstring, and then `make reference`": documented(),
     }
     missed = [place for place, names in places.items() if names.count(member) != 1]
     assert not missed, f"Env.{member.name} ({member}) needs {', and '.join(missed)}"

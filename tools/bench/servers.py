@@ -110,7 +110,7 @@ class Ours:
 
     @property
     def ceiling_mib(self) -> float:
-        """The ceiling that docs/performance.md states."""
+        """The ceiling that docs/hosting.md states."""
         file, ready = read_model_file(self._model.path), self.events["ready"]
         if file.classifier:
             return Footprint(model_bytes=file.size_bytes, trained=True).least_mib

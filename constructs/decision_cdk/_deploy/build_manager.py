@@ -33,6 +33,7 @@ class Builds:
 
     @classmethod
     def of(cls, scope: Construct) -> Self:
+        """The builds of the stack that `scope` is in."""
         return cls(scope)
 
     def apply(self, settings: BuildSettings) -> None:

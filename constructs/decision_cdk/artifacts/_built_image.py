@@ -113,6 +113,7 @@ class BuiltImage(Built):
         return build
 
     def grant_pull(self, grantee: iam.IGrantable) -> iam.Grant:
+        """Allow pulling from the image's repository."""
         return grant_pull(grantee, self.repository_arn)
 
 

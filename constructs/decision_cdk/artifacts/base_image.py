@@ -150,6 +150,7 @@ class BaseImage(Construct):
         )
 
     def grant_pull(self, grantee: iam.IGrantable) -> iam.Grant:
+        """Allow pulling from the image's repository."""
         return grant_pull(grantee, self.repository_arn)
 
     def _published_image(self) -> EcrImage:

@@ -43,7 +43,15 @@ class Deployment:
         auto_rollback: bool = True,
         alarms: Sequence[cloudwatch.IAlarm] = (),
     ) -> Self:
-        """A whole new fleet starts, and takes all traffic at once."""
+        """A whole new fleet starts, and takes all traffic at once.
+
+        :param bake_time: How long the alarms are watched after each step, up to an hour. All the
+            waits together must be under 8 hours. Default: 5 minutes.
+        :param auto_rollback: Rolls back if the new fleet exceeds the `error_percent` or `latency`
+            of `Alarms` in 2 of 3 minutes. Default: on.
+        :param alarms: Up to eight of your own that also cause a rollback, or six beside a
+            candidate's share. Default: none.
+        """
         return cls(bake_time=bake_time, auto_rollback=auto_rollback, alarms=alarms)
 
     @classmethod
@@ -56,7 +64,12 @@ class Deployment:
         auto_rollback: bool = True,
         alarms: Sequence[cloudwatch.IAlarm] = (),
     ) -> Self:
-        """A whole new fleet starts. One step of it takes traffic, and then the rest."""
+        """A whole new fleet starts. One step of it takes traffic, and then the rest.
+
+        :param instances: The size of a step. It must suit the smallest and the largest fleet.
+            Default: one instance.
+        :param percent: The same as a share of the fleet, in place of `instances`.
+        """
         return cls("canary", instances, percent, bake_time, auto_rollback, alarms)
 
     @classmethod

@@ -99,6 +99,7 @@ class Scaling:
 
     @classmethod
     def fixed(cls, instances: int = 1) -> "Scaling":
+        """A fleet of this size, with no autoscaling."""
         return cls(min_instances=instances, max_instances=instances)
 
     @property

@@ -185,7 +185,9 @@ class EndpointMetrics(Resource):
         return {"EndpointName": self.physical_name, "VariantName": self.variant_name}
 
     metric_invocations = metric_method("Invocations", "Sum")
+    """Requests to the endpoint."""
     metric_invocations_per_instance = metric_method("InvocationsPerInstance", "Sum")
+    """Requests, divided by the number of instances."""
     metric_client_errors = metric_method("Invocation4XXErrors", "Sum")
     """Requests that the container refused with a 4xx."""
     metric_server_errors = metric_method("Invocation5XXErrors", "Sum")

@@ -72,7 +72,8 @@ def engine_arguments(
         "n-gpu-layers": str(_ALL_LAYERS if settings.gpu_layers < 0 else settings.gpu_layers),
         # Otherwise the engine moves layers that do not fit to the CPU, and crawls.
         "fit": "off",
-        # The runtime's snapshots replace both caches. See docs/performance.md.
+        # The runtime's snapshots replace both caches, which do little for a hybrid model.
+        # Turning flash attention off was slower, and no-repack and kv-unified gained nothing.
         "slot-save-path": str(snapshot_dir),
         "cache-ram": "0",
         "ctx-checkpoints": "0",

@@ -1,4 +1,4 @@
-"""The Python on the two pages for callers runs as it is written."""
+"""The Python for the HTTPS API and for AWS's own services runs as it is written."""
 
 from aws_cdk import aws_ec2 as ec2
 
@@ -6,7 +6,7 @@ from decision_cdk import DecisionEndpoint
 from tests.cdk.callers.test_api import ENV, REST_API, certificate, zone
 from tests.cdk.callers.test_client_layer import new_function
 from tests.cdk.synth import Synthesized, new_stack
-from tests.deploy.test_manual import blocks
+from tests.client.manual import examples
 
 
 def run_in_a_stack(snippets):
@@ -19,17 +19,13 @@ def run_in_a_stack(snippets):
     return Synthesized(stack)
 
 
-def python_of(page):
-    return [block for block in blocks(page) if isinstance(block, str)]
-
-
 def test_the_apis():
-    assert len(run_in_a_stack(python_of("docs/https-api.md")).ids(REST_API)) == 6
+    assert len(run_in_a_stack(examples("https-api.md")).ids(REST_API)) == 6
 
 
 def test_the_function_the_state_machine_and_the_queues():
-    grant, _, *others = python_of("docs/aws-callers.md")
-    template = run_in_a_stack([grant, *others])
+    sections = ("A Lambda function", "A Step Functions task", "An SQS queue")
+    template = run_in_a_stack(examples("integrations.md", each)[0] for each in sections)
     assert len(template.ids("AWS::StepFunctions::StateMachine")) == 1
     assert len(template.ids("AWS::Lambda::EventSourceMapping")) == 1
 
@@ -37,7 +33,7 @@ def test_the_function_the_state_machine_and_the_queues():
 def test_the_functions_code(runtime_url, monkeypatch):
     monkeypatch.setenv("DECISION_ENDPOINT", "router")
     monkeypatch.setenv("AWS_ENDPOINT_URL_SAGEMAKER_RUNTIME", runtime_url)
-    exec(python_of("docs/aws-callers.md")[1], names := {})
+    exec(examples("integrations.md", "A Lambda function")[1], names := {})
     with names["client"]:
         result = names["handle"]({"text": "I was charged twice."}, None)
     assert result["team"] in ("billing", "shipping")
