@@ -9,7 +9,7 @@ from decision_client.connections.failures import aws_errors
 
 
 def instances_of(sagemaker: Any, name: str, *, for_quota: bool = False) -> Counter[str]:
-    """Those that answer callers, by type. A quota also counts shadows, and those that start."""
+    """Counts the instances by type. A quota also counts shadows, and those that are starting."""
 
     def variants_of(described: dict[str, Any]) -> list[dict[str, Any]]:
         shadows = described.get("ShadowProductionVariants", []) if for_quota else []
@@ -45,7 +45,7 @@ def instances_of(sagemaker: Any, name: str, *, for_quota: bool = False) -> Count
 
 
 def deployed_instances(endpoint: str, region: str | None, profile: str | None) -> dict[str, int]:
-    """Empty if SageMaker will not say: a caller often may invoke an endpoint and nothing else."""
+    """The instances by type, or none if the caller may only invoke the endpoint, as is common."""
     sagemaker = service_client(aws_session(profile), "sagemaker", region)
     try:
         return dict(instances_of(sagemaker, endpoint))
@@ -54,7 +54,7 @@ def deployed_instances(endpoint: str, region: str | None, profile: str | None) -
 
 
 def concurrency_of(sagemaker: Any, name: str) -> int:
-    """0 unless it is serverless."""
+    """The most concurrent requests of a serverless endpoint, and 0 for any other."""
     variants = (_described(sagemaker, name) or {}).get("ProductionVariants", ())
     return sum(
         max(
@@ -66,7 +66,7 @@ def concurrency_of(sagemaker: Any, name: str) -> int:
 
 
 def _described(sagemaker: Any, name: str) -> dict[str, Any] | None:
-    """None if it has been deleted."""
+    """The endpoint's description, or None if it has been deleted."""
     try:
         with aws_errors("sagemaker:DescribeEndpoint"):
             return dict(sagemaker.describe_endpoint(EndpointName=name))

@@ -15,7 +15,7 @@ def aligned(rows: Iterable[Sequence[str]]) -> str:
 
 
 def probability_bars(probabilities: Mapping[str, float], *, likeliest_first: bool = True) -> str:
-    """One line for each option."""
+    """A bar chart with one line for each option."""
     block = "█" if "utf" in (sys.stdout.encoding or "").lower() else "#"
     rows = [(printable(option), value) for option, value in probabilities.items()]
     width = max(len(option) for option, _ in rows)
@@ -26,7 +26,7 @@ def probability_bars(probabilities: Mapping[str, float], *, likeliest_first: boo
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that text cannot command the terminal."""
+    """Spells out control characters, so that a user's text cannot command the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

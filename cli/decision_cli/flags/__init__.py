@@ -8,7 +8,7 @@ Name = TypeVar("Name")
 
 
 def share(text: str) -> float:
-    """0.95 or 95%."""
+    """Reads 0.95 or 95%."""
     value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if not 0 <= value <= 1:
         raise argparse.ArgumentTypeError(f"{text} must be between 0 and 1, such as 0.95 or 95%")

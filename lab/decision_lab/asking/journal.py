@@ -11,7 +11,7 @@ from typing import Any
 
 from decision_client import Answer, ConfigurationError
 from decision_lab.asking.answers import Failure, QuestionSet, Result, by_option, stored_fields
-from decision_lab.asking.runner import Outcome, Sample, Task
+from decision_lab.asking.runner import Outcome, StoredSample, Task
 from decision_lab.files.io import PRIVATE, writing
 from decision_lab.progress import log
 
@@ -42,10 +42,10 @@ class Journal:
         self._run = _key((target, asdict(asked)))
         self.total = self.done = 0
         found = self._execute("SELECT sample FROM samples WHERE run = ?", (self._run,)).fetchone()
-        self.sample: Sample | None = None
+        self.sample: StoredSample | None = None
         if found:
             stored = json.loads(found[0])
-            self.sample = Sample(Task(stored["request"], asked.expected), stored["answers"])
+            self.sample = StoredSample(Task(stored["request"], asked.expected), stored["answers"])
 
     def expect(self, states: Iterable[Any]) -> None:
         """Queues the states that have no answer. Copies of a state are asked about once."""
@@ -100,7 +100,7 @@ class Journal:
             stored = {name: _stored(answer) for name, answer in result.items()}
             if not self.sample:
                 answers = list(map(stored_fields, result.values()))
-                self.sample = Sample(outcome.task, answers)
+                self.sample = StoredSample(outcome.task, answers)
                 sample = json.dumps({"request": request, "answers": answers})
                 self._execute("INSERT INTO samples VALUES (?, ?)", (self._run, sample))
         row = (self._run, _key(request["state"]), isinstance(result, Failure), json.dumps(stored))

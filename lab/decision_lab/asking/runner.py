@@ -53,7 +53,7 @@ class Outcome:
     seconds: float
 
 
-class Sample(NamedTuple):
+class StoredSample(NamedTuple):
     """A task that an earlier run finished, with the `stored_fields` of its answers."""
 
     task: Task
@@ -68,7 +68,7 @@ class Store(Protocol):
     """What `total` and `done` count, such as "rows"."""
     total: int
     done: int
-    sample: Sample | None
+    sample: StoredSample | None
 
     def waiting(self) -> Iterable[Task]:
         """The tasks that have no answer yet, or that failed last time."""
@@ -139,7 +139,7 @@ def _ask(client: DecisionClient, task: Task) -> Outcome:
     return Outcome(task, reply, read_answers(reply, task.expected), seconds)
 
 
-def _require_same_model(client: DecisionClient, sample: Sample, path: Path) -> None:
+def _require_same_model(client: DecisionClient, sample: StoredSample, path: Path) -> None:
     """The same name may serve another model by now, and their answers must not be mixed."""
     answers = read_answers(client.invoke(sample.task.request), sample.task.expected)
     for old, new in zip(sample.answers, answers, strict=True):

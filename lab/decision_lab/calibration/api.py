@@ -16,7 +16,7 @@ from decision_lab.calibration.rules import NEEDS_RANDOM, fit_rules, plan_rules, 
 from decision_lab.calibration.targets import Target, promises_in, question_in
 from decision_lab.cases.sheet_cases import SHEET_SUFFIXES, answered_cases, damaged_details
 from decision_lab.errors import BadInputError
-from decision_lab.evaluation.evidence import part_copies
+from decision_lab.evaluation.evidence import separate_copies
 from decision_lab.evaluation.predictions import (
     METRICS,
     PREDICTIONS,
@@ -90,7 +90,7 @@ def fit_calibration(
     scoring = _scoring(answered)
     if all(prediction.off_topic for prediction in answered):
         raise BadInputError("every case is off topic; add cases whose label is one of the options")
-    distinct, copies = part_copies(answered)
+    distinct, copies = separate_copies(answered)
     plans = plan_rules(list(distinct.values()), target, method)
     bare = [Rule(questions=list(questions_in(part))) for part, _ in plans]
     _require_small(Calibration(scoring=scoring, rules=bare))  # before the slow part

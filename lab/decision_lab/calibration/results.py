@@ -29,7 +29,7 @@ class CalibrationResult:
     """One for each of its rules."""
     target: Target | None
     path: Path | None = None
-    """Where it was written. That is beside `out` if it falls short, and the file there does not."""
+    """Where it was written. One that falls short goes beside a file that met its target."""
     model: str | None = None
     failed: int = 0
     copies: int = 0
@@ -125,7 +125,7 @@ def _warnings(fit: Fit) -> Iterator[str]:
         yield f"{fit.rule.method.name} made the held-out Brier score worse"
     for proof in fit.proofs:
         if proof.threshold is None:
-            yield f"{_unproved(fit, proof)}"
+            yield _unproved(fit, proof)
 
 
 def _lines(fit: Fit, target: Target | None) -> Iterator[str]:

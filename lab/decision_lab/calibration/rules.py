@@ -12,7 +12,7 @@ from decision_lab.calibration.promises import Parts, Proof, alone, divide, prove
 from decision_lab.calibration.samples import Sample, by_case
 from decision_lab.calibration.targets import Promise, Target
 from decision_lab.errors import BadInputError
-from decision_lab.evaluation.evidence import part_copies
+from decision_lab.evaluation.evidence import separate_copies
 from decision_lab.evaluation.predictions import Prediction, on_topic, option_names
 from decision_lab.evaluation.scores import summary
 from decision_lab.grouping import grouped
@@ -39,7 +39,7 @@ class _Traffic:
     served: Served
 
     def rows(self, parts: Parts, questions: Collection[str], promises: Sequence[Promise]) -> Parts:
-        """The copies are divided one by one, or a common text would be all in a test or all out."""
+        """Copies are divided one by one, or all copies of a common text would fall on one side."""
         copies = divide(
             [Sample.of(p) for p in self.copies if p.question_hash in questions], promises
         )
@@ -71,7 +71,7 @@ class Fit:
     choice: ChosenMethod
     answers: int
     off_topic_share: float
-    """Of all rows, held out or not."""
+    """The share of all its cases, held out or not, that are off topic."""
     before: Sequence[Prediction]
     after: Sequence[Prediction]
     """The held-out answers, without the rule and with it."""
@@ -119,7 +119,7 @@ def fit_each(
     if target and (unproved := next((p for p in usable if p.picked), None)):
         asked = unproved.question_text[:60]
         raise BadInputError(f"every case of {asked!r} is flagged or disputed, and {NEEDS_RANDOM}")
-    distinct, copies = part_copies(usable)
+    distinct, copies = separate_copies(usable)
     plans = plan_rules(list(distinct.values()), target, method, pool_below=0)
     return fit_rules(plans, target, method, copies, served)
 

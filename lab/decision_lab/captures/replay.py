@@ -10,7 +10,7 @@ from typing import IO
 
 from decision_client import ConfigurationError, DecisionClient, EndpointError
 from decision_lab.asking.answers import stored_fields
-from decision_lab.asking.runner import Outcome, Sample, Task, run
+from decision_lab.asking.runner import Outcome, StoredSample, Task, run
 from decision_lab.captures.decisions import CapturedRequest, UnusableError, read_request
 from decision_lab.captures.folders import LocalFolder
 from decision_lab.captures.records import Record
@@ -143,12 +143,12 @@ def _same(old: Record | None, new: Record | None) -> bool:
     return bool(old and new and (old.request, old.reply) == (new.request, new.reply))
 
 
-def _as_sample(old: Exchange) -> Sample | None:
+def _as_sample(old: Exchange) -> StoredSample | None:
     """None unless the earlier replay got an answer to this request."""
     with suppress(UnusableError):
         request = read_request(old.production)
         answers = request.read_reply(old.candidate.reply if old.candidate else None).answers
-        return Sample(Task(request.body, request.expected), list(map(stored_fields, answers)))
+        return StoredSample(Task(request.body, request.expected), list(map(stored_fields, answers)))
     return None
 
 

@@ -20,8 +20,7 @@ from decision_lab.captures.sheet import SheetRow
 from decision_lab.captures.span import stamp
 from decision_lab.captures.traffic import Exchange, Traffic
 from decision_lab.cases.case import DISPUTED, FLAGGED, RANDOM, digest
-from decision_lab.cases.sheet_cases import VERSION
-from decision_lab.cases.sheet_text import sturdy, to_cell
+from decision_lab.cases.sheet_cases import VERSION, spreadsheet_safe, to_cell
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,5 +117,5 @@ def _row(
         picked=reason,
         time=stamp(record.time),
         answers=list(map(asked.chosen, answers)),
-        details=sturdy(json.dumps(details, separators=(",", ":"))),
+        details=spreadsheet_safe(json.dumps(details, separators=(",", ":"))),
     )

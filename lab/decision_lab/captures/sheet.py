@@ -6,8 +6,7 @@ from pathlib import Path
 
 from decision_lab.captures.decisions import CapturedQuestion
 from decision_lab.cases.case import OFF_TOPIC
-from decision_lab.cases.sheet_cases import DETAILS, PICKED, TEXT
-from decision_lab.cases.sheet_text import to_cell
+from decision_lab.cases.sheet_cases import DETAILS, PICKED, TEXT, to_cell
 from decision_lab.evaluation.wording import shortened
 from decision_lab.grouping import grouped
 from decision_lab.tables.states import LABEL

@@ -40,7 +40,7 @@ def json_cases(table: Table, *, jevbench_as_semif: bool) -> Iterator[Case]:
 
 
 def parse_case(record: dict[str, Any], name: str, *, jevbench_as_semif: bool = False) -> Parsed:
-    """Raises ValueError with the cause."""
+    """A record's request and labels. Raises ValueError with the cause."""
     if record.get("state") is None:
         raise ValueError(f'it has no "state", only {listed(list(record))}')
     if "questions" in record:
@@ -122,7 +122,7 @@ def _criteria(question: object) -> dict[str, Any]:
 
 
 def _jevbench_options(question: dict[str, Any]) -> list[dict[str, str]]:
-    """Worded as JevBench's harness words them for SemIf."""
+    """The options, worded as JevBench's harness words them for SemIf."""
     fallback = "The proposition is {}." if question.get("type") == "noul" else "{}"
     return [
         {"id": name, "description": f"{name}: {as_text(text or fallback.format(name))}"}

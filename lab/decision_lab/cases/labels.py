@@ -25,7 +25,7 @@ _EXCEL_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NUL
 
 
 def label_in(cell: Any) -> str:
-    """Empty if the cell has none. Raises ValueError if it is a list of several."""
+    """A cell's label, or empty text. Raises ValueError if it is a list of several."""
     if isinstance(cell, list):
         if len(cell) > 1:
             raise ValueError(
@@ -143,7 +143,7 @@ class LabelMatcher:
         return None
 
     def key_for(self, label: str) -> str:
-        """Raises ValueError with the cause."""
+        """The option's key, or `OFF_TOPIC`. Raises ValueError with the cause."""
         if key := self._mapped(label):
             return key
         if self._lowest is not None and (number := number_in(label)) is not None:

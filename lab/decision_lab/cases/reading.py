@@ -33,16 +33,13 @@ def read_cases(
 
     Without `need_labels`, a table needs no label column, and cases with no label are kept.
     """
-    are_paths = isinstance(data, list | tuple) and all(isinstance(d, str | PathLike) for d in data)
-    sources: Any = data if are_paths and data else [data]
-    names: list[str] = []
+    paths = data if isinstance(data, list | tuple) and all(map(_is_path, data)) else []
+    sources: Sequence[Any] = paths or [data]
+    names = ", ".join(str(each) if _is_path(each) else "the data" for each in sources)
     with suppress(MemoryError):  # raise outside the handler, once the cases have been freed
-        found = _read(sources, questions, options, need_labels, names)
+        found = _read(sources, questions, options, need_labels)
         return _labelled(found, options, names) if need_labels else found
-    listing = ", ".join(names or map(str, sources if are_paths else ["the rows"]))
-    raise BadInputError(
-        f"there is not enough memory for the cases of {listing}; use a part of them"
-    )
+    raise BadInputError(f"there is not enough memory for the cases of {names}; use a part of them")
 
 
 def sample(cases: Sequence[Case], limit: int) -> list[Case]:
@@ -64,14 +61,16 @@ class _OwnQuestions(Wanted):
         )
 
 
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | PathLike)
+
+
 def _read(
     sources: Sequence[Data],
     questions: Questions | None,
     options: TableOptions,
     need_labels: bool,
-    names: list[str],
 ) -> LabelledCases:
-    """Adds each source's name to `names`, for messages."""
     tables = None if questions is None else TableCases(questions, options, need_labels)
     wanted = replace(
         tables.wanted if tables else _OwnQuestions(SHEET_COLUMNS), or_else=SHEET_COLUMNS
@@ -83,7 +82,6 @@ def _read(
         with open_table(
             source, wanted, encoding=options.encoding, sheet=options.sheet, max_mb=_MOST_MB
         ) as table:
-            names.append(table.name)
             rows += table.row_count
             if rows > _MOST_CASES:
                 raise BadInputError(
@@ -102,7 +100,7 @@ def _read(
                     _refuse_table_options(options, table.name)
                 sheets.add(table)
     if tables and not tables.files:
-        raise _needless_question(questions, names[-1])
+        raise _needless_question(questions, table.name)
     found = tables.finish() if tables else LabelledCases(cases=cases)
     return sheets.joined_to(found) if sheets.files else found
 
@@ -119,7 +117,7 @@ def _refuse_table_options(options: TableOptions, file: str, *more: str) -> None:
             raise BadInputError(f"{file} holds its own questions, and {flag} is for tables")
 
 
-def _labelled(found: LabelledCases, options: TableOptions, names: Sequence[str]) -> LabelledCases:
+def _labelled(found: LabelledCases, options: TableOptions, names: str) -> LabelledCases:
     unlabelled = [case for case in found.cases if not case.labels]
     if unlabelled and not options.skip_unlabelled:
         first, more = unlabelled[0], len(unlabelled) - 1
@@ -130,6 +128,6 @@ def _labelled(found: LabelledCases, options: TableOptions, names: Sequence[str])
             + "; add one, or pass --skip-unlabelled"
         )
     if len(unlabelled) == len(found.cases):
-        raise BadInputError(f"there is no labelled case in {', '.join(names)}")
+        raise BadInputError(f"there is no labelled case in {names}")
     labelled = [case for case in found.cases if case.labels]
     return replace(found, cases=labelled, unlabelled=found.unlabelled + len(unlabelled))

@@ -21,12 +21,7 @@ from decision_lab.evaluation.report.markup import (
     table,
     tag,
 )
-from decision_lab.evaluation.report.pages import (
-    MOST_ROWS,
-    about,
-    answer_cell,
-    case_cell,
-)
+from decision_lab.evaluation.report.pages import MOST_ROWS, about, answer_cell, case_cell
 from decision_lab.evaluation.significance import (
     ClassChange,
     Difference,
@@ -53,7 +48,7 @@ _LEAST_CHANGES = 10
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison:
+class RunComparison:
     """Two runs on the cases that they share. `print` gives a summary, and a notebook the page."""
 
     runs: Mapping[str, Metrics]
@@ -142,7 +137,7 @@ def write_comparison(
     facts: Sequence[Mapping[str, Any]],
     *,
     hide_cases: bool,
-) -> Comparison:
+) -> RunComparison:
     """Writes comparison.html and comparison.json, unless `folder` is None.
 
     `answers` are the two runs' predictions by name, and `facts` their facts in the same order.
@@ -165,7 +160,7 @@ def write_comparison(
         scope += f" Left out of the tests, being off topic: {len(pairs) - len(scored):,}."
     if first[0].picked or second[0].picked:
         scope += " They were picked for being hard, and do not describe your traffic."
-    comparison = Comparison(
+    comparison = RunComparison(
         runs=runs,
         pairs=pairs,
         differences=found,
@@ -208,7 +203,7 @@ def _difference_rows(found: Iterable[Difference], runs: Mapping[str, Metrics]) -
 
 
 def _untested_rows(runs: Sequence[Metrics]) -> list[list[str]]:
-    """The figures that a comparison shows with no _verdict."""
+    """The figures that a comparison shows with no verdict."""
     latencies = [
         [f"Latency {name}", *(duration(run["latency_seconds"][name]) for run in runs)]
         for name in ("p50", "p95")

@@ -57,7 +57,7 @@ def own_group(prediction: Prediction) -> str:
     return f"{start}{prediction.file}-{prediction.id}"
 
 
-def part_copies(
+def separate_copies(
     predictions: Sequence[Prediction],
 ) -> tuple[dict[int, Prediction], list[Prediction]]:
     """Returns the distinct cases, `clustered` and keyed by their index, and then the copies.

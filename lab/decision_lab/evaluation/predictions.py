@@ -9,15 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, StrictBool, ValidationInfo
 
 from decision_core.questions import loosely
-from decision_lab.cases.case import (
-    YES_NO,
-    Case,
-    Label,
-    as_text,
-    digest,
-    is_off_topic,
-    wording_of,
-)
+from decision_lab.cases.case import YES_NO, Case, Label, as_text, digest, is_off_topic, wording_of
 from decision_lab.errors import BadInputError
 from decision_lab.files.io import write_whole
 from decision_lab.files.stored import Amount, Count, can_be_written, check_version, validated
@@ -91,7 +83,7 @@ class Prediction:
     def unanswered(
         cls, case: Case, label: Label, request_hash: str, copy: int = 1, **more: Any
     ) -> Self:
-        """`copy` counts the cases that have made this very request so far."""
+        """A prediction with no answer yet. `copy` numbers the cases that make the same request."""
         state_hash = digest(case.state)
         return cls(
             id=case.id,
@@ -211,7 +203,7 @@ def _parse(lines: Iterable[bytes], path: Path) -> Iterator[Prediction]:
 
 
 def parse_prediction(line: object, shared: dict[str, Any], path: Path) -> Prediction:
-    """Raises ValueError with the cause. `shared` keeps what many lines have in common."""
+    """Checks one line, and raises ValueError with the cause. `shared` caches common values."""
     if not isinstance(line, dict):
         raise ValueError("it must be a JSON object")
     check_version(line.get("version"), VERSION, path)

@@ -16,13 +16,7 @@ from decision_lab.evaluation.evidence import clustered, representative
 from decision_lab.evaluation.metrics import Facts, Metrics, stored_run
 from decision_lab.evaluation.predictions import Prediction, option_names, report_beside
 from decision_lab.evaluation.scores import share_interval
-from decision_lab.evaluation.wording import (
-    Terms,
-    interval,
-    percent,
-    shortened,
-    terms_of,
-)
+from decision_lab.evaluation.wording import Terms, interval, percent, shortened, terms_of
 from decision_lab.files.stored import validated
 
 #: An item of `Facts.promises`, as JSON.

@@ -10,7 +10,7 @@ from typing import Any
 
 from decision_client import Answer, ConfigurationError, DecisionClient
 from decision_lab.asking.answers import Failure, stored_fields
-from decision_lab.asking.runner import Outcome, Sample, Task, run
+from decision_lab.asking.runner import Outcome, StoredSample, Task, run
 from decision_lab.cases.case import Case, digest
 from decision_lab.evaluation.predictions import (
     METRICS,
@@ -64,7 +64,7 @@ class _RunFolder:
         self.path, self._cases, self._orders = path, cases, orders
         self._target, self._instance_types = target, instance_types
         self.total, self.done = len(cases), 0
-        self.sample: Sample | None = None
+        self.sample: StoredSample | None = None
         self._by_case = list(self._unanswered())
         self._unused: list[Prediction] = []
 
@@ -78,7 +78,9 @@ class _RunFolder:
             matches = [earlier.get((blank.request_hash, blank.key), []) for blank in blanks]
             if all(matches):
                 kept = self._by_case[index] = list(map(_resumed, blanks, map(list.pop, matches)))
-                self.sample = self.sample or Sample(self._task(index), list(map(asdict, kept)))
+                self.sample = self.sample or StoredSample(
+                    self._task(index), list(map(asdict, kept))
+                )
                 self.done += 1
         self._unused = [old for rest in earlier.values() for old in rest]
         if stored and (other := self._other_run(stored)):

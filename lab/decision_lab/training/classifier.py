@@ -14,7 +14,7 @@ from decision_core.model_file import ModelFile
 from decision_lab.calibration.rules import Fit, Served, fit_each
 from decision_lab.calibration.targets import Target
 from decision_lab.cases.case import Case
-from decision_lab.evaluation.evidence import clustered, own_group, part_copies
+from decision_lab.evaluation.evidence import clustered, own_group, separate_copies
 from decision_lab.evaluation.predictions import Prediction
 from decision_lab.grouping import grouped
 from decision_lab.progress import log, progress_bar
@@ -235,7 +235,7 @@ def _folds(
     if not examples.features.vectors.size:
         # With no text, equal states are not copies: a category is learned from its other rows.
         return assign_folds(list(map(own_group, unanswered)), examples.labels), []
-    distinct, _ = part_copies(unanswered)
+    distinct, _ = separate_copies(unanswered)
     groups = [each.group for each in clustered(unanswered)]
     # A query that comes with several candidates stays in one fold, since later ones will be new.
     by_field = [each for each in zip(*texts, strict=True) if len(set(each)) >= _FEWEST_QUERIES]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from decision_lab.evaluation.comparison import Comparison
+from decision_lab.evaluation.comparison import RunComparison
 from decision_lab.evaluation.report.markup import tag
 from decision_lab.evaluation.results import Evaluation
 from decision_lab.text import printable_lines
@@ -32,7 +32,7 @@ class Training:
     """A classifier's thresholds, and the promises that they keep."""
     questions_file: Path | None = None
     """A classifier's questions, for `load_questions`."""
-    comparisons: Mapping[str, Comparison] = field(default_factory=dict, repr=False)
+    comparisons: Mapping[str, RunComparison] = field(default_factory=dict, repr=False)
     """A fine-tuned model beside its base, on the "held-out" and the "general" cases."""
 
     @property
@@ -42,7 +42,7 @@ class Training:
 
     def summary(self, *, with_paths: bool = True) -> str:
         """The figures, without the warnings."""
-        parts: list[Evaluation | Comparison] = [*self.comparisons.values()] or [self.evaluation]
+        parts: list[Evaluation | RunComparison] = [*self.comparisons.values()] or [self.evaluation]
         blocks = [str(each if with_paths else replace(each, folder=None)) for each in parts]
         if self.calibration:
             blocks.append(self.calibration.summary)

@@ -22,7 +22,7 @@ class Markup(str):
 
 
 def tag(name: str, /, *children: str, **attributes: str | float) -> Markup:
-    """`class_` is class, and `text_anchor` is text-anchor."""
+    """An element. The attribute `class_` is written as class, and `text_anchor` as text-anchor."""
     opening = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{_escaped(_short(value))}"'
         for key, value in attributes.items()
@@ -56,7 +56,7 @@ def framed(page: str) -> Markup:
 
 
 def check_page(path: Path) -> None:
-    """Refuses to go on if the file is there, and is not such a document."""
+    """Refuses a file that exists and was not made by `document`, so that it is not replaced."""
     if path.is_file():
         with writing(path), path.open(encoding="utf-8", errors="replace") as file:
             if file.read(len(_START)) != _START:

@@ -48,7 +48,7 @@ def surest_mistakes(predictions: Sequence[Prediction]) -> list[Prediction]:
 def write_mistakes(
     output: Output, predictions: Sequence[Prediction], metrics: Metrics, *, hide_cases: bool
 ) -> int:
-    """Returns their number."""
+    """Returns how many mistakes there are."""
     mistakes = surest_mistakes(predictions)
     columns = [column for column in _COLUMNS if not (hide_cases and column.name == "text")]
     records = _hidden(mistakes, metrics) if hide_cases else map(_record, mistakes)
@@ -77,7 +77,7 @@ def _record(mistake: Prediction) -> dict[str, Any]:
 
 
 def _hidden(mistakes: Sequence[Prediction], metrics: Metrics) -> Iterator[dict[str, Any]]:
-    """With no more than the shared page has."""
+    """The records without anything that a page with hidden cases leaves out."""
     files = {name: f"File {number}" for number, name in enumerate(metrics["files"], 1)}
     shared = {loosely(question["question"]) for question in shareable(metrics)["questions"]}
     for mistake in mistakes:
