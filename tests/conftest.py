@@ -8,8 +8,10 @@ from tests.support import assemblies, suites
 _offline = offline_environment(os.environ)
 os.environ.clear()
 os.environ.update(_offline)
-# One thread for each engine: on a busy machine, two spin while they wait for each other.
-os.environ.update(SEMIF_THREADS="1", MKL_NUM_THREADS="1")
+# One thread for each engine and BLAS: on a busy machine, two spin while they wait for each other.
+os.environ.update(
+    SEMIF_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1"
+)
 
 # The folders with long files go first, so that the workers finish together. The deploys lead,
 # because they need no compiled engine and CI may still be compiling it.

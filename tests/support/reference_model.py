@@ -7,7 +7,6 @@ import json
 
 import jinja2
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tokenizers import Tokenizer
 
 from decision_lab.local.convert import read_safetensors
@@ -31,8 +30,7 @@ class ReferenceModel:
 
     def next_token_probabilities(self, tokens):
         if (key := tuple(tokens)) not in self._known:
-            with threadpool_limits(1):  # on a busy machine, two spin while they wait for each other
-                self._known[key] = self._forward(tokens)
+            self._known[key] = self._forward(tokens)
         return self._known[key]
 
     def _forward(self, tokens):
