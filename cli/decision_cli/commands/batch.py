@@ -41,9 +41,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--model", metavar="NAME", help="a DecisionBatch's ModelName output")
     parser.add_argument(
-        "--out", metavar="FILE", help="here or at s3:// (default: named after the job)"
+        "--out", metavar="FILE", help="the results, here or at s3:// (default: named after the job)"
     )
-    parser.add_argument("--instances", type=int, metavar="N", help="default: 1")
+    parser.add_argument("--instances", type=int, metavar="N", help="at most 100 (default: 1)")
     parser.add_argument("--instance-type", metavar="TYPE", help="default: the DecisionBatch's")
     parser.add_argument("--no-wait", action="store_true", help="print the job's name and leave")
     add_account(parser)

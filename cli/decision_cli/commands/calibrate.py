@@ -25,12 +25,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         default=Path("calibration.json"),
         metavar="FILE",
-        help="default: %(default)s",
+        help="the file to write (default: %(default)s)",
     )
     add(
         "--method",
         choices=tuple(METHODS),
-        help="use this one (default: picked by cross-validation)",
+        help="the method to fit (default: picked by cross-validation)",
     )
     add_target_flags(parser)
     add_overwrite_flag(parser)

@@ -100,7 +100,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _add_source(parser: argparse.ArgumentParser, *, with_variant: bool) -> None:
     add = parser.add_mutually_exclusive_group(required=True).add_argument
-    add("folder", nargs="?", metavar="FOLDER", help="of captured data: s3://... or a local one")
+    add("folder", nargs="?", metavar="FOLDER", help="captured data, here or at s3://")
     add("--endpoint", metavar="NAME", help=ENDPOINT_HELP)
     add = parser.add_argument
     add(

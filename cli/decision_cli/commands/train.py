@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--quantize",
         type=str.upper,
         choices=QUANTIZATIONS,
-        help="default: Q4_K_M for Qwen3.5-4B, else Q8_0",
+        help="the weights' precision (default: Q4_K_M for Qwen3.5-4B, else Q8_0)",
     )
     add("--checkpoint", type=Path, metavar="FILE", help="default: beside the model")
     add_job_flags(parser)

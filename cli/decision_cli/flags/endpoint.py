@@ -51,7 +51,7 @@ def add_connection_settings(parser: argparse.ArgumentParser) -> None:
     idle.add_argument(
         "--inference-component",
         metavar="NAME",
-        help="default: the endpoint's name, if SageMaker asks for a component",
+        help="the component to call (default: the endpoint's name, if SageMaker asks for one)",
     )
     idle.add_argument(
         "--asynchronous",

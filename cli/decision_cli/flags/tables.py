@@ -48,7 +48,7 @@ def add_table_flags(parser: argparse.ArgumentParser) -> None:
     add("--text-column", action="append", metavar="NAME", help="default: text; may be repeated")
     add("--other-columns", action="store_true", help="send all columns but the labels as an object")
     add = group.add_argument
-    add("--ignore-column", action="append", metavar="NAME", help="leave it out; may be repeated")
+    add("--ignore-column", action="append", metavar="NAME", help="a column to leave out; repeat it")
     add(
         "--field-type",
         action="append",
@@ -56,7 +56,7 @@ def add_table_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=TYPE",
         help=f"what a field holds: {', '.join(FIELD_TYPES)}; may be repeated",
     )
-    add("--sheet", action=Once, metavar="NAME", help="if several sheets have those columns")
+    add("--sheet", action=Once, metavar="NAME", help="the sheet to read, if several would fit")
     add_encoding_flag(group)
 
 
@@ -65,7 +65,7 @@ def add_encoding_flag(parser: argparse._ActionsContainer) -> None:
         "--encoding",
         type=_encoding,
         metavar="NAME",
-        help="such as gbk or cp1251 (default: detected)",
+        help="the file's encoding, such as gbk or cp1251 (default: detected)",
     )
 
 
