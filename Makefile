@@ -26,10 +26,9 @@ lora: .venv-lora/.installed
 demo: .venv/.has-demo
 	@$(BIN)/python -m tools.demo $(if $(MODEL),--model "$(MODEL)")
 
-# The first test that needs the engine would compile it too. CI starts this beside the installs.
-engine:
-	@PYTHONPATH="$(CURDIR)/client:$(CURDIR)/core:$(CURDIR)/lab" $(PYTHON) -c \
-		'from decision_lab.local.engine import recent_engine; print(recent_engine())'
+# The first test that needs the engine would compile it too. CI starts this beside `make test`.
+engine: .venv/.has-test
+	@$(BIN)/python -c 'from decision_lab.local.engine import recent_engine; print(recent_engine())'
 
 # The files in tests/quick.txt, which need no compiler, PyTorch, browser or root.
 test: .venv/.has-test node_modules/.has-cdk .venv-emulator/.installed

@@ -9,9 +9,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="module", params=ENGINES)
+def pytest_generate_tests(metafunc):
+    """A test gets the packaged engine, or each in turn if it is marked `both_engines`."""
+    if "engine" in metafunc.fixturenames and metafunc.definition.get_closest_marker("both_engines"):
+        metafunc.parametrize("engine", ENGINES, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
 def engine(request):
-    return request.param
+    return getattr(request, "param", "packaged")
 
 
 @pytest.fixture(scope="module")

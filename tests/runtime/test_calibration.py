@@ -118,12 +118,6 @@ def test_a_wrong_file_is_explained(file_changes, rule_changes, message):
         Calibration.from_json(file | file_changes)
 
 
-@pytest.fixture(scope="module")
-def engine():
-    """Nothing here depends on the engine's version."""
-    return "packaged"
-
-
 def test_fitted_questions_are_calibrated_and_others_are_flagged():
     with server("packaged") as plain:
         raw, raw_noul = plain.decide(decision()), plain.ok(NOUL)["answers"]["q"]

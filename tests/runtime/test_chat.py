@@ -7,6 +7,8 @@ import pytest
 from decision_lab.local.llama_source import llama_source
 from tests.support.servers import decision, eventually, peak_mib, server, words
 
+pytestmark = pytest.mark.both_engines
+
 HELLO = {"messages": [{"role": "user", "content": "Say hello."}], "max_tokens": 6, "temperature": 0}
 # Random weights would say anything, even half a character.
 LETTERS = HELLO | {"logit_bias": [[100, 100]]}

@@ -17,6 +17,8 @@ from decision_runtime.job import Prompt
 from decision_runtime.usage import Usage
 from tests.support.servers import decision, server, words
 
+pytestmark = pytest.mark.both_engines
+
 INSTRUCTION = tuple(range(34))
 LETTERS = (65, 66)
 

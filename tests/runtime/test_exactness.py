@@ -14,6 +14,8 @@ from tests.support.servers import decision, server, words
 from tools.hybrid_model import add_hybrid
 from tools.random_weights import random_model
 
+pytestmark = pytest.mark.both_engines
+
 
 def expected(reference, tokens, count):
     letters = [reference.tokenizer.token_to_id(x) for x in string.ascii_uppercase[:count]]

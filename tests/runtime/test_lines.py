@@ -10,12 +10,6 @@ from decision_runtime.settings import read_settings
 from tests.support.servers import TYPED_QUESTIONS, decision, server, words
 
 
-@pytest.fixture(scope="module")
-def engine():
-    """Nothing here depends on the engine's version."""
-    return "packaged"
-
-
 def send(running, lines):
     body = b"\n".join(x if isinstance(x, bytes) else json.dumps(x).encode() for x in lines) + b"\n"
     reply = running.send("POST", "/invocations", body, {"Content-Type": "application/jsonlines"})

@@ -10,6 +10,8 @@ from decision_runtime.engine.crashes import crash_clues
 from decision_runtime.metrics import Metrics
 from tests.support.servers import decision, eventually, server, words
 
+pytestmark = pytest.mark.both_engines
+
 SECRET = "Zq7Secret"
 
 

@@ -27,12 +27,6 @@ markers = st.sampled_from(["<think>", "</think>", "<|im_end|>", "<|im_start|>", 
 texts = st.lists(st.text(min_size=1, max_size=8) | markers, min_size=1, max_size=5).map("".join)
 
 
-@pytest.fixture(scope="module")
-def engine():
-    """Nothing here depends on the engine's version."""
-    return "packaged"
-
-
 @given(st.dictionaries(st.text(), json_values), st.booleans())
 def test_valid_json_is_read_unchanged(value, escaped):
     assert parse_object(json.dumps(value, ensure_ascii=escaped).encode()) == value

@@ -7,8 +7,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import pytest
-
 from tests.support.servers import decision, eventually, server, words
 
 JSON = {"Content-Type": "application/json"}
@@ -20,12 +18,6 @@ ENDLESS_CHAT = {
 }
 
 
-@pytest.fixture(scope="module")
-def engine():
-    """The queue is the runtime's own, so one engine does."""
-    return "recent"
-
-
 def test_32_callers_at_once_are_all_answered(hybrid):
     with ThreadPoolExecutor(32) as pool:
         results = list(
@@ -34,8 +26,8 @@ def test_32_callers_at_once_are_all_answered(hybrid):
     assert [result["id"] for result in results] == [str(n) for n in range(32)]
 
 
-def test_overload_is_answered_or_refused_as_retryable(engine):
-    with server(engine, "smollm", SEMIF_DEADLINE_SECONDS=5) as running:
+def test_overload_is_answered_or_refused_as_retryable():
+    with server("recent", "smollm", SEMIF_DEADLINE_SECONDS=5) as running:
         bodies = [{"decision": decision(words(40, n))} for n in range(150)]
         with ThreadPoolExecutor(len(bodies)) as pool:
             replies = list(pool.map(running.post, bodies))
@@ -46,14 +38,14 @@ def test_overload_is_answered_or_refused_as_retryable(engine):
         assert running.ping() == 200
 
 
-def test_a_prompt_too_long_for_the_instance_is_not_retryable(engine):
-    with server(engine, "smollm", SEMIF_DEADLINE_SECONDS=1) as running:
+def test_a_prompt_too_long_for_the_instance_is_not_retryable():
+    with server("recent", "smollm", SEMIF_DEADLINE_SECONDS=1) as running:
         reply = running.post({"decision": decision(words(3500, 0))})
     assert reply.status == 400
     assert "decision is too long for this instance" in reply.json["error"]
 
 
-def test_a_throttled_start_refuses_nothing_once_it_has_passed(engine):
+def test_a_throttled_start_refuses_nothing_once_it_has_passed():
     with ThreadPoolExecutor(1) as pool:
         log = []
 
@@ -66,12 +58,12 @@ def test_a_throttled_start_refuses_nothing_once_it_has_passed(engine):
                 time.sleep(0.002)
 
         throttling = pool.submit(throttle)
-        with server(engine, log=log, SEMIF_DEADLINE_SECONDS=15) as running:
+        with server(log=log, SEMIF_DEADLINE_SECONDS=15) as running:
             throttling.result()
             assert running.post({"decision": decision(words(3500, 0))}).status == 200
 
 
-def test_a_slow_upload_is_never_refused_for_good(engine):
+def test_a_slow_upload_is_never_refused_for_good():
     body = json.dumps({"decision": decision(words(150, 0))}).encode()
     headers = JSON | {"Content-Length": len(body)}
 
@@ -85,14 +77,14 @@ def test_a_slow_upload_is_never_refused_for_good(engine):
 
     nearly_too_late, too_late = 7.9, 8.5
     with (
-        server(engine, "smollm", SEMIF_DEADLINE_SECONDS=8) as running,
+        server("recent", "smollm", SEMIF_DEADLINE_SECONDS=8) as running,
         ThreadPoolExecutor() as pool,
     ):
         assert list(pool.map(upload, [nearly_too_late, too_late])) == [(503, True)] * 2
 
 
-def test_max_in_flight_bounds_the_queue_and_a_caller_who_leaves_frees_its_place(engine):
-    with server(engine, "smollm", SEMIF_MAX_IN_FLIGHT=1) as running:
+def test_max_in_flight_bounds_the_queue_and_a_caller_who_leaves_frees_its_place():
+    with server("recent", "smollm", SEMIF_MAX_IN_FLIGHT=1) as running:
         with closing(running.connect()) as connection:
             connection.request("POST", "/invocations", json.dumps(ENDLESS_CHAT), JSON)
             with connection.getresponse() as stream:
@@ -103,8 +95,8 @@ def test_max_in_flight_bounds_the_queue_and_a_caller_who_leaves_frees_its_place(
         assert running.decide(decision())["id"] == "d"
 
 
-def test_work_whose_caller_has_gone_is_not_done(engine):
-    with server(engine, "smollm", SM_LLAMA_CPP_PARALLEL=1) as running:
+def test_work_whose_caller_has_gone_is_not_done():
+    with server("recent", "smollm", SM_LLAMA_CPP_PARALLEL=1) as running:
         asked = decision(words(100, "gone"))
         with closing(running.connect()) as chat:
             chat.request("POST", "/invocations", json.dumps(ENDLESS_CHAT), JSON)
@@ -117,9 +109,9 @@ def test_work_whose_caller_has_gone_is_not_done(engine):
         assert running.decide(asked)["evaluated_tokens"] > 100
 
 
-def test_chats_leave_a_slot_for_decisions(engine):
+def test_chats_leave_a_slot_for_decisions():
     with (
-        server(engine, "smollm", SM_LLAMA_CPP_PARALLEL=2) as running,
+        server("recent", "smollm", SM_LLAMA_CPP_PARALLEL=2) as running,
         closing(running.connect()) as first,
         closing(running.connect()) as second,
     ):

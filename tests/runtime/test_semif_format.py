@@ -26,12 +26,6 @@ MODEL_FIELDS = {
 }
 
 
-@pytest.fixture(scope="module")
-def engine():
-    """Nothing here depends on the engine's version."""
-    return "packaged"
-
-
 @pytest.mark.parametrize("method", ["GET", "POST"])
 def test_ping(hybrid, method):
     reply = hybrid.send(method, "/ping")

@@ -15,6 +15,8 @@ from decision_runtime.engine.hardware import usable_cores, usable_memory_mib
 from decision_runtime.settings import read_settings
 from tests.support.servers import ENGINES, decision, model, words
 
+pytestmark = pytest.mark.both_engines
+
 
 def test_all_wrong_settings_are_named_at_once():
     wrong = {

@@ -16,6 +16,8 @@ from decision_runtime.instruct.costs import Costs
 from decision_runtime.instruct.snapshots import Snapshots
 from tests.support.servers import bare_engine, decision, server, words
 
+pytestmark = pytest.mark.both_engines
+
 
 def files_of(running):
     command = psutil.Process(running.engine_pid).cmdline()

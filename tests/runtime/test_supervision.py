@@ -19,6 +19,8 @@ from decision_lab.local.models import LocalModel
 from decision_runtime.engine.process import running_engine
 from tests.support.servers import bare_engine, decision, eventually, model, server, words
 
+pytestmark = pytest.mark.both_engines
+
 
 def has_ended(pid):
     try:

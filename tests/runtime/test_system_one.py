@@ -10,12 +10,6 @@ from decision_runtime.job import Option, Question
 from tests.support.servers import TYPED_QUESTIONS, decision, server, words
 
 
-@pytest.fixture(scope="module")
-def engine():
-    """Nothing here depends on the engine's version."""
-    return "packaged"
-
-
 def ask(running, questions, state="My parcel is late.", **extra):
     return running.ok({"model": "any", "state": state, "questions": questions, **extra})
 

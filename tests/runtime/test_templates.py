@@ -21,6 +21,8 @@ from tests.support.servers import bare_engine, decision, server
 from tools.hybrid_model import add_hybrid
 from tools.random_weights import random_model
 
+pytestmark = pytest.mark.both_engines
+
 ENDINGS = {name: end for end, names in (*AS_RENDERED, *ADJUSTED) for name in names.split()}
 ADJUSTED_NAMES = {name for _, names in ADJUSTED for name in names.split()}
 # Like Mistral 7B's, it puts a space before the answer.

@@ -27,6 +27,7 @@ def who(reply):
     return [answer["answered_by"] for answer in reply["answers"].values()]
 
 
+@pytest.mark.both_engines
 def test_one_request_is_shared_out_and_keeps_its_order(engine):
     questions = {"team": QUESTIONS["team"], "other": OTHER, "urgent": QUESTIONS["urgent"]}
     with pair(engine, SEMIF_ORDERS=2) as running:
