@@ -27,9 +27,8 @@ from decision_cdk.endpoints.candidate import Candidate
 from decision_cdk.endpoints.chat import ChatEndpoint
 from decision_cdk.endpoints.decision import DecisionEndpoint
 from decision_cdk.endpoints.deployment import Deployment
-from decision_cdk.endpoints.routing import PrefixAwareRouting
+from decision_cdk.endpoints.props import PrefixAwareRouting, Serverless
 from decision_cdk.endpoints.scaling import Scaling, ScalingSchedule
-from decision_cdk.endpoints.serverless import Serverless
 from decision_cdk.endpoints.storage import Asynchronous, DataCapture
 from decision_cdk.interface.decision_base import DecisionEndpointBase
 from decision_cdk.interface.endpoint import Endpoint

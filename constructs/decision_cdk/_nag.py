@@ -8,9 +8,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import jsii
 from aws_cdk import Acknowledgment, Stack, Validations
-from constructs import Construct, IConstruct, IValidation
+from constructs import Construct, IConstruct
+
+from decision_cdk._validation import at_validation
 
 
 def acknowledge(construct: IConstruct, finding_id: str, reason: str) -> None:
@@ -20,24 +21,16 @@ def acknowledge(construct: IConstruct, finding_id: str, reason: str) -> None:
 
 def acknowledge_wildcards(construct: object, resources: Sequence[str], reason: str) -> None:
     """Explain the `*` in these ARNs, given exactly as the policy has them. Tokens are fine."""
-    if isinstance(construct, Construct):  # a grantee may be a bare principal
-        construct.node.add_validation(_WildcardAcknowledgement(construct, resources, reason))
+    if not isinstance(construct, Construct):  # a grantee may be a bare principal
+        return
 
-
-@jsii.implements(IValidation)
-class _WildcardAcknowledgement:
-    # The finding's id spells out logical ids and export names. Validation is the only hook that
-    # runs after those are final and before the cdk-nag plugin does.
-    def __init__(self, construct: IConstruct, resources: Sequence[str], reason: str) -> None:
-        self._construct = construct
-        self._resources = list(resources)
-        self._reason = reason
-
-    def validate(self) -> list[str]:
-        for resource in Stack.of(self._construct).resolve(self._resources):
+    def explain() -> None:
+        for resource in Stack.of(construct).resolve(list(resources)):
             finding_id = f"AwsSolutions-IAM5[Resource::{_as_cdk_nag_prints(resource)}]"
-            acknowledge(self._construct, finding_id, self._reason)
-        return []
+            acknowledge(construct, finding_id, reason)
+
+    # A finding's id holds logical ids and export names, which are final only at validation.
+    at_validation(construct, explain)
 
 
 def _as_cdk_nag_prints(value: Any) -> str:

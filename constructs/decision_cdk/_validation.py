@@ -2,13 +2,15 @@
 
 import math
 import re
+from collections.abc import Callable
 from types import UnionType
 from typing import TypeVar
 from urllib.parse import urlsplit
 
+import jsii
 from aws_cdk import CfnRule, Duration, Fn, IResource, Stack, Token
 from aws_cdk import aws_s3 as s3
-from constructs import Construct
+from constructs import Construct, IValidation
 
 T = TypeVar("T")
 
@@ -166,6 +168,21 @@ class Problems:
         if self._messages:
             listed = "".join(f"\n  - {message}" for message in self._messages)
             raise InvalidProps(f"{owner} has {len(self._messages)} problems:{listed}")
+
+
+def at_validation(scope: Construct, step: Callable[[], object]) -> None:
+    """Run `step` when the app is complete, and its logical ids and imports are final."""
+    scope.node.add_validation(_Step(step))
+
+
+@jsii.implements(IValidation)
+class _Step:
+    def __init__(self, step: Callable[[], object]) -> None:
+        self._step = step
+
+    def validate(self) -> list[str]:
+        self._step()
+        return []
 
 
 def is_known(value: object) -> bool:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 from aws_cdk import CfnOutput, Stack
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
 from decision_cdk._deploy.build_manager import BuildManager
@@ -15,8 +14,8 @@ from decision_cdk.artifacts.bucket import PrivateBucket, with_key_of
 from decision_cdk.outputs import add_outputs, instance_facts
 from decision_cdk.workloads.container import Host, check_environment
 from decision_cdk.workloads.hardware import Hardware
-from decision_cdk.workloads.jobs import JobResources, job_hardware
-from decision_cdk.workloads.network import Network, Placement
+from decision_cdk.workloads.jobs import JobProps, JobResources, job_hardware
+from decision_cdk.workloads.network import Placement
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_cdk.workloads.runtime_workload import RuntimeWorkload
 from decision_cdk.workloads.workload import ModelProps
@@ -28,18 +27,9 @@ _KEY_TAG = "decisions:kms-key"
 
 
 @dataclass(frozen=True, kw_only=True)
-class DecisionBatchProps(RuntimeSettings, ModelProps):
+class DecisionBatchProps(JobProps, RuntimeSettings, ModelProps):
     instance_type: str | Hardware | None = None
     """The jobs' instance type. Default: the model's, or else ml.c6i.8xlarge."""
-    data_bucket: s3.IBucket | None = None
-    """For the jobs' input and results. Its KMS key is the jobs' key too.
-
-    Default: the stack's `ArtifactBucket`, or with a release a new bucket that outlives the stack.
-    """
-    role: iam.IRole | None = None
-    """SageMaker's execution role, which gets one policy with what it needs. Default: a new role."""
-    network: Network | None = None
-    """The VPC of the jobs' instances, which needs a route to S3. Default: outside your VPCs."""
     image: RuntimeImage | str | None = None
     """An existing runtime image, or its private ECR URI. Default: the deploy builds one."""
     # These are not keywords here: the weights are always an archive, and jobs share a log group.
@@ -60,7 +50,7 @@ class DecisionBatch(JobResources):
         workload = RuntimeWorkload(props=props, settings=props, archive_for="Batch Transform")
         problems = Problems()
         hardware = job_hardware(props.instance_type, workload.default_instance_type, problems)
-        self._check_job_props(problems, props.data_bucket, props.role, props.network)
+        self._check_job_props(problems, props)
         _check_batch_transform(problems, workload, hardware)
         workload.check(problems, hardware)
         problems.raise_if_any(self.node.path)

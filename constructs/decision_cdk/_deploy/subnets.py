@@ -3,12 +3,11 @@
 import json
 from collections.abc import Sequence
 
-import jsii
 from aws_cdk import Annotations, Stack
 from aws_cdk import aws_ec2 as ec2
-from constructs import Construct, IValidation
+from constructs import Construct
 
-from decision_cdk._validation import Problems
+from decision_cdk._validation import Problems, at_validation
 
 #: The limits of SageMaker and of CodeBuild are the same.
 MAX_SUBNETS, _MAX_SECURITY_GROUPS = 16, 5
@@ -49,35 +48,16 @@ def warn_without_route_to_s3(
 ) -> None:
     """Checks only the subnets that the app creates, because imported ones hide their routes."""
     if own := [subnet for subnet in subnets if isinstance(subnet, ec2.Subnet)]:
-        scope.node.add_validation(_RouteCheck(scope, vpc, own))
+        # A route may be added after what needs it.
+        at_validation(scope, lambda: _check_routes(scope, vpc, own))
 
 
-@jsii.implements(IValidation)
-class _RouteCheck:
-    """Runs at validation, because a route may be added after what needs it."""
+def _check_routes(scope: Construct, vpc: ec2.IVpc, subnets: Sequence[ec2.Subnet]) -> None:
+    everything = scope.node.root.node.find_all()
+    routes = [each for each in everything if isinstance(each, ec2.CfnRoute)]
+    endpoints = [e for e in everything if isinstance(e, ec2.CfnVPCEndpoint) and _is_s3(e)]
 
-    def __init__(self, scope: Construct, vpc: ec2.IVpc, subnets: Sequence[ec2.Subnet]) -> None:
-        self._scope, self._vpc, self._subnets = scope, vpc, subnets
-
-    def validate(self) -> list[str]:
-        everything = self._scope.node.root.node.find_all()
-        routes = [each for each in everything if isinstance(each, ec2.CfnRoute)]
-        endpoints = [
-            each for each in everything if isinstance(each, ec2.CfnVPCEndpoint) and _is_s3(each)
-        ]
-        cut_off = [each for each in self._subnets if not self._reaches(each, routes, endpoints)]
-        if cut_off:
-            Annotations.of(self._scope).add_warning_v2(
-                "decision-endpoints:no-route-to-s3",
-                f"S3 cannot be reached from {', '.join(each.node.path for each in cut_off)}, so "
-                "nothing that runs there can fetch its files. Call vpc.add_gateway_endpoint('S3', "
-                "service=ec2.GatewayVpcEndpointAwsService.S3), which is free.",
-            )
-        return []
-
-    def _reaches(
-        self, subnet: ec2.Subnet, routes: list[ec2.CfnRoute], endpoints: list[ec2.CfnVPCEndpoint]
-    ) -> bool:
+    def reaches_s3(subnet: ec2.Subnet) -> bool:
         table = subnet.route_table.route_table_id
         # An internet gateway is of no use to a network interface that has no public address.
         leads_out = not isinstance(subnet, ec2.PublicSubnet) and any(
@@ -85,10 +65,18 @@ class _RouteCheck:
             for route in routes
         )
         return leads_out or any(
-            each.vpc_id == self._vpc.vpc_id
+            each.vpc_id == vpc.vpc_id
             if each.vpc_endpoint_type == "Interface"
             else table in (each.route_table_ids or ())
             for each in endpoints
+        )
+
+    if cut_off := [subnet.node.path for subnet in subnets if not reaches_s3(subnet)]:
+        Annotations.of(scope).add_warning_v2(
+            "decision-endpoints:no-route-to-s3",
+            f"S3 cannot be reached from {', '.join(cut_off)}, so nothing that runs there can fetch "
+            "its files. Call vpc.add_gateway_endpoint('S3', "
+            "service=ec2.GatewayVpcEndpointAwsService.S3), which is free.",
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 from urllib.parse import quote
 
 from aws_cdk import Annotations, Stack
@@ -32,8 +32,7 @@ class ModelFile:
     """Its path in the archive at `path`."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Access:
+class Access(NamedTuple):
     """How the staging build reads the files."""
 
     settings: dict[str, str]
@@ -153,8 +152,5 @@ def _bucket_access(bucket: s3.IBucket, keys: list[str]) -> Access:
         actions=["s3:GetObject", "s3:GetObjectVersion"],
         resources=[bucket.arn_for_objects(key) for key in keys],
     )
-    return Access(
-        settings={"bucket": bucket.bucket_name},
-        paths=keys,
-        statements=[read, *key_statements(bucket.encryption_key, "kms:Decrypt")],
-    )
+    decrypt = key_statements(bucket.encryption_key, "kms:Decrypt")
+    return Access({"bucket": bucket.bucket_name}, keys, [read, *decrypt])

@@ -16,7 +16,7 @@ from decision_cdk._deploy.keys import require_usable_key
 from decision_cdk._nag import acknowledge, acknowledge_wildcards
 from decision_cdk._props import takes_props
 from decision_cdk._validation import InvalidProps, Problems
-from decision_cdk.callers._functions.contract import secret_name
+from decision_cdk.callers._functions.shared import secret_name
 from decision_cdk.callers.frontend import STAGE, Frontend
 from decision_cdk.callers.function import check_endpoint, connect, new_function, new_log_group
 from decision_cdk.callers.gateway_errors import add_gateway_errors

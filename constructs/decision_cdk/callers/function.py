@@ -12,7 +12,7 @@ from decision_cdk._deploy.keys import log_key_statements, share_key_with_logs
 from decision_cdk._deploy.packaging import gather
 from decision_cdk._nag import acknowledge
 from decision_cdk._validation import Problems
-from decision_cdk.callers._functions.contract import Variable
+from decision_cdk.callers._functions.shared import Variable
 from decision_cdk.interface.endpoint import Endpoint, check_same_account
 from decision_cdk.interface.metrics import EndpointMode
 
@@ -79,7 +79,7 @@ def new_function(
 
 
 def connect(function: lambda_.Function, endpoint: Endpoint, answer_seconds: int) -> None:
-    """Sets the variables that `_functions.contract` reads."""
+    """Sets the variables that `_functions.shared` reads."""
     endpoint.add_client_to(function, variable=Variable.ENDPOINT.value)
     function.add_environment(Variable.ANSWER_SECONDS.value, str(answer_seconds))
     if endpoint.mode is EndpointMode.COMPONENT:

@@ -17,7 +17,7 @@ from decision_cdk._deploy.keys import key_statements
 from decision_cdk._deploy.sharing import once_per_stack
 from decision_cdk._nag import acknowledge, acknowledge_wildcards
 from decision_cdk._validation import Problems
-from decision_cdk.callers._functions.contract import Variable, secret_name, usage_plan_key
+from decision_cdk.callers._functions.shared import Variable, secret_name, usage_plan_key
 from decision_cdk.callers.function import new_function
 
 # Each takes four of a stack's 500 resources, and their names share a function's 4 KB of variables.

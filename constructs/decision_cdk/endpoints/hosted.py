@@ -13,7 +13,7 @@ from constructs import Construct
 from decision_cdk._deploy.build_manager import BuildManager
 from decision_cdk._deploy.keys import log_key_statements, share_key_with_logs
 from decision_cdk._deploy.sharing import fingerprint
-from decision_cdk._validation import InvalidProps, Problems
+from decision_cdk._validation import InvalidProps, Problems, at_validation
 from decision_cdk.endpoints.copy_resources import CopyResources
 from decision_cdk.endpoints.hosted_resources import (
     add_component,
@@ -22,9 +22,9 @@ from decision_cdk.endpoints.hosted_resources import (
     do_not_retain,
 )
 from decision_cdk.endpoints.names import (
-    ImportWarning,
     claim_name,
     default_name,
+    warn_if_imported,
     warn_if_name_may_change,
 )
 from decision_cdk.endpoints.parameters import TemplateParameters, check_parameters
@@ -192,14 +192,8 @@ class HostedEndpoint(Endpoint):
         self.placement = placement = Placement(self, network, execution.policy) if network else None
         self.async_storage: AsyncStorage | None = None
         if hosting.asynchronous:
-            self.async_storage = AsyncStorage(
-                self,
-                "Async",
-                settings=hosting.asynchronous,
-                endpoint_name=self.physical_name,
-                encryption_key=hosting.encryption_key,
-                bucket_kind=self._provisioner.bucket_kind,
-            )
+            kind, key = self._provisioner.bucket_kind, hosting.encryption_key
+            self.async_storage = AsyncStorage(self, hosting.asynchronous, kind, key)
             self.async_storage.grant_serve(execution.policy)
         isolated = self.mode is not EndpointMode.SERVERLESS  # SageMaker refuses it there
         container = self._production.container
@@ -256,7 +250,7 @@ class HostedEndpoint(Endpoint):
         self.autoscaling = self._provisioner.autoscaling
         if component:
             self._name_for_callers = self._provisioner.component_name(component)
-            self.node.add_validation(ImportWarning(self, self.endpoint_name))
+            at_validation(self, lambda: warn_if_imported(self, self.endpoint_name))
         if self._parameters:
             self._parameters.add_capacity(config, self._provisioner.plain_scaling)
 

@@ -3,9 +3,8 @@
 import json
 from typing import cast
 
-import jsii
 from aws_cdk import Annotations, Names, Stack, Stage
-from constructs import Construct, IValidation
+from constructs import Construct
 
 from decision_cdk._deploy.sharing import fingerprint, root_stack
 from decision_cdk._validation import Problems, is_known
@@ -71,28 +70,23 @@ def warn_if_name_may_change(endpoint: Construct, name: str | None) -> None:
         )
 
 
-@jsii.implements(IValidation)
-class ImportWarning:
-    """Warns if another stack imports a name that may change. Imports are known at validation."""
-
-    def __init__(self, endpoint: Construct, name: str) -> None:
-        self._endpoint, self._name = endpoint, name
-
-    def validate(self) -> list[str]:
-        ours, stage = root_stack(self._endpoint), Stage.of(self._endpoint)
-        if stage is None or not any(c.node.id.startswith("Exports") for c in ours.node.children):
-            return []
-        stacks = [each for each in stage.node.find_all() if isinstance(each, Stack)]
-        if importers := {root_stack(s).node.path for s in stacks if _imports(s, self._name)}:
-            Annotations.of(self._endpoint).add_warning_v2(
-                "decision-endpoints:imported-name",
-                f"{', '.join(sorted(importers))} imports this endpoint's name. With "
-                "min_instances=0, a new instance type needs a new name, a new model may bring a "
-                "new type, and CloudFormation refuses to change a value that is imported. Call "
-                "CrossStackReferences.of(stack).consume(ReferenceStrength.BOTH) on each importing "
-                "stack, before you add to it, and deploy that first.",
-            )
-        return []
+def warn_if_imported(endpoint: Construct, name: str) -> None:
+    """For a name that an ordinary update may change. Call it when the app is complete."""
+    ours, stage = root_stack(endpoint), Stage.of(endpoint)
+    if stage is None or not any(
+        child.node.id.startswith("Exports") for child in ours.node.children
+    ):
+        return
+    stacks = [each for each in stage.node.find_all() if isinstance(each, Stack)]
+    if importers := {root_stack(stack).node.path for stack in stacks if _imports(stack, name)}:
+        Annotations.of(endpoint).add_warning_v2(
+            "decision-endpoints:imported-name",
+            f"{', '.join(sorted(importers))} imports this endpoint's name. With min_instances=0, "
+            "a new instance type needs a new name, a new model may bring a new type, and "
+            "CloudFormation refuses to change a value that is imported. Call "
+            "CrossStackReferences.of(stack).consume(ReferenceStrength.BOTH) on each importing "
+            "stack, before you add to it, and deploy that first.",
+        )
 
 
 def _imports(stack: Stack, value: str) -> bool:

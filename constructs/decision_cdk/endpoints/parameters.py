@@ -9,8 +9,7 @@ from constructs import Construct
 
 from decision_cdk._validation import Problems
 from decision_cdk.endpoints.plain_scaling import PlainScaling
-from decision_cdk.endpoints.props import Hosting
-from decision_cdk.endpoints.serverless import MAX_CONCURRENCY
+from decision_cdk.endpoints.props import MAX_CONCURRENCY, Hosting
 from decision_cdk.interface.metrics import EndpointMode
 from decision_core.provisioning.release import LOCK_NAME
 

@@ -6,22 +6,105 @@ from functools import cached_property
 from aws_cdk import Duration, RemovalPolicy
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
+from aws_cdk.aws_sagemaker import CfnEndpointConfig
 
 from decision_cdk._validation import Problems, is_pending_lookup
 from decision_cdk.endpoints.deployment import Deployment
-from decision_cdk.endpoints.routing import PrefixAwareRouting
 from decision_cdk.endpoints.scaling import Scaling
-from decision_cdk.endpoints.serverless import Serverless
 from decision_cdk.endpoints.storage import Asynchronous, DataCapture
 from decision_cdk.interface.metrics import EndpointMode
 from decision_cdk.monitoring.alarms import Alarms
-from decision_cdk.workloads.hardware import Hardware, InstanceTypes, find_hardware
+from decision_cdk.workloads.hardware import Hardware, InstanceTypes, ServerlessWorker, find_hardware
 from decision_cdk.workloads.network import Network
 from decision_cdk.workloads.workload import ModelProps, Workload
+from decision_core.provisioning.quotas import USUAL_SERVERLESS_MB
 
+_MEMORY_SIZES = range(1024, 6144 + 1, 1024)
+# A container's share of a processor grows with its memory. On Lambda, this much is a whole vCPU.
+_TRAINED_MODEL_MIB = 2048
+MAX_CONCURRENCY = 200
 _REAL_TIME_SECONDS = 60
 # A trained model answers in milliseconds. This leaves room for long texts.
 _TRAINED_LATENCY_SECONDS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrefixAwareRouting:
+    """Sends requests that start alike to the same instance, which may have their state cached."""
+
+    prefix_length: int = 1024
+    """The bytes to compare, from the start of the body, up to 65,536. Default: 1024.
+
+    The state must come first and be at least this long. The OpenAI route counts characters.
+    """
+    concurrency_threshold: int | None = None
+    """Requests in flight at which another instance takes over. Default: twice the slots."""
+
+    def __post_init__(self) -> None:
+        problems = Problems()
+        problems.check_count(
+            "prefix_length", self.prefix_length, low=1024, high=65536, required=True
+        )
+        problems.check_count("concurrency_threshold", self.concurrency_threshold, high=1024)
+        problems.raise_if_any("PrefixAwareRouting")
+
+
+def routing_config(
+    routing: PrefixAwareRouting | None, slots: int
+) -> CfnEndpointConfig.RoutingConfigProperty:
+    if routing is None:
+        return CfnEndpointConfig.RoutingConfigProperty(
+            routing_strategy="LEAST_OUTSTANDING_REQUESTS"
+        )
+    return CfnEndpointConfig.RoutingConfigProperty(
+        routing_strategy="PREFIX_AWARE",
+        prefix_aware_routing_config=CfnEndpointConfig.PrefixAwareRoutingConfigProperty(
+            prefix_length=routing.prefix_length,
+            # Waiting for one request is quicker than reading a long state again elsewhere.
+            concurrency_threshold=routing.concurrency_threshold or 2 * slots,
+        ),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serverless:
+    """Containers start when requests arrive. **They have no network isolation**, and no GPU."""
+
+    memory_mib: int | None = None
+    """1024 to 6144, in steps of 1024. Above 3072, a new account needs a higher quota.
+
+    Default: 2048 for a trained model, 3072 for others that are known to fit, and otherwise 6144.
+    """
+    max_concurrency: int = 5
+    """The most requests at once, up to 200. Many accounts have a quota of 10. Default: 5."""
+    provisioned_concurrency: int = 0
+    """Containers that are kept warm, and are paid for while idle. Default: none."""
+
+    def __post_init__(self) -> None:
+        problems = Problems()
+        memory = self.memory_mib
+        is_size = isinstance(memory, int) and memory in _MEMORY_SIZES
+        if memory is not None and problems.check_known("memory_mib", memory) and not is_size:
+            sizes = ", ".join(map(str, _MEMORY_SIZES))
+            problems.add(f"memory_mib ({memory!r}) is not valid; use one of {sizes}")
+        most, warm = self.max_concurrency, self.provisioned_concurrency
+        problems.check_count("max_concurrency", most, high=MAX_CONCURRENCY, required=True)
+        problems.check_count("provisioned_concurrency", warm, low=0, required=True)
+        problems.raise_if_any("Serverless")
+        if warm > most:
+            problems.add(
+                f"provisioned_concurrency ({warm}) is above max_concurrency ({most}); raise that"
+            )
+        problems.raise_if_any("Serverless")
+
+    def worker_for(self, workload: Workload) -> ServerlessWorker:
+        if self.memory_mib:
+            return ServerlessWorker(memory_mib=self.memory_mib)
+        small = [_TRAINED_MODEL_MIB] if workload.is_trained_only else []
+        for size in (*small, USUAL_SERVERLESS_MB):
+            if workload.has_room(worker := ServerlessWorker(memory_mib=size)):
+                return worker
+        return ServerlessWorker(memory_mib=_MEMORY_SIZES[-1])
 
 
 @dataclass(frozen=True, kw_only=True)

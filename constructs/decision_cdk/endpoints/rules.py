@@ -9,8 +9,7 @@ from constructs import Construct
 from decision_cdk._validation import Problems, is_known
 from decision_cdk.artifacts import BuildSettings
 from decision_cdk.endpoints.deployment import Deployment
-from decision_cdk.endpoints.props import Hosting
-from decision_cdk.endpoints.routing import PrefixAwareRouting
+from decision_cdk.endpoints.props import Hosting, PrefixAwareRouting
 from decision_cdk.endpoints.scaling import Scaling
 from decision_cdk.endpoints.storage import Asynchronous, DataCapture
 from decision_cdk.endpoints.variant import MAX_VOLUME_GB

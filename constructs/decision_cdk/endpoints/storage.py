@@ -16,6 +16,7 @@ from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import ArtifactBucket
 from decision_cdk.artifacts.bucket import PrivateBucket, grant_key_of
+from decision_cdk.interface.endpoint import Endpoint
 
 _DEFAULT_RETENTION_DAYS = 7
 
@@ -54,19 +55,17 @@ class AsyncStorage(Construct):
 
     def __init__(
         self,
-        scope: Construct,
-        construct_id: str,
-        *,
+        endpoint: Endpoint,
         settings: Asynchronous,
-        endpoint_name: str,
-        encryption_key: kms.IKey | None,
-        bucket_kind: type[PrivateBucket],
+        kind: type[PrivateBucket],
+        key: kms.IKey | None,
     ) -> None:
-        super().__init__(scope, construct_id)
+        """`kind` is the class of the default bucket."""
+        super().__init__(endpoint, "Async")
         self._settings = settings
-        self.bucket = settings.bucket or self._own_bucket(bucket_kind, encryption_key)
+        self.bucket = settings.bucket or self._own_bucket(kind, key)
         self._input, self._output, self._failure = (
-            Folder(self.bucket, f"decision-endpoints/async/{endpoint_name}/{part}", encryption_key)
+            Folder(self.bucket, f"decision-endpoints/async/{endpoint.physical_name}/{part}", key)
             for part in ("input", "output", "failure")
         )
         self.input_uri = f"{self._input.uri}/"

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from aws_cdk.aws_sagemaker import CfnEndpointConfig, CfnModel
 
 from decision_cdk._validation import Problems
-from decision_cdk.endpoints.props import Hosting
-from decision_cdk.endpoints.routing import routing_config
+from decision_cdk.endpoints.props import Hosting, routing_config
 from decision_cdk.interface.endpoint import Endpoint
 from decision_cdk.interface.metrics import EndpointMode
 from decision_cdk.monitoring.alarms import Alarms, EndpointAlarms
@@ -41,8 +40,6 @@ class Variant:
         target = self.hosting.effective_scaling.target_concurrency
         return EndpointAlarms(
             self.construct,
-            "Alarms",
-            endpoint=self.construct,
             settings=self.thresholds,
             log_group_name=log_group_name,
             full_load=max(target or 0, self.container.full_load),

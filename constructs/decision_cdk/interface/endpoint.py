@@ -6,12 +6,14 @@ from typing import Protocol, Self, TypeVar
 import jsii
 from aws_cdk import Annotations, Arn, ArnComponents, ArnFormat, Resource, Stack
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sagemaker as sagemaker
 from aws_cdk.interfaces.aws_sagemaker import EndpointReference, IEndpointRef
 from constructs import Construct
 
+from decision_cdk._deploy.packaging import gather
+from decision_cdk._deploy.sharing import once_per_stack
 from decision_cdk._validation import InvalidProps, Problems, is_known
-from decision_cdk.interface.client_layer import OwnFunction, add_client_layer, check_function
 from decision_cdk.interface.metrics import EndpointMetrics, EndpointMode
 
 E = TypeVar("E", bound="Endpoint", covariant=True)
@@ -22,6 +24,10 @@ VARIANT_NAME = "AllTraffic"
 _NAME_PATTERN = r"[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
 _ARN_PATTERN = r"arn:[^:]+:sagemaker:[^:]+:[^:]+:endpoint/[^/]+"
 _IN_THIS_STACK = ArnComponents(service="sagemaker", resource="endpoint")
+OwnFunction = lambda_.Function | lambda_.SingletonFunction
+
+_OLDEST_PYTHON = (3, 11)
+_LAYER_ID = "DecisionClientLayer"
 
 
 def check_endpoint_name(problems: Problems, endpoint_name: str | None) -> None:
@@ -172,7 +178,7 @@ class Endpoint(EndpointMetrics):
             region, and `<variable>_ASYNC_INPUT` an asynchronous endpoint's `async_input`.
         """
         problems = Problems()
-        check_function(problems, function)
+        _check_function(problems, function)
         if problems.check_known("variable", variable, "plain text"):
             fix = "use a letter, then letters, digits and underscores"
             problems.check_pattern("variable", variable, r"[A-Za-z][A-Za-z0-9_]+", fix)
@@ -187,7 +193,7 @@ class Endpoint(EndpointMetrics):
         problems.raise_if_any(self.node.path)
 
         Construct(function, marker)
-        add_client_layer(function)
+        _add_client_layer(function)
         self.grant_invoke(function.grant_principal)  # its role, where cdk-nag looks for reasons
         # A stack cannot import a value from another region.
         is_remote = differ(self.env.region, Stack.of(function).region)
@@ -248,3 +254,37 @@ def refuse_other_account(
         "and pass that role to grant_invoke. Or give the caller a key to a DecisionApi.",
     )
     return iam.Grant.drop(grantee, "a call from another account")
+
+
+def _check_function(problems: Problems, function: object) -> None:
+    if not isinstance(function, OwnFunction):
+        problems.add(
+            "function must be a lambda_.Function that this app defines, since an imported one "
+            "cannot be given a layer; use grant_invoke for anything else"
+        )
+        return
+    runtime = function.runtime.name
+    version = re.fullmatch(r"python(\d+)\.(\d+)", runtime)
+    if not version or tuple(map(int, version.groups())) < _OLDEST_PYTHON:
+        problems.add(
+            f"{function.node.path} has the runtime {runtime}, and the layer needs Python 3.11 or "
+            "later in a zip package; change the runtime, or use grant_invoke and endpoint_name"
+        )
+
+
+def _add_client_layer(function: OwnFunction) -> None:
+    """`decision_client` is plain Python, so its layer needs no build."""
+    # Lambda refuses the same layer twice, and a function may call several endpoints.
+    if function.node.try_find_child(_LAYER_ID) is None:
+        Construct(function, _LAYER_ID)
+        function.add_layers(once_per_stack(function, _LAYER_ID, _layer))
+
+
+def _layer(stack: Stack, construct_id: str) -> lambda_.LayerVersion:
+    return lambda_.LayerVersion(
+        stack,
+        construct_id,
+        description="decision_client, the Python client of decision endpoints",
+        license="Apache-2.0",
+        code=lambda_.Code.from_asset(gather(stack, "decision_client", under="python")),
+    )

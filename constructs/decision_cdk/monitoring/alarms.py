@@ -76,10 +76,8 @@ class EndpointAlarms(Construct):
 
     def __init__(
         self,
-        scope: Construct,
-        construct_id: str,
-        *,
         endpoint: Endpoint,
+        *,
         settings: Alarms,
         log_group_name: str,
         full_load: float,
@@ -94,7 +92,7 @@ class EndpointAlarms(Construct):
         :param request_seconds: How long SageMaker waits for an answer.
         :param flags_reviews: Whether the endpoint flags answers for review.
         """
-        super().__init__(scope, construct_id)
+        super().__init__(endpoint, "Alarms")
         Notifications.shared(self).add(endpoint, self, settings.topic)
         name = title_of(endpoint)
 
@@ -119,14 +117,7 @@ class EndpointAlarms(Construct):
             "are in flight, add instances. Otherwise shorten the prompts, or move to a larger or "
             "a GPU instance type.",
         )
-        if endpoint.mode is EndpointMode.ASYNCHRONOUS:
-            self.saturation = self._long_queue(endpoint, settings.queue_age)
-        elif endpoint.mode is EndpointMode.SERVERLESS:
-            self.saturation = self._near_max_concurrency(endpoint)
-        else:
-            self.saturation = self._too_many_requests(
-                endpoint, settings.concurrent_requests or 2 * full_load
-            )
+        self.saturation = self._saturation(endpoint, settings, full_load)
         self.reviews: cloudwatch.Alarm | None = None
         if flags_reviews and settings.review_percent is not None:
             assert isinstance(endpoint, DecisionEndpointBase)
@@ -147,42 +138,38 @@ class EndpointAlarms(Construct):
                 alarm.add_alarm_action(action)
                 alarm.add_ok_action(action)
 
-    def _too_many_requests(self, endpoint: Endpoint, requests: float) -> cloudwatch.Alarm:
-        return threshold_alarm(
-            self,
-            "Saturation",
-            endpoint.metric_concurrent_requests(),
-            threshold=requests,
-            periods=_SUSTAINED,
-            description=f"An instance of {title_of(endpoint)} keeps having over {requests:g} "
-            "requests in flight, so they queue. Raise max_instances. If the fleet is below it, "
-            "look in the scaling activities for a quota or capacity failure.",
+    def _saturation(
+        self, endpoint: Endpoint, settings: Alarms, full_load: float
+    ) -> cloudwatch.Alarm:
+        periods = (3, 5)
+        advice = (
+            "Raise max_instances. If the fleet is below it, look in the scaling activities for a "
+            "quota or capacity failure."
         )
-
-    def _near_max_concurrency(self, endpoint: Endpoint) -> cloudwatch.Alarm:
-        # On average, because one request fills a small limit for a moment.
+        if endpoint.mode is EndpointMode.ASYNCHRONOUS:
+            metric, age = endpoint.metric_queue_age(), settings.queue_age
+            limit = age.to_milliseconds() / 1000 if age else _DEFAULT_QUEUE_SECONDS
+            text = (
+                f"A request to {endpoint.physical_name} has been queued for over {limit:g} s, and "
+                f"expires after 6 hours. {advice}"
+            )
+        elif endpoint.mode is EndpointMode.SERVERLESS:
+            # On average, because one request fills a small limit for a moment.
+            metric, limit = endpoint.metric_concurrency_used(statistic="Average"), _BUSY_SHARE
+            text = (
+                f"{endpoint.physical_name} uses over {limit:.0%} of its concurrency, and SageMaker "
+                "refuses requests beyond it. Raise max_concurrency, or move to an instance, which "
+                "costs less at this load."
+            )
+        else:
+            metric, periods = endpoint.metric_concurrent_requests(), _SUSTAINED
+            limit = settings.concurrent_requests or 2 * full_load
+            text = (
+                f"An instance of {title_of(endpoint)} keeps having over {limit:g} requests in "
+                f"flight, so they queue. {advice}"
+            )
         return threshold_alarm(
-            self,
-            "Saturation",
-            endpoint.metric_concurrency_used(statistic="Average"),
-            threshold=_BUSY_SHARE,
-            periods=(3, 5),
-            description=f"{endpoint.physical_name} uses over {_BUSY_SHARE:.0%} of its concurrency, "
-            "and SageMaker refuses requests beyond it. Raise max_concurrency, or move to an "
-            "instance, which costs less at this load.",
-        )
-
-    def _long_queue(self, endpoint: Endpoint, age: Duration | None) -> cloudwatch.Alarm:
-        seconds = age.to_milliseconds() / 1000 if age else _DEFAULT_QUEUE_SECONDS
-        return threshold_alarm(
-            self,
-            "Saturation",
-            endpoint.metric_queue_age(),
-            threshold=seconds,
-            periods=(3, 5),
-            description=f"A request to {endpoint.physical_name} has been queued for over "
-            f"{seconds:g} s, and expires after 6 hours. Raise max_instances. If the fleet is below "
-            "it, look in the scaling activities for a quota or capacity failure.",
+            self, "Saturation", metric, threshold=limit, periods=periods, description=text
         )
 
 

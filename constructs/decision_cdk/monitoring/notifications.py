@@ -7,15 +7,16 @@ from aws_cdk import Annotations, AspectPriority, Aspects, IAspect, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sns as sns
-from constructs import Construct, IConstruct, IValidation
+from constructs import Construct, IConstruct
 
 from decision_cdk._deploy.sharing import once_per_stack
+from decision_cdk._validation import at_validation
 
 _KEY_ACTIONS = ("kms:Decrypt", "kms:GenerateDataKey*")
 _CLOUDWATCH = "cloudwatch.amazonaws.com"
 
 
-@jsii.implements(IAspect, IValidation)
+@jsii.implements(IAspect)
 class Notifications(Construct):
     """Runs once the app is complete, as a topic's policy or an alarm's action may come later."""
 
@@ -28,7 +29,7 @@ class Notifications(Construct):
         self._alarms: dict[str, Construct] = {}
         self._topics: dict[str, sns.ITopic] = {}
         Aspects.of(self).add(self, priority=AspectPriority.DEFAULT)
-        self.node.add_validation(self)
+        at_validation(self, self._warn_of_silent_alarms)
 
     def add(self, owner: Construct, alarms: Construct, topic: sns.ITopic | None) -> None:
         self._alarms[owner.node.path] = alarms
@@ -46,7 +47,7 @@ class Notifications(Construct):
                 if not grant.statement_added:
                     self._warn("topic-key", _unusable_key(topic.node.path, key.key_arn))
 
-    def validate(self) -> list[str]:
+    def _warn_of_silent_alarms(self) -> None:
         silent = [path for path, alarms in self._alarms.items() if not _has_action(alarms)]
         # A candidate's alarms have the topic of its endpoint.
         if owners := [path for path in silent if path.rpartition("/")[0] not in silent]:
@@ -56,7 +57,6 @@ class Notifications(Construct):
                 "alarms=Alarms(topic=...), or in the ready-made app with the setting "
                 "alarm_topic_arn.",
             )
-        return []
 
     def _allow(self, actions: list[str], resource: str) -> iam.PolicyStatement:
         return iam.PolicyStatement(

@@ -1,6 +1,6 @@
 """The role, storage, image and base weights of training jobs. Idle, it costs only storage."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 from aws_cdk import CfnOutput, Duration, Stack, Tags
 from aws_cdk import aws_ecr as ecr
@@ -13,6 +13,7 @@ from constructs import Construct
 from decision_cdk._deploy.build_manager import BuildManager
 from decision_cdk._deploy.keys import grant_all, job_key_statements, require_usable_key
 from decision_cdk._deploy.lazy import lazy_text
+from decision_cdk._props import takes_props
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import (
     Accelerator,
@@ -27,8 +28,8 @@ from decision_cdk.artifacts._origins import PUBLIC_HUB, HubOrigin, ModelFile
 from decision_cdk.artifacts.bucket import PrivateBucket
 from decision_cdk.training.image import TrainingImage
 from decision_cdk.workloads.hardware import DEFAULT_GPU_INSTANCE, Hardware
-from decision_cdk.workloads.jobs import JobResources, job_hardware
-from decision_cdk.workloads.network import Network, Placement
+from decision_cdk.workloads.jobs import JobProps, JobResources, job_hardware
+from decision_cdk.workloads.network import Placement
 from decision_core.provisioning import training_setup
 from decision_core.provisioning.bases import BASES, Base, base_named
 from decision_core.provisioning.training_setup import TrainingSetup
@@ -42,68 +43,64 @@ _NOT_OFFERED = ("ml.c6i.large",)
 _BYTES_FOR_A_PARAMETER, _SPARE_MIB = 4, 5120
 
 
-class DecisionTraining(JobResources):
-    """Where `decisions train --on` runs. Its jobs have no network."""
+@dataclass(frozen=True, kw_only=True)
+class DecisionTrainingProps(JobProps):
+    base: str | None = "qwen3.5-4b"
+    """The model to fine-tune. With None, jobs train only classifiers. Default: qwen3.5-4b."""
+    instance_type: str | Hardware | None = None
+    """The jobs' instance type. Default: ml.g6e.xlarge, or ml.c6i.2xlarge with no `base`."""
+    encryption_key: kms.IKey | None = None
+    """For the new bucket, the jobs' output and their disks. Default: that of the data's bucket."""
+    builds: BuildSettings | None = None
+    """Sets the stack's build settings, whose boundary and tags apply. Default: the stack's."""
+    bucket: s3.IBucket | None = None
+    """Your bucket for the base model's weights. Default: one for the stack."""
+    repository: ecr.IRepository | None = None
+    """Your repository for the image. Default: one for the stack."""
+    base_image_refresh: str | None = None
+    """Any new text looks up the base images' tags again. Default: the first deploy's images."""
 
-    def __init__(
-        self,
-        scope: Construct,
-        construct_id: str,
-        *,
-        base: str | None = "qwen3.5-4b",
-        instance_type: str | Hardware | None = None,
-        data_bucket: s3.IBucket | None = None,
-        encryption_key: kms.IKey | None = None,
-        role: iam.IRole | None = None,
-        network: Network | None = None,
-        builds: BuildSettings | None = None,
-        bucket: s3.IBucket | None = None,
-        repository: ecr.IRepository | None = None,
-        base_image_refresh: str | None = None,
-    ) -> None:
-        """
-        :param base: The model to fine-tune, or None for only classifiers. Default: qwen3.5-4b.
-        :param instance_type: Of the jobs. Default: ml.g6e.xlarge, or ml.c6i.2xlarge with no base.
-        :param data_bucket: For the jobs' cases, checkpoints and models. Default: a new bucket that
-            outlives the stack.
-        :param encryption_key: For the new bucket, the jobs' output and their disks. Default: the
-            key of `data_bucket` or of `builds`, or else keys that AWS manages.
-        :param role: Assumed by SageMaker. It is given what a job needs. Default: a new role.
-        :param network: The jobs' VPC, which needs a route to S3. Default: outside your VPCs.
-        :param builds: The stack's build settings, whose boundary and tags apply. Default: none.
-        :param bucket: Where to stage the base weights. Default: one bucket for the stack.
-        :param repository: Where to push the image. Default: one repository for the stack.
-        :param base_image_refresh: New text looks up the base images again. Default: keep them.
-        """
+
+class DecisionTraining(JobResources):
+    """Where `decisions train --on` runs. `DecisionTrainingProps` describes its keywords."""
+
+    @takes_props(DecisionTrainingProps)
+    def __init__(self, scope: Construct, construct_id: str, props: DecisionTrainingProps) -> None:
         super().__init__(scope, construct_id)
-        manager = BuildManager.of(self, builds)
+        manager = BuildManager.of(self, props.builds)
         problems = Problems()
-        base = find_base(problems, base)
-        hardware = training_hardware(problems, instance_type, base)
-        self._check_job_props(problems, data_bucket, role, network)
-        problems.check_not_text("bucket", bucket, "s3.Bucket.from_bucket_name")
-        problems.check_bucket_region(self, "bucket", bucket)
-        problems.check_not_text("repository", repository, "ecr.Repository.from_repository_name")
-        problems.check_known("base_image_refresh", base_image_refresh, "text such as a date")
+        base = find_base(problems, props.base)
+        hardware = training_hardware(problems, props.instance_type, base)
+        self._check_job_props(problems, props)
+        problems.check_not_text("bucket", props.bucket, "s3.Bucket.from_bucket_name")
+        problems.check_bucket_region(self, "bucket", props.bucket)
+        problems.check_not_text(
+            "repository", props.repository, "ecr.Repository.from_repository_name"
+        )
+        problems.check_known("base_image_refresh", props.base_image_refresh, "text such as a date")
         problems.raise_if_any(self.node.path)
-        require_usable_key(self, self.node.path, encryption_key)
+        require_usable_key(self, self.node.path, props.encryption_key)
         assert hardware is not None
 
         manager.apply_tags_and_boundary(self)
         self.training_name = self._unique_name()
         prefix = f"decision-endpoints/training/{self.training_name}/"
-        self._use_folder(data_bucket or self._own_bucket(prefix, encryption_key), prefix)
-        self._key = encryption_key
-        policy = self._add_role(role, training_setup.LOG_GROUP).policy
+        self._use_folder(
+            props.data_bucket or self._own_bucket(prefix, props.encryption_key), prefix
+        )
+        self._key = props.encryption_key
+        policy = self._add_role(props.role, training_setup.LOG_GROUP).policy
         # SageMaker removes a checkpoint from S3 when the job removes it from its disk.
         self._grant_data(policy, "s3:DeleteObject")
-        image = self._image(hardware, base, repository, base_image_refresh)
+        image = self._image(hardware, props)
         image.grant_pull(policy)
         weights = None
         if base is not None:
-            weights = ModelArtifact.shared(self, model=base_weights(BASES[base]), bucket=bucket)
+            weights = ModelArtifact.shared(
+                self, model=base_weights(BASES[base]), bucket=props.bucket
+            )
             weights.grant_read(policy)
-        placement = network and Placement(self, network, policy)
+        placement = props.network and Placement(self, props.network, policy)
 
         def described() -> str:
             key = self._key or self.data_bucket.encryption_key  # `builds` may bring it later
@@ -172,22 +169,17 @@ class DecisionTraining(JobResources):
             )
         return bucket
 
-    def _image(
-        self,
-        hardware: Hardware,
-        base: str | None,
-        repository: ecr.IRepository | None,
-        refresh: str | None,
-    ) -> TrainingImage:
+    def _image(self, hardware: Hardware, props: DecisionTrainingProps) -> TrainingImage:
+        refresh = props.base_image_refresh
         start = engine = BaseImage.shared(self, accelerator=hardware.accelerator, refresh=refresh)
-        if base is not None:  # AWS publishes it only for CUDA, and it runs on a CPU too
+        if props.base is not None:  # AWS publishes it only for CUDA, and it runs on a CPU too
             start = BaseImage.shared(
                 self,
                 accelerator=Accelerator.CUDA,
                 container=AwsContainer.HUGGING_FACE_TRAINING,
                 refresh=refresh,
             )
-        return TrainingImage(self, "Image", base=start, engine=engine, repository=repository)
+        return TrainingImage(self, "Image", base=start, engine=engine, repository=props.repository)
 
     def _grant_data(self, grantee: iam.IGrantable, *more_actions: str) -> iam.Grant:
         grant = super()._grant_data(grantee, *more_actions)

@@ -14,6 +14,7 @@ from decision_cdk.workloads.fit import check_fit
 from decision_cdk.workloads.hardware import Hardware, ServerlessWorker
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_cdk.workloads.workload import Workload
+from decision_core.sizing import plan_engine
 
 # The container batches a request's questions, and AWS measured one request at a time as fastest.
 _STRANDS_SLOTS = 1
@@ -45,7 +46,10 @@ class ChatWorkload(Workload):
         hardware = host.hardware
         artifacts = self.artifacts(scope, hardware)
         [model] = artifacts.models
-        plan = hardware.plan(
+        plan = plan_engine(
+            cores=hardware.cores,
+            memory_mib=hardware.memory_mib,
+            gpu_memory_mib=hardware.gpu_memory_mib,
             model_bytes=model.size_bytes,
             context_tokens=self.context_tokens,
             slots=self.engine.parallel,

@@ -17,6 +17,7 @@ from decision_core.sizing import (
     Footprint,
     context_for,
     plan_encoder,
+    plan_engine,
     share_machine,
 )
 
@@ -105,7 +106,10 @@ def _plan(
 ) -> EnginePlan:
     if not model.kind.is_language_model:
         return plan_encoder(hardware.cores)
-    return hardware.plan(
+    return plan_engine(
+        cores=hardware.cores,
+        memory_mib=hardware.memory_mib,
+        gpu_memory_mib=hardware.gpu_memory_mib,
         model_bytes=model.size_bytes,
         context_tokens=context_for(max_tokens),
         slots=slots,

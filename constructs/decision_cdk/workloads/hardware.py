@@ -6,7 +6,6 @@ from difflib import get_close_matches
 
 from decision_cdk._validation import Problems, is_known, matches
 from decision_cdk.artifacts import Accelerator, Architecture
-from decision_core.sizing import EnginePlan, plan_engine
 
 DEFAULT_CPU_INSTANCE = "ml.c6i.8xlarge"
 DEFAULT_GPU_INSTANCE = "ml.g6e.xlarge"
@@ -88,27 +87,6 @@ class Hardware:
         """False if it has a local disk, or if its name says so though `Hardware` does not."""
         named = any(matches(_LOCAL_DISK_PATTERN, name) for name in self.instance_types)
         return not (self.has_local_disk or named)
-
-    def plan(
-        self,
-        *,
-        model_bytes: int | None,
-        context_tokens: int,
-        slots: int | None = None,
-        decision_type: str | None = None,
-        ubatch_size: int | None = None,
-    ) -> EnginePlan:
-        """How llama-server shares out this instance."""
-        return plan_engine(
-            cores=self.cores,
-            memory_mib=self.memory_mib,
-            gpu_memory_mib=self.gpu_memory_mib,
-            model_bytes=model_bytes,
-            context_tokens=context_tokens,
-            slots=slots,
-            decision_type=decision_type,
-            ubatch_size=ubatch_size,
-        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,7 @@
 """What batch jobs and training jobs have in common: a role, a data folder and a log group."""
 
+from dataclasses import dataclass
+
 import jsii
 from aws_cdk import Names, Stack
 from aws_cdk import aws_iam as iam
@@ -16,6 +18,20 @@ from decision_cdk.workloads.hardware import Hardware, find_hardware
 from decision_cdk.workloads.network import Network
 
 
+@dataclass(frozen=True, kw_only=True)
+class JobProps:
+    role: iam.IRole | None = None
+    """SageMaker's execution role, which gets one policy with what it needs. Default: a new role."""
+    network: Network | None = None
+    """The VPC of the jobs' instances, which needs a route to S3. Default: outside your VPCs."""
+    data_bucket: s3.IBucket | None = None
+    """For the jobs' input and results. Its KMS key is the jobs' key too.
+
+    Default: a new bucket that outlives the stack. A `DecisionBatch` without a release uses the
+    stack's `ArtifactBucket` instead, which is emptied with the stack.
+    """
+
+
 @jsii.implements(iam.IGrantable)
 class JobResources(Construct):
     """Grants to it go to the jobs' execution role."""
@@ -27,13 +43,11 @@ class JobResources(Construct):
     def _unique_name(self) -> str:
         return Names.unique_resource_name(self, max_length=63, separator="-").lower()
 
-    def _check_job_props(
-        self, problems: Problems, data_bucket: s3.IBucket | None, role: object, network: object
-    ) -> None:
-        problems.check_not_text("data_bucket", data_bucket, "s3.Bucket.from_bucket_name")
-        problems.check_bucket_region(self, "data_bucket", data_bucket)
-        problems.check_not_text("role", role, "iam.Role.from_role_arn")
-        problems.check_type("network", network, Network | None, "Network(vpc=vpc)")
+    def _check_job_props(self, problems: Problems, props: JobProps) -> None:
+        problems.check_not_text("data_bucket", props.data_bucket, "s3.Bucket.from_bucket_name")
+        problems.check_bucket_region(self, "data_bucket", props.data_bucket)
+        problems.check_not_text("role", props.role, "iam.Role.from_role_arn")
+        problems.check_type("network", props.network, Network | None, "Network(vpc=vpc)")
 
     def _use_folder(self, bucket: s3.IBucket, prefix: str) -> None:
         self.data_bucket = bucket

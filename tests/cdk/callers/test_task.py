@@ -6,7 +6,7 @@ import pytest
 from aws_cdk import aws_stepfunctions as sfn
 
 from decision_cdk import DecisionEndpoint, DecisionTask
-from decision_cdk.callers._functions.contract import Variable
+from decision_cdk.callers._functions.shared import Variable
 from decision_client import YesNo
 from tests.cdk.synth import Synthesized, new_stack, refused, text
 

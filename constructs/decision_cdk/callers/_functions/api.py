@@ -22,8 +22,7 @@ from decision_client import (
 from decision_client.connections import JSON, ConnectionOptions
 from decision_client.connections.sagemaker import SageMakerConnection
 
-from .contract import client_options, endpoint_name
-from .events import Event, header, log
+from .shared import Event, client_options, endpoint_name, header, log
 
 _MODELS_PATH = "/v1/models"
 _WAKING_SECONDS = 60

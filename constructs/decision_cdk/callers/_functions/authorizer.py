@@ -4,9 +4,8 @@ import os
 from functools import cache
 from typing import Any
 
-from .contract import Variable, secret_name, usage_plan_key
-from .events import Event, header, log
 from .keyring import Keyring
+from .shared import Event, Variable, header, log, secret_name, usage_plan_key
 
 
 def handle(event: Event, _context: object) -> dict[str, Any]:

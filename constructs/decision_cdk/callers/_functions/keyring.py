@@ -12,7 +12,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from .contract import SHORTEST_KEY
+from .shared import SHORTEST_KEY
 
 #: The cache expires after this, so a retired key is refused within this time.
 KEPT_SECONDS = 30

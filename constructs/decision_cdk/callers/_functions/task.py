@@ -7,7 +7,7 @@ from typing import Any
 
 from decision_client import Answer, Answers, DecisionClient, Retry
 
-from .contract import client_options, endpoint_name
+from .shared import client_options, endpoint_name
 
 
 def handle(event: dict[str, Any], _context: object) -> dict[str, Any]:

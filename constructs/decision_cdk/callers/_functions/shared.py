@@ -1,11 +1,13 @@
-"""What the constructs tell their functions. It imports neither the CDK nor boto3."""
+"""What the functions share with each other and with the constructs. It imports no SDK."""
 
 import hashlib
+import json
 import os
 from enum import StrEnum
 from typing import Any
 
 SHORTEST_KEY = 20
+Event = dict[str, Any]
 
 
 class Variable(StrEnum):
@@ -46,3 +48,18 @@ def client_options() -> dict[str, Any]:
         "timeout_seconds": float(os.environ[Variable.ANSWER_SECONDS]),
         "wait_seconds": 0,
     }
+
+
+def header(event: Event, name: str) -> str:
+    """`name` is in lower case. The event keeps the caller's own spelling."""
+    headers: dict[str, str] = event.get("headers") or {}
+    return next((value for key, value in headers.items() if key.lower() == name), "")
+
+
+def log(event: Event, **fields: object) -> None:
+    """Nothing that the caller wrote belongs here: no body, header, query or unknown path."""
+    request = event["requestContext"]
+    origin = {"gateway_request_id": request.get("requestId"), "ip": request["identity"]["sourceIp"]}
+    print(
+        json.dumps({name: value for name, value in (origin | fields).items() if value is not None})
+    )
