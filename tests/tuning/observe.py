@@ -5,6 +5,7 @@ command is then run again, after $DAMAGE has cut the last checkpoint short. $GEN
 the report, which is slow with real weights.
 """
 
+import asyncio
 import json
 import os
 import sys
@@ -63,6 +64,11 @@ def observed_save(self, folder):
     save_merged(self, folder)
 
 
+async def inside_an_event_loop():
+    """As in a notebook."""
+    return main(arguments)
+
+
 network.Network.read, network.Network.save_merged = observed_read, observed_save
 trainer.Trainer._learn = observed_learn
 learned, tested = report.general_cases()
@@ -75,6 +81,7 @@ if seen["statuses"] == [130]:
     if "DAMAGE" in os.environ:
         last = max(Path().glob("team.checkpoint*"), key=lambda file: file.stat().st_mtime_ns)
         os.truncate(last, last.stat().st_size // 2)
-    seen["statuses"].append(main([*arguments, "--learning-rate", "0.00123"]))
-    seen["statuses"].append(main(arguments))
+    else:
+        seen["statuses"].append(main([*arguments, "--learning-rate", "0.00123"]))
+    seen["statuses"].append(asyncio.run(inside_an_event_loop()))
 record.write_text(json.dumps(seen))

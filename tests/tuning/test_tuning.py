@@ -1,8 +1,6 @@
 """`decisions train --method lora`, with real PyTorch, llama.cpp's converter and both engines."""
 
 import json
-import os
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,8 +17,6 @@ from tests.support.servers import server
 from tests.tuning.support import (
     HERE,
     QUESTION,
-    STEADY,
-    lora_python,
     tiny_qwen,
     with_pytorch,
     write_tickets,
@@ -162,11 +158,14 @@ def test_each_engine_quantizes_to_a_file_that_the_other_serves(qwen, engine, tmp
 
 
 def test_it_learns_from_a_review_sheet_and_holds_out_only_random_rows(tmp_path):
+    """Also that tuning loads beside a transformer_engine that needs a GPU driver."""
     captured, sheet = Captures(tmp_path / "capture"), tmp_path / "review.csv"
     for number in range(40):
         captured.add(request(f"{TEAMS[number % 2]} case {number}"), reply("billing", review=True))
     main(["captures", "export", str(captured), f"--out={sheet}", "--random=15", "--flagged=25"])
     fill(sheet, lambda row: row["text"].split()[0])
+    # AWS's PyTorch containers have this package, and the image is built where there is no GPU.
+    (tmp_path / "transformer_engine.py").write_text("raise OSError('libcuda.so.1: no such file')")
     command = ["train", sheet, "--method=lora", f"--base={tiny_qwen()}", "--epochs=1"]
 
     result = with_pytorch("-m", "decision_client", *command, "--out=team.gguf", cwd=tmp_path)
@@ -176,11 +175,3 @@ def test_it_learns_from_a_review_sheet_and_holds_out_only_random_rows(tmp_path):
     assert "Tuning on 37 cases, with 3 more held out" in result.stderr
     assert {each.state for each in held_out} <= random
     assert [each.failed for each in held_out] == [False] * 3
-
-
-def test_tuning_loads_beside_a_transformer_engine_that_needs_a_gpu_driver(tmp_path):
-    """AWS's PyTorch containers have one, and the image is built where there is no GPU."""
-    (tmp_path / "transformer_engine.py").write_text("raise OSError('libcuda.so.1: no such file')")
-    command = [lora_python(), "-c", "import decision_lab.training.tuning.trainer"]
-    loaded = subprocess.run(command, cwd=tmp_path, env=os.environ | STEADY, capture_output=True)
-    assert loaded.returncode == 0, loaded.stderr.decode()
