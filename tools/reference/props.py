@@ -42,7 +42,7 @@ def props_of(kind: type) -> dict[str, Described]:
     """A constructor's keywords in order, from a dataclass's fields or from `:param` lines."""
     init = inspect.unwrap(inspect.getattr_static(kind, "__init__"))
     holder = init.__annotations__.get("props", kind)
-    if not is_dataclass(holder):
+    if not (isinstance(holder, type) and is_dataclass(holder)):
         found = parameters(init, kind.__doc__ or "")
         return {name: each for name, each in found.items() if name not in _PLACE}
     groups = [group for group in reversed(holder.__mro__) if is_dataclass(group)]
