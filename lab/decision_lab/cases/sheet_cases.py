@@ -50,14 +50,14 @@ _FRAGILE = re.compile(
 class _Details:
     """The JSON in a row's last column."""
 
+    answer: dict[str, Any]
+    """What the endpoint answered at the time, as fields of a prediction."""
     id: str
     key: str
     state_hash: str
     question: dict[str, Any]
     form: dict[str, Any]
     """What `from_cell` needs to restore the state."""
-    answer: dict[str, Any]
-    """What the endpoint answered at the time, as fields of a prediction."""
 
 
 @dataclass(frozen=True, slots=True)
