@@ -142,7 +142,7 @@ def test_predict_works_inside_an_event_loop(client):
         ({"concurrency": 0}, "--concurrency"),
     ],
 )
-def test_a_slip_is_named_before_anything_is_asked(client, endpoint, arguments, message):
+def test_a_mistake_is_named_before_anything_is_asked(client, endpoint, arguments, message):
     with pytest.raises((InvalidRequestError, ConfigurationError), match=message):
         decision_lab.predict(**{"data": TICKETS, "questions": TEAM} | arguments, client=client)
     assert not endpoint.requests

@@ -218,20 +218,21 @@ def test_a_byte_order_mark_inside_a_cell_is_kept(predict, sagemaker_stand_in):
     assert json.loads(sagemaker_stand_in.bodies[0])["state"] == text
 
 
-@pytest.mark.parametrize(
-    ("ignored", "repeated"),
-    [(["Labels", "comment"], set()), (["Labels"], {"Comment", "Comment_2"})],
-)
-def test_repeated_column_names_are_ignored_or_numbered(
-    predict, sagemaker_stand_in, ignored, repeated
-):
+def test_repeated_column_names_can_be_ignored(predict, sagemaker_stand_in):
     sagemaker_stand_in.play(ALWAYS_A)
-    flags = ["--other-columns", *(f"--ignore-column={name}" for name in ignored)]
+    flags = ["--other-columns", "--ignore-column=Labels", "--ignore-column=comment"]
     out = predict(str(AWKWARD / "same-column-names.csv"), "out.csv", flags=flags)
     fields = {name for body in sagemaker_stand_in.bodies for name in json.loads(body)["state"]}
-    assert fields == {"Summary", "Issue key", "Priority", "Team", *repeated}
+    assert fields == {"Summary", "Issue key", "Priority", "Team"}
     header = next(csv.reader(text_of(out).splitlines()))
     assert header[3:7] == ["Labels", "Labels", "Comment", "Comment"]
+
+
+def test_repeated_column_names_are_numbered_in_a_state(predict, sagemaker_stand_in):
+    sagemaker_stand_in.play(ALWAYS_A)
+    predict("in.csv", "out.csv", "tag,tag,tag_2,tag\na,b,c,d\n", flags=["--other-columns"])
+    state = json.loads(sagemaker_stand_in.bodies[0])["state"]
+    assert state == {"tag": "a", "tag_3": "b", "tag_2": "c", "tag_4": "d"}
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused_unread(predict, capsys, book):

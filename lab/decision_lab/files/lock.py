@@ -12,7 +12,7 @@ from decision_lab.files.io import writing
 
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
-    """The lock is the system's, so it ends with its process."""
+    """Refuses if another run is writing `path`. The lock ends with its process, even in a crash."""
     file = path.parent / f".{path.name}.lock"
     lock = FileLock(file, blocking=False)
     with writing(path), suppress(Timeout):

@@ -26,7 +26,7 @@ _MOST_NAMED = 3
 @dataclass(kw_only=True)
 class Draft:
     path: Path
-    """Where to write. It has the output's name, and afterwards says where the file went."""
+    """Where to write. After the block, it is where the finished file was put."""
     falls_short: bool = False
     """Whether it misses a promise, and so must not replace a file that does not."""
 
@@ -35,23 +35,26 @@ class Draft:
 class Output:
     path: Path
     holds: Collection[str]
-    """Its kind, then its questions and flags, as a refusal names them. With none, it is final."""
+    """The kind of file, then its questions and flags. If empty, no later run may replace it."""
     overwrite: bool = False
     private: bool = False
-    """Whether it quotes cases."""
+    """Whether it holds users' text, so that only its owner may read a new file."""
     recognise: Callable[[Path], Collection[str]] = field(default=lambda _: ())
-    """What a file holds that has no receipt, as one from git. Nothing, if it is of another kind."""
+    """Gives `holds` for a file with no receipt, as from git. Empty if it is of another kind."""
     flag: str = "--out"
 
     def check(self) -> None:
-        """Before any work, so that a slip costs nothing."""
+        """Raises if the file at `path` may not be replaced. Call it before any work is done."""
         if objection := self._objection():
             fix = OVERWRITE.replace("--out", self.flag)
             raise ConfigurationError(f"{self.path} {objection}; {fix}")
 
     @contextmanager
     def drafting(self) -> Iterator[Draft]:
-        """For the holder of the output's lock. A result that may not replace it goes beside it."""
+        """Gives a draft to write, and then moves it to `path`. The caller must hold the lock.
+
+        If the file at `path` may not be replaced by then, the draft is kept beside it.
+        """
         folder = self.path.with_name(f".{self.path.name}.draft")
         with writing(self.path):
             shutil.rmtree(folder, ignore_errors=True)  # of a run that was killed
@@ -70,14 +73,14 @@ class Output:
         is_guarded = self._is_guarded()
         receipt = self._receipt()
         if is_guarded and draft.falls_short and not (receipt and receipt.falls_short):
-            log.info(f"Keeping {self.path}, since the new file misses its promise.")
+            log.warning(f"Keeping {self.path}, since the new file misses its promise.")
             self._beside()._take(draft)
             return
         if is_guarded and not receipt and not filecmp.cmp(self.path, draft.path, shallow=False):
             # Nothing shows whether it was edited.
             copy = next(path for path in self._names("earlier") if not path.exists())
             shutil.copy2(self.path, copy)
-            log.info(f"The earlier {self.path} is kept as {copy}.")
+            log.warning(f"The earlier {self.path} is kept as {copy}.")
         self._take(draft)
 
     def _is_guarded(self) -> bool:
@@ -85,6 +88,7 @@ class Output:
         return self.path.exists() and not (self.overwrite or is_empty)
 
     def _objection(self) -> str | None:
+        """Why the existing file may not be replaced, or None if it may."""
         with writing(self.path):
             if self.path.is_dir():
                 raise ConfigurationError(f"--out ({self.path}) is a folder; name a file")
@@ -116,7 +120,7 @@ class Output:
         return next(each for each in others if not (each.path.is_dir() or each._objection()))
 
     def _names(self, word: str) -> Iterator[Path]:
-        """With the same extension, such as out.new.csv.gz and out.new-2.csv.gz."""
+        """Names beside the output with its extension: out.new.csv.gz, out.new-2.csv.gz, ..."""
         extension = "".join(self.path.suffixes[-2 if self.path.suffix == ".gz" else -1 :])
         stem = f"{self.path.name.removesuffix(extension)}.{word}"
         for number in count(1):

@@ -32,7 +32,8 @@ class StateReader:
                 raise Wanted(names).not_found(table.name, [table.header])
         stated = {column_key(name) for name, kind in options.field_type.items() if kind != "number"}
         self._as_spelled = {name for name in self._places if column_key(name) in stated}
-        self._marks = _decimal_marks(table, self._places.values()) if self._is_typed else {}
+        needs_marks = self._is_typed and table.delimiter
+        self._marks = _decimal_marks(table, self._places.values()) if needs_marks else {}
 
     def state(self, row: Row) -> Any:
         """None if the row has nothing in these columns. An empty cell is left out of an object."""
