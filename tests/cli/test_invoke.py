@@ -76,15 +76,11 @@ def test_files_are_read_however_they_were_saved(
     invoke, deployed, sagemaker_stand_in, tmp_path, encoding
 ):
     sagemaker_stand_in.play(reply())
-    (tmp_path / "request").write_bytes(
-        '{\r\n"state": "The café charged me €5"\r\n}\r\n'.encode(encoding)
-    )
-    (tmp_path / "state").write_bytes("The café charged me €5\r\n".encode(encoding))
+    (tmp_path / "request").write_bytes('{\r\n"state": "Café €5"\r\n}\r\n'.encode(encoding))
+    (tmp_path / "state").write_bytes("Café €5\r\n".encode(encoding))
     invoke("--request", tmp_path / "request", target=deployed)
     invoke("--state-file", tmp_path / "state", "--question", "Is it?", target=deployed)
-    assert [json.loads(body)["state"] for body in sagemaker_stand_in.bodies] == [
-        "The café charged me €5"
-    ] * 2
+    assert [json.loads(body)["state"] for body in sagemaker_stand_in.bodies] == ["Café €5"] * 2
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,20 @@ def test_a_detected_encoding_is_named_with_a_few_words(tmp_path, caplog, text, e
     assert f"read as {shown}. If that is wrong, pass --encoding" in caplog.text
 
 
+@pytest.mark.parametrize("english", ["", "my parcel is late\n" * 50])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((text, "cp1252") for text in ("Café €5", "£20", "size 10½", "Ørsted")),
+        ("Привет мир", "cp1251"),
+        ("Zażółć gęślą", "cp1250"),
+        ("包裹还没有送到", "gbk"),
+    ],
+)
+def test_one_short_line_is_read_alone_or_among_english_ones(tmp_path, english, text, encoding):
+    assert read_text(save(tmp_path / "file", (english + text).encode(encoding))) == english + text
+
+
 def test_a_misread_is_shown_and_a_named_encoding_mends_it(tmp_path, caplog):
     file = save(tmp_path / "file", "Grüße aus Köln".encode("mac-roman"))
     misread = read_text(file).split()

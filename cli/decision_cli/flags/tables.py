@@ -18,17 +18,19 @@ from decision_lab.tables.options import JEVBENCH_FORMATS, Questions, TableOption
 class Once(argparse.Action):
     """Refuses a second value for a flag with no default, where argparse would keep the last."""
 
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        values: Any,
-        option_string: str | None = None,
-    ) -> None:
-        if getattr(namespace, self.dest) not in (None, values):
+    def __call__(self, _parser: Any, namespace: Any, value: Any, _option: Any = None) -> None:
+        if getattr(namespace, self.dest) not in (None, value):
             advice = "; put several in a --questions file" if self.dest == "question" else ""
             raise argparse.ArgumentError(self, f"it can be given only once{advice}")
-        setattr(namespace, self.dest, values)
+        setattr(namespace, self.dest, value)
+
+
+class Several(argparse.Action):
+    """Like "append", for a flag whose default is one name."""
+
+    def __call__(self, _parser: Any, namespace: Any, value: Any, _option: Any = None) -> None:
+        given = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, [*given, value] if isinstance(given, list) else [value])
 
 
 def add_question_flags(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +47,7 @@ def add_question_flags(parser: argparse.ArgumentParser) -> None:
 def add_table_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("tables")
     add = group.add_mutually_exclusive_group().add_argument
-    add("--text-column", action="append", metavar="NAME", help="default: text; may be repeated")
+    add("--text-column", action=Several, metavar="NAME", help="default: text; may be repeated")
     add("--other-columns", action="store_true", help="send all columns but the labels as an object")
     add = group.add_argument
     add("--ignore-column", action="append", metavar="NAME", help="a column to leave out; repeat it")
@@ -76,10 +78,12 @@ def add_case_flags(parser: argparse.ArgumentParser) -> None:
     )
     add_question_flags(parser)
     add_table_flags(parser)
+    parser.set_defaults(text_column="text")
     add = parser.add_argument_group("labels").add_argument
     add(
         "--label-column",
-        action="append",
+        action=Several,
+        default="label",
         metavar="[QUESTION=]NAME",
         help="one for each question (default: the question's name, or label)",
     )
@@ -122,6 +126,8 @@ def table_options(arguments: argparse.Namespace) -> TableOptions:
     """From the flags of `add_table_flags`, and of `add_case_flags` if the command has them."""
     given = {each.name: getattr(arguments, each.name, None) for each in fields(TableOptions)}
     given["field_type"] = dict(arguments.field_type or ())
+    for name in ("text_column", "label_column"):  # a default, and not a list that was given
+        given[name] = None if isinstance(given[name], str) else given[name]
     return TableOptions(**{name: value for name, value in given.items() if value})
 
 

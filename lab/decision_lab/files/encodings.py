@@ -9,7 +9,8 @@ from decision_lab.errors import BadInputError
 from decision_lab.progress import log
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-_CHUNK, _CONTEXT_BYTES, _SAMPLE_BYTES, _WORDS_SHOWN = 1 << 20, 2_000, 200_000, 5
+_CHUNK, _SAMPLE_BYTES, _WORDS_SHOWN = 1 << 20, 200_000, 5
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}")
 #: What is left of text that another program has decoded wrongly.
 _GARBLED = re.compile("\ufffd|Ã[\xa0-\xbf]|â€")
 _WORD_BEYOND_ASCII = re.compile(r"[A-Za-z0-9]{0,12}[^\0-\x7f][^\0-/:-@]{0,12}")
@@ -34,25 +35,28 @@ def encoding_of(data: IO[bytes], name: str, given: str | None = None) -> str:
 
 
 def _detect(data: IO[bytes], name: str) -> str | None:
-    """Gives chardet the first lines, which show the language, and any later ones beyond ASCII."""
+    """Gives chardet only the lines beyond ASCII, or English ones would drown them."""
     import chardet
 
     data.seek(0)
     sample, in_utf8, others, first_other = bytearray(), 0, 0, 0
     parts = iter(partial(data.readline, _CHUNK), b"")
     for number, line in enumerate((each for part in parts for each in part.splitlines(True)), 1):
-        is_plain = line.isascii() and b"\0" not in line
-        if len(sample) < (_CONTEXT_BYTES if is_plain else _SAMPLE_BYTES):
-            sample += line
-        if is_plain:
+        if line.isascii() and b"\0" not in line:
             continue
+        if len(sample) < _SAMPLE_BYTES:
+            sample += line
         if line.decode(errors="ignore").encode() == line:
             in_utf8 += 1
         else:
             others, first_other = others + 1, first_other or number
-    found = chardet.detect(
+    guess = chardet.detect(
         sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
-    )["encoding"]
+    )
+    found = guess["encoding"]
+    # A lone £ or é fits many code pages, and chardet then picks Greek or Thai.
+    if found and guess["confidence"] < 0.1 and not _OTHER_SCRIPT.search(sample):
+        found = "Windows-1252"
     if found is None or found.lower().startswith(("utf", "ascii")):
         return found
     # A short line of Chinese or Japanese can be valid UTF-8 by chance, so a few prove nothing.
