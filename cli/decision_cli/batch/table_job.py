@@ -17,7 +17,7 @@ from decision_lab.errors import BatchError
 from decision_lab.prediction.labelled import LabelledTable, open_labelled
 from decision_lab.tables.options import TableOptions
 from decision_lab.tables.table import Row
-from decision_lab.tables.writers import check_fits, write_table
+from decision_lab.tables.writers import write_table
 
 _EXTENSIONS = {"xlsx": ".xlsx", "parquet": ".parquet", "jsonl": ".jsonl"}
 
@@ -76,11 +76,10 @@ def table_lines(
         )
 
         def lines() -> Iterator[Line]:
-            for number, (row, state) in enumerate(labelled.states()):
+            for number, (row, state) in enumerate(labelled.states(out or plan.extension)):
                 request = json.dumps({"id": number, **asked.request(state)}, ensure_ascii=False)
                 text = request.encode(errors="backslashreplace").decode()
                 yield checked_line({"file": table.name, "line": row.number}, text)
-            check_fits(out or plan.extension, labelled)
 
         yield lines(), KeptTable(plan.stored(), labelled.original)
 
@@ -100,9 +99,8 @@ def collect_table(workspace: Workspace, plan: TablePlan, path: Path) -> Labelled
 
     stored = Source(plan.name, workspace.open_table)
     with closing(entries), _opened(stored, plan.reading, plan.asked) as labelled:
-        for _ in labelled.states():
+        for _ in labelled.states(path.name):
             pass  # which measures the table
-        check_fits(path.name, labelled)
         write_table(path, labelled, labelled.rows(result_of))
         return labelled
 

@@ -161,7 +161,7 @@ def _collect(
     """Returns a summary, and the number of errors by code."""
     if plan:
         labelled = collect_table(job.workspace, plan, path)
-        return labelled.summary(out), labelled.counts.errors
+        return labelled.summary(out), labelled.errors
     tally = LineCounts()
 
     def lines() -> Iterator[str]:

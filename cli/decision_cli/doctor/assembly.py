@@ -20,7 +20,7 @@ _ADVICE = "or name a synthesized app with --assembly cdk.out"
 @dataclass(frozen=True)
 class Template:
     path: tuple[str, ...]
-    """The logical ids of the nested stacks that lead to it."""
+    """The stack's name, then the logical ids of the nested stacks that lead to it."""
     content: Json
 
     def resources(self, *kinds: str) -> dict[str, Json]:
@@ -71,7 +71,7 @@ def _stacks(folder: Path) -> Iterator[Stack]:
         elif artifact["type"] == "aws:cloudformation:stack":
             account, region = artifact["environment"].removeprefix("aws://").split("/")
             unread: list[str] = []
-            stack_name = properties.get("stackName", name)
+            stack_name, file = properties.get("stackName", name), properties["templateFile"]
             yield Stack(
                 id=artifact.get("displayName", name).removesuffix(f" ({stack_name})"),
                 name=stack_name,
@@ -80,7 +80,7 @@ def _stacks(folder: Path) -> Iterator[Stack]:
                 bootstrap_parameter=properties.get("bootstrapStackVersionSsmParameter"),
                 bootstrap_version=properties.get("requiresBootstrapStackVersion", 0),
                 lookup_role=properties.get("lookupRole", {}).get("arn"),
-                templates=list(_templates(folder, properties["templateFile"], (), unread)),
+                templates=list(_templates(folder, file, (stack_name,), unread)),
                 unread=unread,
             )
 

@@ -10,7 +10,7 @@ from decision_cli.doctor.quotas import Quotas
 from decision_cli.doctor.usage import concurrency_in_use, instances_in_use
 from decision_cli.jobs.training_setup import training_quota
 from decision_client import EndpointError
-from decision_core.provisioning.quotas import SERVERLESS_MEMORY, USUAL_SERVERLESS_MB
+from decision_core.limits import SERVERLESS_MEMORY, USUAL_SERVERLESS_MB
 from decision_lab.grouping import grouped
 
 _ALL_INSTANCES = "Number of instances across active endpoints"
@@ -43,7 +43,7 @@ def check_sagemaker(account: Account, demands: Demands) -> Iterator[Finding]:
     if _ALL_INSTANCES in quotas.found:
         yield _check_fleets(quotas, _ALL_INSTANCES, fleets, used.total())
     if _PER_ENDPOINT in quotas.found:
-        endpoints = grouped(fleets, lambda fleet: (fleet.stack, fleet.path)).values()
+        endpoints = grouped(fleets, lambda fleet: fleet.path).values()
         most = max(sum(fleet.most for fleet in variants) for variants in endpoints)
         yield quotas.check(
             _PER_ENDPOINT, most, "the largest endpoint", "It cannot reach its maximum."

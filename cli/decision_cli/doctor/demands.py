@@ -22,9 +22,8 @@ _SIZES = {
 class Fleet:
     """One variant of an endpoint."""
 
-    stack: str
     path: tuple[str, ...]
-    """The logical ids of its nested stacks and its endpoint."""
+    """Its template's path, then its endpoint's logical id."""
     instance_types: tuple[str, ...]
     """Any one type of a pool may have to hold the whole fleet."""
     initial: int
@@ -35,7 +34,6 @@ class Fleet:
 
 @dataclass(frozen=True, kw_only=True)
 class ServerlessVariant:
-    stack: str
     path: tuple[str, ...]
     concurrency: int
     memory_mb: int
@@ -58,8 +56,8 @@ class Demands:
         for template in stack.templates:
             for logical_id in template.resources("AWS::SageMaker::Endpoint"):
                 try:
-                    self.fleets += list(_fleets(stack, template, logical_id))
-                    self.serverless += _serverless(stack, template, logical_id)
+                    self.fleets += list(_fleets(template, logical_id))
+                    self.serverless += _serverless(template, logical_id)
                 except (KeyError, TypeError, ValueError):
                     reason = "its instances are not known until it is deployed"
                     self.unread[f"{stack.id}/{logical_id}"] = reason
@@ -75,10 +73,9 @@ def variants_of(template: Template, logical_id: str) -> list[Json]:
     return [*config["ProductionVariants"], *config.get("ShadowProductionVariants", [])]
 
 
-def _serverless(stack: Stack, template: Template, logical_id: str) -> list[ServerlessVariant]:
+def _serverless(template: Template, logical_id: str) -> list[ServerlessVariant]:
     return [
         ServerlessVariant(
-            stack=stack.name,
             path=(*template.path, logical_id),
             concurrency=int(_known(template, variant["ServerlessConfig"]["MaxConcurrency"])),
             memory_mb=int(_known(template, variant["ServerlessConfig"]["MemorySizeInMB"])),
@@ -88,7 +85,7 @@ def _serverless(stack: Stack, template: Template, logical_id: str) -> list[Serve
     ]
 
 
-def _fleets(stack: Stack, template: Template, logical_id: str) -> Iterator[Fleet]:
+def _fleets(template: Template, logical_id: str) -> Iterator[Fleet]:
     endpoint = template.content["Resources"][logical_id]["Properties"]
     for variant in variants_of(template, logical_id):
         if "ServerlessConfig" in variant:
@@ -110,7 +107,6 @@ def _fleets(stack: Stack, template: Template, logical_id: str) -> Iterator[Fleet
             )
         pools = variant.get("InstancePools") or [variant]
         yield Fleet(
-            stack=stack.name,
             path=(*template.path, logical_id),
             instance_types=tuple(str(_known(template, pool["InstanceType"])) for pool in pools),
             initial=initial,

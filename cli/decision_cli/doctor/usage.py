@@ -24,7 +24,7 @@ def instances_in_use(account: Account, fleets: Sequence[Fleet]) -> Counter[str]:
     kept = {
         (name, instance_type)
         for fleet in fleets
-        if (name := _deployed_name(cloudformation, fleet))
+        if (name := _deployed_name(cloudformation, fleet.path))
         for instance_type in fleet.instance_types
     }
     used: Counter[str] = Counter()
@@ -40,7 +40,7 @@ def concurrency_in_use(account: Account, ours: Sequence[ServerlessVariant]) -> l
     if not (names := _endpoint_names(sagemaker)):
         return []
     cloudformation = account.client("cloudformation")
-    kept = {_deployed_name(cloudformation, variant) for variant in ours}
+    kept = {_deployed_name(cloudformation, variant.path) for variant in ours}
     others = [name for name in names if name.lower() not in kept]
     return [n for n in map_in_order(lambda name: concurrency_of(sagemaker, name), others) if n]
 
@@ -52,14 +52,12 @@ def _endpoint_names(sagemaker: "SageMakerClient") -> list[str]:
         return list(pages.search("Endpoints[?EndpointStatus != 'Failed'].EndpointName"))
 
 
-def _deployed_name(
-    cloudformation: "CloudFormationClient", fleet: Fleet | ServerlessVariant
-) -> str | None:
+def _deployed_name(cloudformation: "CloudFormationClient", path: Sequence[str]) -> str | None:
     """The endpoint's name if it is deployed, in lower case as an ARN may have it."""
-    physical_id = fleet.stack
+    physical_id, *logical_ids = path
     try:
         with aws_errors("cloudformation:DescribeStackResource"):
-            for logical_id in fleet.path:
+            for logical_id in logical_ids:
                 found = cloudformation.describe_stack_resource(
                     StackName=physical_id, LogicalResourceId=logical_id
                 )

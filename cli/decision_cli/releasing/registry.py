@@ -47,10 +47,9 @@ class Registry:
         if manifest is None or f"sha256:{hashlib.sha256(manifest.encode()).hexdigest()}" != digest:
             raise ConfigurationError(f"{source.place.repository} does not hold {digest}")
         missing = {key: size for key, size in blobs_of(manifest).items() if not self._holds(key)}
-        progress = progress_bar("Copying the image", sum(missing.values()), "B")
-        for layer in missing:
-            self._upload(layer, source.layer_url(layer), progress)
-        progress.close()
+        with progress_bar("Copying the image", sum(missing.values()), "B") as progress:
+            for layer in missing:
+                self._upload(layer, source.layer_url(layer), progress)
         with aws_errors(self.place.repository):
             # With a tag, as lifecycle rules often remove untagged images.
             self.client.put_image(

@@ -1,6 +1,5 @@
 """Answers as the lab needs them: checked against the question, and in the form that files keep."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import Any, Self
 from decision_client import Answer, EndpointError, Question, YesNoAnswer
 from decision_client.answers import read_answer
 from decision_client.questions import request_options
+from decision_lab.cases.case import as_text, criteria_of
 
 #: As in JevBench's harness: a sum this close to 1 is rescaled, and any other is malformed.
 _SUM_TOLERANCE = 0.02
@@ -46,10 +46,7 @@ class QuestionSet:
         return {"state": state, "questions": self.questions, **request_options((), self.orders)}
 
     def options(self, name: str) -> list[str]:
-        question = self.questions[name]
-        if question["type"] == "score":
-            return [str(level) for level in range(len(question["criteria"]))]
-        return ["true", "false"] if question["type"] == "noul" else list(question["criteria"])
+        return list(criteria_of(self.questions[name]))
 
     @property
     def expected(self) -> Expected:
@@ -73,7 +70,7 @@ class QuestionSet:
         if question["type"] == "noul":
             return "yes" if by_option(answer)["true"] > 0.5 else "no"
         words = question["criteria"][int(answer.top)] if question["type"] == "score" else answer.top
-        return words if isinstance(words, str) else json.dumps(words, ensure_ascii=False)
+        return as_text(words)
 
 
 def read_answers(reply: Reply | EndpointError, expected: Expected) -> list[Answer | Failure]:

@@ -50,6 +50,10 @@ class Case:
     def state(self) -> Any:
         return self.request.get("decision", self.request)["state"]
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}, {self.counted_as} {self.row}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledCases:
@@ -73,6 +77,21 @@ def as_system_one(question: Mapping[str, Any]) -> Mapping[str, Any]:
         return question
     criteria = {option["id"]: option.get("description") for option in question["options"]}
     return {"type": "choice", "instructions": question["question"], "criteria": criteria}
+
+
+def criteria_of(question: object) -> dict[str, Any]:
+    """Each option's description, in the order that the endpoint uses."""
+    fields = question if isinstance(question, dict) else {}
+    kind, criteria = fields.get("type"), fields.get("criteria")
+    if kind == "noul" and isinstance(criteria, dict | None):
+        return {side: (criteria or {}).get(side) for side in YES_NO}
+    if kind == "choice" and isinstance(criteria, dict):
+        return criteria
+    if kind == "score" and isinstance(criteria, list):
+        return {str(level): text for level, text in enumerate(criteria)}
+    raise ValueError(
+        "a question must be a choice with an object of criteria, a score with a list, or a noul"
+    )
 
 
 def digest(value: object) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from decision_client.questions import ONLY_QUESTION
-from decision_lab.cases.case import DISPUTED, FLAGGED, YES_NO, Case, Label, as_text
+from decision_lab.cases.case import DISPUTED, FLAGGED, YES_NO, Case, Label, as_text, criteria_of
 from decision_lab.cases.labels import option_for
 from decision_lab.errors import BadInputError
 from decision_lab.tables.cells import cell_text
@@ -77,7 +77,7 @@ def _system_one(record: dict[str, Any]) -> Parsed:
         if key not in questions:
             raise ValueError(f'"expected" has {key!r}, which is not among the questions')
         try:
-            labels += _labels(key, questions[key], list(_criteria(questions[key])), answer)
+            labels += _labels(key, questions[key], list(criteria_of(questions[key])), answer)
         except ValueError as error:
             raise ValueError(f"question {key!r}: {error}") from error
     # Unlabelled questions go along, since some models read all of a request's questions together.
@@ -96,7 +96,7 @@ def _labels(
 
 def shown_options(question: Mapping[str, Any]) -> dict[str, str]:
     """What people call each option of a System One question, by what an answer calls it."""
-    criteria = _criteria(question)
+    criteria = criteria_of(question)
     if set(criteria) == set(YES_NO):
         return {side: "yes" if side == "true" else "no" for side in criteria}
     if question["type"] != "score":
@@ -106,25 +106,10 @@ def shown_options(question: Mapping[str, Any]) -> dict[str, str]:
     return texts if are_distinct else {level: f"level {level}" for level in criteria}
 
 
-def _criteria(question: object) -> dict[str, Any]:
-    """Each option's description, in the order that the endpoint uses."""
-    fields = question if isinstance(question, dict) else {}
-    kind, criteria = fields.get("type"), fields.get("criteria")
-    if kind == "noul" and isinstance(criteria, dict | None):
-        return {side: (criteria or {}).get(side) for side in YES_NO}
-    if kind == "choice" and isinstance(criteria, dict):
-        return criteria
-    if kind == "score" and isinstance(criteria, list):
-        return {str(level): text for level, text in enumerate(criteria)}
-    raise ValueError(
-        "a question must be a choice with an object of criteria, a score with a list, or a noul"
-    )
-
-
 def _jevbench_options(question: dict[str, Any]) -> list[dict[str, str]]:
     """The options, worded as JevBench's harness words them for SemIf."""
     fallback = "The proposition is {}." if question.get("type") == "noul" else "{}"
     return [
         {"id": name, "description": f"{name}: {as_text(text or fallback.format(name))}"}
-        for name, text in _criteria(question).items()
+        for name, text in criteria_of(question).items()
     ]

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from decision_client import ConfigurationError
-from decision_lab.cases.case import OFF_TOPIC, YES_NO, as_text, is_off_topic
+from decision_lab.cases.case import OFF_TOPIC, YES_NO, as_text, criteria_of, is_off_topic
 from decision_lab.progress import log
 from decision_lab.tables.cells import cell_text
 from decision_lab.tables.names import folded, listed, tidy
@@ -132,9 +132,8 @@ class LabelMatcher:
 
     def __init__(self, question: Mapping[str, Any], mapping: LabelMap, labels: list[str]) -> None:
         self._map, self._is_score = mapping, question["type"] == "score"
-        criteria = YES_NO if question["type"] == "noul" else question["criteria"]
-        self.names = [as_text(name) for name in criteria]
-        self.keys = [str(at) for at in range(len(criteria))] if self._is_score else self.names
+        self.keys = list(map(as_text, criteria_of(question)))
+        self.names = list(map(as_text, question["criteria"])) if self._is_score else self.keys
         self._lowest = self._lowest_level(labels) if self._is_score else None
 
     def named(self, name: str) -> str | None:

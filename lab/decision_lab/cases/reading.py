@@ -123,7 +123,7 @@ def _labelled(found: LabelledCases, options: TableOptions, names: str) -> Labell
         first, more = unlabelled[0], len(unlabelled) - 1
         label = "label" if found.questions else '"expected" answer'
         raise BadInputError(
-            f"{first.file}, {first.counted_as} {first.row}: it has no {label}"
+            f"{first.place}: it has no {label}"
             + (f", and nor have {more} more" if more else "")
             + "; add one, or pass --skip-unlabelled"
         )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from decision_client import ConfigurationError
@@ -20,22 +20,6 @@ from decision_lab.tables.names import column_key, folded, listed, tidy
 from decision_lab.tables.options import Questions, TableOptions, named_questions
 from decision_lab.tables.states import FAMILY, GROUP, LABEL, StateReader
 from decision_lab.tables.table import Row, Table
-
-
-@dataclass(frozen=True, slots=True)
-class _TableRow:
-    file: str
-    counted_as: str
-    row: int
-    state: Any
-    labels: dict[str, str]
-    family: str | None
-    group: str | None
-    picked: str | None
-
-    @property
-    def place(self) -> str:
-        return f"{self.file}, {self.counted_as} {self.row}"
 
 
 class _LabelColumns:
@@ -94,7 +78,10 @@ class TableCases:
         self._names = list(named_questions(questions)) if isinstance(questions, Mapping) else []
         self._columns = _LabelColumns(options.label_columns, self._names)
         self._map = LabelMap(options.label_mappings)
-        self._entries: list[_TableRow] = []
+        self._rows: list[tuple[Case, dict[str, str]]] = []
+        """Each case, still without labels, and the text in each question's label column."""
+        self._sent: dict[str, dict[str, Any]] = {}
+        """The questions, which all requests share. `finish` fills it in."""
         self._without_state: list[str] = []
         self._has_groups = False
 
@@ -113,10 +100,9 @@ class TableCases:
         # A review sheet that has lost its details is a plain table, and still no fair sample.
         was_sheet = Wanted(("question", "options", PICKED)).named_in(table.header.cells)
         picked_at = table.find(PICKED) if was_sheet else None
-        counted_as = "line" if table.kind == "jsonl" else "row"
         for row in filter(table.is_data, table.rows()):
             try:
-                labels = {
+                texts = {
                     key: text for key, at in places.items() if (text := label_in(row.cell(at)))
                 }
                 family, group = _value(row, family_at), _value(row, group_at)
@@ -126,11 +112,18 @@ class TableCases:
                 self._without_state.append(table.place(row))
                 continue
             reason = folded(_value(row, picked_at) or "")
-            picked = reason if reason in (FLAGGED, DISPUTED) else None
-            entry = _TableRow(
-                table.name, counted_as, row.number, state, labels, family, group, picked
+            case = Case(
+                id=str(len(self._rows) + 1),
+                file=table.name,
+                counted_as=table.counted_as,
+                row=row.number,
+                request={"state": state, "questions": self._sent},
+                labels=(),
+                family=family,
+                group=group,
+                picked=reason if reason in (FLAGGED, DISPUTED) else None,
             )
-            self._entries.append(entry)
+            self._rows.append((case, texts))
 
     def finish(self) -> LabelledCases:
         if self._without_state:
@@ -139,24 +132,14 @@ class TableCases:
         questions = named_questions(
             self._choice_of_labels(asked) if isinstance(asked, str) else asked
         )
-        sent = {key: question.to_json() for key, question in questions.items()}
-        labels = self._labels(sent)
+        self._sent.update({key: question.to_json() for key, question in questions.items()})
+        labels = self._labels()
         cases = [
-            Case(
-                id=str(number),
-                file=entry.file,
-                counted_as=entry.counted_as,
-                row=entry.row,
-                request={"state": entry.state, "questions": sent},
-                labels=[labels[key, entry.labels[key]] for key in sent if key in entry.labels],
-                family=entry.family,
-                group=entry.group,
-                picked=entry.picked,
-            )
-            for number, entry in enumerate(self._entries, 1)
+            replace(case, labels=[labels[key, texts[key]] for key in questions if key in texts])
+            for case, texts in self._rows
         ]
         self._warn_of_swallowed_rows({text for _, text in labels})
-        notes = [*self._notes(questions), *self._merges(labels)]
+        notes = [*self._notes(cases), *self._merges(labels)]
         return LabelledCases(cases=cases, questions=questions, notes=notes)
 
     def _column(
@@ -174,13 +157,13 @@ class TableCases:
         return None if (at := table.find(default)) in labels.values() else at
 
     def _choice_of_labels(self, wording: str) -> Question[Any]:
-        texts = [self._map.renamed(text) for e in self._entries for text in e.labels.values()]
+        texts = [self._map.renamed(text) for _, own in self._rows for text in own.values()]
         if not texts and self._need_labels:
             raise BadInputError(f"there is no labelled case in {', '.join(self.files)}")
         found = labels_found(texts)
         if joined := several_in(found):
             first = next(
-                e for e in self._entries if joined in map(self._map.renamed, e.labels.values())
+                case for case, own in self._rows if joined in map(self._map.renamed, own.values())
             )
             raise BadInputError(
                 f"{first.place}: {joined[:80]!r} looks like several labels; give each a column and "
@@ -198,38 +181,38 @@ class TableCases:
         log.info(f"Options, in this order: {listed(found)}")
         return Choice(wording, found)
 
-    def _labels(self, sent: dict[str, dict[str, Any]]) -> dict[tuple[str, str], Label]:
+    def _labels(self) -> dict[tuple[str, str], Label]:
         """The label that each text in each question's column stands for."""
-        first: dict[tuple[str, str], _TableRow] = {}
-        for entry in self._entries:
-            for pair in entry.labels.items():
-                first.setdefault(pair, entry)
+        first: dict[tuple[str, str], Case] = {}
+        for case, texts in self._rows:
+            for pair in texts.items():
+                first.setdefault(pair, case)
         options = {
             key: LabelMatcher(question, self._map, [text for its, text in first if its == key])
-            for key, question in sent.items()
+            for key, question in self._sent.items()
         }
         self._map.require_known(options.values())
         labels = {}
-        for (key, text), entry in first.items():
+        for (key, text), case in first.items():
             try:
                 expected = options[key].key_for(text)
             except ValueError as error:
-                question = f"question {key!r}: " if len(sent) > 1 else ""
-                raise BadInputError(f"{entry.place}: {question}{error}") from error
+                question = f"question {key!r}: " if len(self._sent) > 1 else ""
+                raise BadInputError(f"{case.place}: {question}{error}") from error
             labels[key, text] = Label(
-                key=key, question=sent[key], options=options[key].keys, expected=expected
+                key=key, question=self._sent[key], options=options[key].keys, expected=expected
             )
         return labels
 
     def _warn_of_swallowed_rows(self, labels: set[str]) -> None:
         """In a CSV, two stray quotes make one well-formed cell of all that is between them."""
-        for entry in self._entries:
-            if isinstance(entry.state, str) and "\n" in entry.state:
-                for line in entry.state.split("\n")[:-1]:
+        for case, _ in self._rows:
+            if isinstance(case.state, str) and "\n" in case.state:
+                for line in case.state.split("\n")[:-1]:
                     for cells in (line.split(delimiter) for delimiter in ",;\t|"):
                         if len(cells) > 1 and labels.intersection(cells):
                             log.warning(
-                                f"{entry.place}: its text holds {line[-60:]!r}, which looks like "
+                                f"{case.place}: its text holds {line[-60:]!r}, which looks like "
                                 "a row of its own. If it is one, a stray quote has joined rows."
                             )
                             return
@@ -240,19 +223,19 @@ class TableCases:
         if merged := [listed([text for _, text in same]) for same in alike if len(same) > 1]:
             yield f"Read as one label: {'; '.join(merged)}."
 
-    def _notes(self, questions: dict[str, Question[Any]]) -> Iterator[str]:
+    def _notes(self, cases: Sequence[Case]) -> Iterator[str]:
         if self._without_state:
             yield f"Rows left out because they have no text: {len(self._without_state):,}."
-        labelled = [entry for entry in self._entries if entry.labels]
-        counts = Counter(key for entry in labelled for key in entry.labels)
-        for key in questions:
+        labelled = [case for case in cases if case.labels]
+        counts = Counter(label.key for case in labelled for label in case.labels)
+        for key in self._sent:
             if missing := len(labelled) - counts[key]:
                 yield (
                     f"“{key}” has no label in {missing:,} of {len(labelled):,} rows, "
                     "where it is asked but not scored."
                 )
         if self._has_groups:
-            groups = len({entry.group or number for number, entry in enumerate(labelled)})
+            groups = len({case.group or number for number, case in enumerate(labelled)})
             yield (
                 f"Rows with the same group count as one piece of evidence: {len(labelled):,} rows "
                 f"make {groups:,}."

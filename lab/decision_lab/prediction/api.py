@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from html import escape
@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from decision_client import ConfigurationError, DecisionClient
-from decision_lab.asking.answers import QuestionSet
+from decision_lab.asking.answers import NO_TEXT, QuestionSet
 from decision_lab.asking.journal import predates_receipts
 from decision_lab.asking.labeller import Labeller, progress_file
 from decision_lab.files.outputs import Output
-from decision_lab.prediction.labelled import LabelledTable, open_labelled
+from decision_lab.prediction.labelled import open_labelled
 from decision_lab.tables.options import Data, Questions, TableOptions, named_questions
-from decision_lab.tables.writers import check_fits, check_writable, extension_of, write_table
+from decision_lab.tables.writers import check_writable, extension_of, write_table
 from decision_lab.tables.writers.values import as_text
 
 #: What the output's receipt says that it holds.
@@ -96,23 +96,23 @@ def predict(
         else:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "answers")
         labeller = Labeller(client=client, asked=asked, out=path, concurrency=concurrency)
-        result_of = stack.enter_context(labeller.label(_states(labelled, name)))
+        result_of = stack.enter_context(labeller.label(state for _, state in labelled.states(name)))
         rows = labelled.rows(lambda _, state: result_of(state))
         kept = list(rows) if keep_rows else []
         if output:
             with output.drafting() as draft:
                 write_table(draft.path, labelled, iter(kept) if keep_rows else rows)
-    names, counts, blank = labelled.field_names(), labelled.counts, [None] * len(labelled.added)
+    names, blank = labelled.field_names(), [None] * len(labelled.added)
     return Predictions(
         rows=[
             dict(zip(names, [*labelled.own_cells(row), *(added or blank)], strict=True))
             for row, added in kept
         ],
         added_columns=list(labelled.added),
-        answered=counts.answered,
-        to_review=counts.to_review,
-        failed=counts.failed,
-        errors=dict(counts.errors),
+        answered=labelled.answered,
+        to_review=labelled.to_review,
+        failed=labelled.errors.total() - labelled.errors[NO_TEXT.code],
+        errors=dict(labelled.errors),
         out=output.path if output else None,
         summary=labelled.summary(name),
     )
@@ -132,12 +132,6 @@ def _checked_output(out: str, data: Data, overwrite: bool) -> Output:
     output = Output(Path(out), ANSWERS, overwrite, private=True, recognise=lambda _: resumed)
     output.check()
     return output
-
-
-def _states(labelled: LabelledTable, out: str | None) -> Iterator[Any]:
-    yield from (state for _, state in labelled.states())
-    if out:
-        check_fits(out, labelled)
 
 
 def _html_cell(tag: str, cell: Any) -> str:

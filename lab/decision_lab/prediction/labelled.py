@@ -6,7 +6,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
 from itertools import count
 from typing import IO, Any
 
@@ -20,26 +19,12 @@ from decision_lab.tables.opening import open_table
 from decision_lab.tables.options import Data, TableOptions
 from decision_lab.tables.states import StateReader
 from decision_lab.tables.table import Row, Table
+from decision_lab.tables.writers import check_fits
 from decision_lab.tables.writers.extended import ExtendedTable, Rows
 from decision_lab.text import printable
 
 _FOR_EACH_QUESTION = {"answer": str, "probability": float, "needs_review": bool, "actionable": bool}
 _LONGEST_ERROR = 500
-
-
-@dataclass
-class Counts:
-    answered: int = 0
-    to_review: int = 0
-    errors: Counter[str] = field(default_factory=Counter)
-    """By code."""
-    examples: dict[str, str] = field(default_factory=dict)
-    unbacked: Counter[str] = field(default_factory=Counter)
-    """By question: the unflagged answers that no promise backs."""
-
-    @property
-    def failed(self) -> int:
-        return self.errors.total() - self.errors[NO_TEXT.code]
 
 
 class LabelledTable(ExtendedTable):
@@ -48,10 +33,15 @@ class LabelledTable(ExtendedTable):
     ) -> None:
         super().__init__(table, _added_columns(list(asked.questions), table.columns), original)
         self._reader, self._asked = StateReader(table, options, without=asked.questions), asked
-        self.counts = Counts()
+        self.answered = self.to_review = 0
+        self.errors: Counter[str] = Counter()
+        """By code."""
+        self._examples: dict[str, str] = {}
+        self._unbacked: Counter[str] = Counter()
+        """By question: the unflagged answers that no promise backs."""
 
-    def states(self) -> Iterator[tuple[Row, Any]]:
-        """Each row that has a state, with it. Reading them all also measures the table."""
+    def states(self, out: str | None) -> Iterator[tuple[Row, Any]]:
+        """Each row that has a state, with it. Reading them all also checks that they fit `out`."""
         found = False
         for row in self.table.rows():
             self.measure(row)
@@ -60,9 +50,11 @@ class LabelledTable(ExtendedTable):
                 yield row, state
         if not found:
             raise BadInputError(f"{self.table.name} has no row with anything to ask about")
+        if out:
+            check_fits(out, self)
 
     def rows(self, result_of: Callable[[Row, Any], Result]) -> Rows:
-        """Every row with its added cells. Reading them all also fills in `counts`."""
+        """Every row with its added cells. Reading them all also counts the answers."""
         for row in self.table.rows():
             if not self.table.is_data(row):
                 yield row, []
@@ -71,38 +63,37 @@ class LabelledTable(ExtendedTable):
             yield row, self._cells(row, NO_TEXT if state is None else result_of(row, state))
 
     def summary(self, out: str | None) -> str:
-        counts, errors = self.counts, self.counts.errors
         where = f", in {out}" if out else ""
         lines = [
-            f"{counts.answered + errors.total():,} rows: {counts.answered:,} answered "
-            f"({counts.to_review:,} to review) and {errors.total():,} not{where}",
+            f"{self.answered + self.errors.total():,} rows: {self.answered:,} answered "
+            f"({self.to_review:,} to review) and {self.errors.total():,} not{where}",
             f"  Added columns: {', '.join(self.added)}",
-            *(f"  {n:,} {code}, {counts.examples[code]}" for code, n in errors.most_common()),
+            *(f"  {n:,} {code}, {self._examples[code]}" for code, n in self.errors.most_common()),
         ]
-        if counts.unbacked:
-            which = f" to {', '.join(counts.unbacked)}" if len(self._asked.questions) > 1 else ""
+        if self._unbacked:
+            which = f" to {', '.join(self._unbacked)}" if len(self._asked.questions) > 1 else ""
             lines.append(
-                f"  No promise backs {counts.unbacked.total():,} of the unflagged answers{which}, "
+                f"  No promise backs {self._unbacked.total():,} of the unflagged answers{which}, "
                 "so they are not actionable. Calibrate or train with --target-accuracy."
             )
         return "\n".join(map(printable, lines))
 
     def _cells(self, row: Row, result: Result) -> list[Any]:
         if isinstance(result, Failure):
-            self.counts.errors[result.code] += 1
+            self.errors[result.code] += 1
             example = f"first at {self.table.place(row)}: {result.message}"
-            self.counts.examples.setdefault(result.code, example)
+            self._examples.setdefault(result.code, example)
             error = printable(f"{result.code}: {result.message}")[:_LONGEST_ERROR]
             return [*[None, None, True, False] * len(self._asked.questions), error]
-        self.counts.answered += 1
-        self.counts.to_review += any(answer.needs_review for answer in result.values())
+        self.answered += 1
+        self.to_review += any(answer.needs_review for answer in result.values())
         cells: list[Any] = []
         for name, answer in result.items():
             probability = round(float(max(answer.probabilities.values())), 6)
             flags = [answer.needs_review, answer.actionable]
             cells += [self._asked.answer(name, answer), probability, *flags]
             if not any(flags):
-                self.counts.unbacked[name] += 1
+                self._unbacked[name] += 1
         return [*cells, None]
 
 

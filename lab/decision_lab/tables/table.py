@@ -64,5 +64,9 @@ class Table:
             for at, name in named
         )
 
+    @property
+    def counted_as(self) -> str:
+        return "line" if self.kind == "jsonl" else "row"
+
     def place(self, row: Row) -> str:
-        return f"{self.name}, {'line' if self.kind == 'jsonl' else 'row'} {row.number}"
+        return f"{self.name}, {self.counted_as} {row.number}"

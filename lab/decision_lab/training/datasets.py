@@ -79,14 +79,12 @@ def datasets_of(cases: Sequence[Case], target: Target | None) -> list[Dataset]:
     found: dict[object, Dataset] = {}
     for row, case in enumerate(cases):
         if case.request.get("decision", case.request).get("images"):
-            raise BadInputError(
-                f"{place_of(case)}: it has images, and a classifier reads only text"
-            )
+            raise BadInputError(f"{case.place}: it has images, and a classifier reads only text")
         for label in case.labels:
             question = as_system_one(label.question)
             if not question.get("instructions"):
                 raise BadInputError(
-                    f"{place_of(case)}: {label.key!r} needs instructions, to be known by"
+                    f"{case.place}: {label.key!r} needs instructions, to be known by"
                 )
             if (identity := _identity(question)) not in found:
                 found[identity] = Dataset(
@@ -143,7 +141,3 @@ def _identity(question: Mapping[str, Any]) -> object:
     if kind == "score":
         options = [f"{level}: {as_text(text)}" for level, text in enumerate(options)]
     return kind, loose_identity(question["instructions"], () if kind == "noul" else options)
-
-
-def place_of(case: Case) -> str:
-    return f"{case.file}, {case.counted_as} {case.row}"

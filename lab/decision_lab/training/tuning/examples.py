@@ -15,7 +15,7 @@ from decision_lab.errors import BadInputError
 from decision_lab.evaluation.evidence import clustered
 from decision_lab.evaluation.predictions import Prediction
 from decision_lab.grouping import grouped
-from decision_lab.training.datasets import FEWEST_CASES, place_of, target_of
+from decision_lab.training.datasets import FEWEST_CASES, target_of
 from decision_runtime.api import semif, system_one
 from decision_runtime.api.images import Images
 from decision_runtime.api.validation import validate
@@ -81,10 +81,10 @@ def examples_of(cases: Iterable[Case]) -> list[Example]:
                 given = target_of(label)
                 target = [given.get(option.key, 0.0) for option in question.options]
                 examples.append(
-                    Example(place=place_of(case), state=state, question=question, target=target)
+                    Example(place=case.place, state=state, question=question, target=target)
                 )
         except RequestError as error:
-            raise BadInputError(f"{place_of(case)}: {error}") from error
+            raise BadInputError(f"{case.place}: {error}") from error
     return examples
 
 
@@ -150,7 +150,7 @@ def _state(case: Case) -> str:
     images = Images(dict(case.request), {})
     state = images.take_from_state(deepcopy(case.state))
     if images.urls:
-        raise BadInputError(f"{place_of(case)}: it has images, and only text can be tuned on")
+        raise BadInputError(f"{case.place}: it has images, and only text can be tuned on")
     if "decision" not in case.request:
         validate(system_one.Request, dict[str, Any](case.request))
     return as_text(state)
