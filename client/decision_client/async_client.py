@@ -11,16 +11,17 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import nullcontext
+from concurrent.futures import Future
+from contextlib import nullcontext, suppress
 from typing import Any, Literal, Self, TypeVar, overload
 
 from decision_client.answers import Answers, AnswerT
 from decision_client.client_base import ClientBase, OnError, Questions, check_many, ends_the_run
-from decision_client.concurrency import await_in_order
+from decision_client.concurrency import Threads, await_in_order
 from decision_client.connections import POOL_SIZE, Connection
 from decision_client.errors import EndpointError
 from decision_client.images import Image
-from decision_client.off_loop import Pauses, Threads
+from decision_client.pausing import Pause, Steps, advance
 from decision_client.questions import ONLY_QUESTION, Content, Question
 
 T = TypeVar("T")
@@ -35,7 +36,7 @@ class AsyncDecisionClient(ClientBase):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._connection, self._closed = self.connection, False
-        self._threads, self._pauses = Threads(POOL_SIZE), Pauses()
+        self._threads, self._pauses = Threads(POOL_SIZE), _Pauses()
         # One thread connects and closes, so that neither overlaps or waits behind requests.
         self._lifecycle = Threads(1)
 
@@ -219,3 +220,37 @@ class AsyncDecisionClient(ClientBase):
         if self._connection is not None:
             self._connection.close()
         self._pauses.end_waits()
+
+
+class _Pauses:
+    """Awaits the pauses of one client's calls, so that closing the client can end them early."""
+
+    def __init__(self) -> None:
+        self._waiting: set[Future[None]] = set()
+
+    async def finish(self, steps: Steps[T], threads: Threads) -> T:
+        step = await threads.run(lambda: advance(steps))
+        while isinstance(step, Pause):
+            await self._wait(step)
+            # Ahead of new calls, or its retries would use up their time in the queue.
+            step = await threads.run(lambda: advance(steps), first=True)
+        return step.result
+
+    def end_waits(self) -> None:
+        """Wakes the waiting calls. Any thread may call it once the connection is closed."""
+        with suppress(KeyError):
+            while True:
+                if (ended := self._waiting.pop()).set_running_or_notify_cancel():
+                    ended.set_result(None)
+
+    async def _wait(self, pause: Pause) -> None:
+        if pause.closed is None:
+            await asyncio.sleep(pause.seconds)
+            return
+        ended: Future[None] = Future()
+        self._waiting.add(ended)
+        try:
+            if not pause.closed.is_set():
+                await asyncio.wait([asyncio.wrap_future(ended)], timeout=pause.seconds)
+        finally:
+            self._waiting.discard(ended)

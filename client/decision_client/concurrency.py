@@ -1,6 +1,8 @@
 """Many requests at once, with their results in order."""
 
 import asyncio
+import contextvars
+import os
 import threading
 from collections import deque
 from collections.abc import (
@@ -14,18 +16,75 @@ from collections.abc import (
     Iterator,
 )
 from concurrent.futures import Future
+from functools import partial
 from itertools import islice
-from queue import SimpleQueue
-from typing import Generic, TypeVar
+from typing import Any, TypeVar
 
 from decision_client.errors import ConfigurationError
-from decision_client.pausing import abandoned
+from decision_client.pausing import abandoned, pause
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_Task = tuple[Callable[[], Any], Future[Any]]
 
 # Items queued for each thread, so that one slow item does not leave the other threads idle.
 _READ_AHEAD = 4
+# Starting a thread holds up the event loop a little, so one stays this long for the next call.
+_IDLE_SECONDS = 0.5
+
+
+class Threads:
+    """A pool of at most `size` daemon threads, which end when there is no work.
+
+    Python and `asyncio.run` both wait for a ThreadPoolExecutor as they end, and so would wait for
+    every request that was cancelled. The event loop's own also has few threads to spare.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._reset()
+
+    async def run(self, call: Callable[[], Result], *, first: bool = False) -> Result:
+        """If this is cancelled, a call that has not started never does."""
+        return await asyncio.wrap_future(self.submit(call, first=first))
+
+    def submit(self, call: Callable[[], Result], *, first: bool = False) -> Future[Result]:
+        if self._process != os.getpid():  # a fork has none of its parent's threads
+            self._reset()
+        context = contextvars.copy_context()  # for the caller's tracing
+        result: Future[Result] = Future()
+        join = self._queue.appendleft if first else self._queue.append
+        with self._work_arrived:
+            if self._idle <= len(self._queue) and self._threads < self._size:
+                threading.Thread(target=self._work, name="decisions", daemon=True).start()
+                self._threads += 1
+            join((lambda: context.run(call), result))
+            self._work_arrived.notify()
+        return result
+
+    def _reset(self) -> None:
+        self._process, self._threads, self._idle = os.getpid(), 0, 0
+        self._work_arrived = threading.Condition()
+        self._queue: deque[_Task] = deque()
+
+    def _work(self) -> None:
+        while task := self._next_task():
+            call, result = task
+            if result.set_running_or_notify_cancel():
+                try:
+                    result.set_result(call())
+                except BaseException as error:
+                    result.set_exception(error)
+
+    def _next_task(self) -> _Task | None:
+        with self._work_arrived:
+            self._idle += 1
+            self._work_arrived.wait_for(lambda: self._queue, _IDLE_SECONDS)
+            self._idle -= 1
+            if self._queue:
+                return self._queue.popleft()
+            self._threads -= 1
+            return None
 
 
 def map_in_order(
@@ -96,13 +155,19 @@ async def _awaited_results(
 def _results(
     call: Callable[[Item], Result], items: Iterator[Item], concurrency: int
 ) -> Generator[Result, None, None]:
-    pool = _Pool(call, concurrency)
+    threads, caller_left = Threads(concurrency), threading.Event()
+
+    def unless_abandoned(item: Item) -> Result:
+        abandoned.set(caller_left)
+        pause(0)  # raises if the caller left while this item was queued
+        return call(item)
+
     pending: deque[Future[Result]] = deque()
     try:
         while True:
             try:
                 for item in islice(items, _READ_AHEAD * concurrency - len(pending)):
-                    pending.append(pool.submit(item))
+                    pending.append(threads.submit(partial(unless_abandoned, item)))
             except Exception as error:
                 # The caller's own iterator failed: answers already paid for come first.
                 pending.append(Future())
@@ -112,35 +177,4 @@ def _results(
                 return
             yield pending.popleft().result()
     finally:
-        pool.abandon()
-
-
-class _Pool(Generic[Item, Result]):
-    """Daemon threads. With a ThreadPoolExecutor, Python would wait at exit for open requests."""
-
-    def __init__(self, call: Callable[[Item], Result], size: int) -> None:
-        self._call, self._size, self._threads = call, size, 0
-        self._tasks: SimpleQueue[tuple[Item, Future[Result]] | None] = SimpleQueue()
-        self._abandoned = threading.Event()
-
-    def submit(self, item: Item) -> Future[Result]:
-        result: Future[Result] = Future()
-        self._tasks.put((item, result))
-        if self._threads < self._size:
-            self._threads += 1
-            threading.Thread(target=self._work, name="decisions", daemon=True).start()
-        return result
-
-    def abandon(self) -> None:
-        self._abandoned.set()
-        for _ in range(self._threads):
-            self._tasks.put(None)
-
-    def _work(self) -> None:
-        abandoned.set(self._abandoned)
-        while (task := self._tasks.get()) and not self._abandoned.is_set():
-            item, result = task
-            try:
-                result.set_result(self._call(item))
-            except BaseException as error:
-                result.set_exception(error)
+        caller_left.set()

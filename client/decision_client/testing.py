@@ -1,14 +1,16 @@
 """A test double: an endpoint that follows a script, with no model and no network."""
 
+import hashlib
 import json
+import math
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
 
+from decision_client.answers import EVEN_ODDS, choice_fields, score_fields
 from decision_client.connections import JSON, Reply
 from decision_client.errors import InvalidRequestError
-from decision_client.fake_answers import FakeAnswer, written_answer
 from decision_client.questions import ONLY_QUESTION
 
 __all__ = ["FakeAnswer", "FakeEndpoint", "FakeRequest"]
@@ -20,6 +22,21 @@ _SCORING = {
     "prompt_version": "fake",
     "instruction_sha256": "0" * 64,
 }
+
+
+@dataclass(frozen=True)
+class FakeAnswer:
+    """An answer with its flags. Where the defaults will do, a script can hold the bare value."""
+
+    value: str | bool | float | Mapping[Any, float]
+    """An option's name, a level's number, True or False, the probability of yes, or the
+    probabilities by the keys of `Answer.probabilities`, where one that is left out is 0."""
+    _: KW_ONLY
+    needs_review: bool = False
+    promises: Sequence[str] = ("accuracy",)
+    """An answer that is not calibrated has none."""
+    calibrated: bool = True
+    answered_by: Literal["model", "fallback"] = "model"
 
 
 @dataclass(frozen=True)
@@ -107,7 +124,7 @@ def _response(request: FakeRequest, step: object) -> dict[str, Any]:
     by_name = _by_name(list(questions), step)
     return {
         "model": "fake",
-        "answers": {name: written_answer(name, q, by_name[name]) for name, q in questions.items()},
+        "answers": {name: _answer(name, q, by_name[name]) for name, q in questions.items()},
         "scoring": _SCORING | {"orders": request.body.get("orders", 1)},
         "usage": {"input_tokens": 0, "output_tokens": 0, "evaluated_tokens": 0},
     }
@@ -123,3 +140,53 @@ def _by_name(names: list[str], step: object) -> Mapping[str, object]:
     if missing := [name for name in names if name not in step]:
         raise AssertionError(f"the script has no answer to {missing[0]!r}, only to {list(step)}")
     return step
+
+
+def _answer(name: str, question: Mapping[str, Any], scripted: object) -> dict[str, Any]:
+    """Writes a scripted answer as the runtime would write a model's."""
+    fake = scripted if isinstance(scripted, FakeAnswer) else FakeAnswer(scripted)  # type: ignore[arg-type]
+    kind, criteria = question["type"], question.get("criteria") or {}
+    fields: dict[str, Any]
+    if kind == "noul":
+        yes = _probabilities(name, ["yes", "no"], _as_yes_or_no(fake.value))["yes"]
+        fields, raw = {"noul": yes}, {"true": yes, "false": 1 - yes}
+    elif kind == "score":
+        legend = {str(level): text for level, text in enumerate(criteria)}
+        raw = _probabilities(name, list(legend), fake.value)
+        fields = score_fields(raw) | {"legend": legend, "probabilities": raw}
+    else:
+        raw = _probabilities(name, list(criteria), fake.value)
+        fields = choice_fields(raw) | {"probabilities": raw}
+    needs_review = fake.needs_review or max(raw.values()) < EVEN_ODDS
+    promises = list(fake.promises) if fake.calibrated else []
+    return {
+        "type": kind,
+        **fields,
+        "question_hash": hashlib.sha256(json.dumps(question).encode()).hexdigest()[:16],
+        "calibrated": fake.calibrated,
+        "needs_review": needs_review,
+        "promises": promises,
+        "actionable": bool(promises) and not needs_review,
+        "answered_by": fake.answered_by,
+        **({"calibration_hash": "0" * 16, "raw_probabilities": raw} if fake.calibrated else {}),
+    }
+
+
+def _as_yes_or_no(value: object) -> object:
+    if isinstance(value, int | float):  # True is 1
+        return {"yes": float(value), "no": 1.0 - value}
+    return value
+
+
+def _probabilities(name: str, keys: list[str], value: object) -> dict[str, float]:
+    given = value if isinstance(value, Mapping) else {str(value): 1.0}
+    given = {str(key): probability for key, probability in given.items()}
+    if unknown := [key for key in given if key not in keys]:
+        raise AssertionError(f"the script answers {name!r} with {unknown[0]!r}, not one of {keys}")
+    in_range = all(isinstance(p, int | float) and 0 <= p <= 1 for p in given.values())
+    if not (in_range and math.isclose(sum(given.values()), 1, abs_tol=1e-6)):
+        raise AssertionError(
+            f"the script answers {name!r} with {given}; "
+            "probabilities must be from 0 to 1, and sum to 1"
+        )
+    return {key: float(given.get(key, 0)) for key in keys}

@@ -24,7 +24,7 @@ _FIRST_PART = re.compile(r"-00001(-of-\d{5}\.gguf)$", re.IGNORECASE)
 class ModelFile:
     path: Path
     size_bytes: int
-    """Of all parts."""
+    """The total, if the model is split into several files."""
     metadata: Mapping[str, Any]
     """Without the tokenizer's long lists."""
     vocab_size: int

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 
 def question_hash(shown: object) -> str:
-    """Of all that a model is shown of a question. Stored calibrations hold these values."""
+    """A hash of all that a model is shown of a question. Stored calibrations hold it."""
     return hashlib.sha256(json.dumps(shown).encode()).hexdigest()[:16]
 
 

@@ -136,38 +136,27 @@ class Footprint:
 
     model_bytes: int | None
     working_mib: int = 0
-    """That of its `EnginePlan`."""
+    """The `working_mib` of its `EnginePlan`."""
     trained: bool = False
 
     @property
     def least_mib(self) -> int:
-        """Without slots or a cache. Two models need the sum of theirs."""
+        """The memory that it needs before any slot or cache."""
         weights = _ASSUMED_MODEL_BYTES if self.model_bytes is None else self.model_bytes
         reserved = TRAINED_RESERVED_MIB if self.trained else RESERVED_MIB
         return math.ceil(weights / MIB) + self.working_mib + reserved
 
 
-@dataclass(frozen=True, kw_only=True)
-class Share:
-    """What one of two models plans with."""
+def share_memory(first: Footprint, fallback: Footprint, memory_mib: int) -> tuple[int, int]:
+    """For a model and for its fallback: the MiB that it must leave to the other one.
 
-    cores: int
-    taken_mib: int
-    """What the other model may use. Subtract it from the memory that holds the weights."""
-
-
-def share_machine(
-    first: Footprint, fallback: Footprint, *, cores: int, memory_mib: int
-) -> tuple[Share, Share]:
-    """The shares of a model and its fallback. On a GPU, `memory_mib` is the GPU's.
-
-    Language models halve what is spare, and a trained model has no use for any. Each gets every
-    core, because the fallback runs at a lower priority and so takes only idle time.
+    Language models halve what is spare, and a trained model has no use for any. On a GPU,
+    `memory_mib` is the GPU's. Cores are not divided, since the fallback takes only idle time.
     """
     spare_mib = max(0, memory_mib - first.least_mib - fallback.least_mib)
 
-    def beside(other: Footprint, own: Footprint) -> Share:
+    def taken_by(other: Footprint, own: Footprint) -> int:
         others_spare = 0 if other.trained else spare_mib if own.trained else spare_mib // 2
-        return Share(cores=cores, taken_mib=other.least_mib + others_spare)
+        return other.least_mib + others_spare
 
-    return beside(fallback, first), beside(first, fallback)
+    return taken_by(fallback, first), taken_by(first, fallback)

@@ -7,7 +7,7 @@ class RequestError(Exception):
     retryable = False
 
     def flags(self) -> dict[str, object]:
-        """What every format's error has. SageMaker passes on a body, but no header."""
+        """The fields that every error's body has, since SageMaker passes on no header."""
         return {"code": self.code, **({"retryable": True} if self.retryable else {})}
 
 

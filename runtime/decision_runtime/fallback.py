@@ -1,4 +1,4 @@
-"""The second model in a container, and the wall between its troubles and the first model."""
+"""The second model in a container, whose failures must not affect the first model."""
 
 import asyncio
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class Fallback:
         self._running: asyncio.Task[None] | None = None
 
     async def start(self, first: LoadedModel) -> None:
-        """Returns once it can answer. Until then, a failure is the container's."""
+        """Returns once the fallback can answer. A failure before that stops the container."""
         if self._running is None:
             self._running = asyncio.create_task(self._keep_running())
         loaded = asyncio.create_task(self.supervisor.started.wait())
@@ -49,7 +49,7 @@ class Fallback:
 
     @contextmanager
     def asked(self) -> Iterator[LoadedModel]:
-        """Around a use of its model, so that errors and log lines say whose they are."""
+        """Yields its model, and marks the errors and log lines inside as the fallback's."""
         with about_engine(Role.FALLBACK):
             try:
                 yield self.supervisor.model()
@@ -59,7 +59,7 @@ class Fallback:
                 raise
 
     async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Verdict]:
-        """`usage` is its own. It prepares one job at a time, to leave the event loop free."""
+        """Prepares one job at a time, to leave the event loop free. `usage` is a `Usage.part`."""
         with self.asked() as model, ExitStack() as turn:
             try:
                 async with asyncio.timeout(seconds - usage.elapsed):

@@ -16,8 +16,8 @@ _BLANKS = frozenset("\ufffc\ufffd\u115f\u1160\u3164\uffa0\u2800")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ruling:
-    """What a rule makes of the options that were asked."""
+class RuleResult:
+    """A calibration rule's probabilities and flags for the options that were asked."""
 
     probabilities: list[float]
     needs_review: bool
@@ -38,29 +38,29 @@ class Ruling:
             promises = ["error_rate" if each == "accuracy" else each for each in promises]
         omits_much = 1 - sum(whole[place] for place in places) >= MOST_OMITTED
         return cls(
-            probabilities=among(whole, places),
+            probabilities=renormalized(whole, places),
             needs_review=needs_review or omits_much,
             promises=promises,
             omits_much=omits_much,
         )
 
-    def over(self, own: "Ruling", *, has_threshold: bool) -> Self:
-        """A calibration file's ruling, given that of the trained model's own rule."""
+    def combined_with(self, own: "RuleResult", *, has_threshold: bool) -> Self:
+        """Combines this result of a calibration file with that of the trained model's own rule."""
         omits_much = self.omits_much or own.omits_much
-        ruling = replace(self, needs_review=self.needs_review or omits_much, omits_much=omits_much)
+        result = replace(self, needs_review=self.needs_review or omits_much, omits_much=omits_much)
         if has_threshold:
-            return ruling
+            return result
         # The model's own thresholds still hold, but promise nothing of an answer that was changed.
         promises = own.promises if self._answer == own._answer else ()
-        needs_review = ruling.needs_review or own.needs_review
-        return replace(ruling, needs_review=needs_review, promises=promises)
+        needs_review = result.needs_review or own.needs_review
+        return replace(result, needs_review=needs_review, promises=promises)
 
     @property
     def _answer(self) -> int:
         return self.probabilities.index(max(self.probabilities))
 
 
-def among(whole: Sequence[float], places: Sequence[int]) -> list[float]:
+def renormalized(whole: Sequence[float], places: Sequence[int]) -> list[float]:
     """The probabilities at these places, given that one of them is right."""
     chosen = [whole[place] for place in places]
     if len(chosen) == len(whole):

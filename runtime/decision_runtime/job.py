@@ -35,7 +35,7 @@ class Option:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Question:
-    """Compared by identity, so that what follows from a remembered one can be kept beside it."""
+    """Hashed by identity, so that a parsed question can be the key of a cache."""
 
     field: str
     """Where the request holds it, for error messages."""
@@ -68,7 +68,7 @@ class Job:
     """Data URLs."""
     orders: int = 1
     max_tokens: int
-    """For each question's prompt."""
+    """The limit on each question's prompt."""
 
     def require_fit(self, question: Question, tokens: int) -> None:
         if tokens > self.max_tokens:
@@ -104,9 +104,9 @@ class WholeQuestion:
     rule: Rule
     probabilities: list[float]
     places: Sequence[int]
-    """Of the asked options."""
+    """The position of each asked option among the trained ones."""
     omitted: str
-    """The names of the others."""
+    """The names of the trained options that were not asked."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Outcome:
     probabilities: list[float]
     orders: int = 1
     prompt: Prompt | None = None
-    """Of the order given. Like `reading`, it is not known for a native decision model."""
+    """With the options in the order given. It and `reading` are for instruct models only."""
     reading: Reading | None = None
     snapshot_bytes: int = 0
     trained: WholeQuestion | None = None
@@ -168,10 +168,10 @@ class Decider(Protocol):
     """Without prompts there is no order of options, and the engine's context limits nothing."""
     knows_every_question: bool = True
     has_threshold: bool = False
-    """Whether the model's own file has one."""
+    """Whether the model's own file holds a threshold for review."""
 
     async def warm_up(self, limits: Mapping[str, int]) -> None:
-        """`limits` are on a prompt's tokens, by the setting's name."""
+        """Makes a first decision. `limits` are the limits on a prompt's tokens, by variable."""
 
     def scoring(self, model_sha256: str, orders: int) -> Scoring:
         """What a calibration must have been fitted with."""

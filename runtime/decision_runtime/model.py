@@ -8,9 +8,9 @@ from decision_core.errors import StartupError
 from decision_core.names import Env
 from decision_core.questions import question_hash
 from decision_runtime.engine.chat import Chat
-from decision_runtime.engine.running import Engine
+from decision_runtime.engine.setup import Engine
 from decision_runtime.errors import InvalidRequest, TooLong
-from decision_runtime.flags import MOST_OMITTED, Ruling, is_empty
+from decision_runtime.flags import MOST_OMITTED, RuleResult, is_empty
 from decision_runtime.instruct.decider import InstructDecider
 from decision_runtime.job import Decider, Job, Outcome, Question, Verdict, as_text, quoted
 from decision_runtime.native.decider import NativeDecider
@@ -54,6 +54,7 @@ class LoadedModel:
         self.name = file.name
         self.summary = f"{decider.kind} from {settings.source or file.path.name}"
         self.created = int(file.path.stat().st_mtime)
+        self.classifier = file.classifier
         self.readout = decider.readout
         self.default_orders = settings.orders
         self.context_tokens = engine.context_tokens
@@ -89,7 +90,7 @@ class LoadedModel:
         return self._decider.scoring(await self._engine.setup.checksum(), orders)
 
     async def describe(self, max_request_tokens: int) -> dict[str, Any]:
-        """With the fields of AWS's sample, some of which mean nothing here."""
+        """The `model` field of a SemIf reply. Some of its keys mean nothing here."""
         setup = self._engine.setup
         settings, file = setup.settings, setup.file
         checksum = await setup.checksum()
@@ -175,7 +176,8 @@ class LoadedModel:
 
     def _calibrate(self, asked: Question, outcome: Outcome, orders: int, usage: Usage) -> Verdict:
         key, whole = question_hash(self._decider.identity(asked)), outcome.trained
-        ruling = own = Ruling.of(whole.rule, whole.probabilities, whole.places) if whole else None
+        own = RuleResult.of(whole.rule, whole.probabilities, whole.places) if whole else None
+        result = own
         if whole and whole.omitted:
             text = (
                 f"leaves out trained options: {whole.omitted}. An answer needs review if they "
@@ -183,9 +185,9 @@ class LoadedModel:
             )
             usage.warn([_warning(asked, key, text)])
         if calibration := self._calibration:
-            ruling = _by_file(calibration, key, outcome, orders, own)
-        if ruling:
-            return Verdict(outcome, key, calibrated=True, **vars(ruling))
+            result = _by_file(calibration, key, outcome, orders, own)
+        if result:
+            return Verdict(outcome, key, calibrated=True, **vars(result))
         if calibration or self.has_threshold:
             usage.warn([not_calibrated(asked, key, self._why_uncovered(key, orders))])
         # Where thresholds guard some answers, a reworded question must not slip past them.
@@ -203,16 +205,16 @@ class LoadedModel:
 
 
 def _by_file(
-    calibration: Calibration, key: str, outcome: Outcome, orders: int, own: Ruling | None
-) -> Ruling | None:
+    calibration: Calibration, key: str, outcome: Outcome, orders: int, own: RuleResult | None
+) -> RuleResult | None:
     rule, raw, places = calibration.rule_for.get(key), outcome.probabilities, None
     if rule is None and (whole := outcome.trained) and whole.omitted:
         rule = calibration.rule_for.get(question_hash(whole.identity))
         raw, places = whole.probabilities, whole.places
     if rule is None or calibration.scoring.orders != orders or not rule.suits(len(raw)):
         return None
-    ruling = Ruling.of(rule, raw, places)
-    return ruling.over(own, has_threshold=rule.has_threshold) if own else ruling
+    result = RuleResult.of(rule, raw, places)
+    return result.combined_with(own, has_threshold=rule.has_threshold) if own else result
 
 
 def not_calibrated(question: Question, key: str, cause: str) -> str:

@@ -1,4 +1,4 @@
-"""The container's models as one, which is all that the request formats know of them."""
+"""Sends each question to the first model or to the fallback, and gathers their answers."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,7 +20,7 @@ _SHARE_OF_DEADLINE_WHEN_UNSURE = 0.9
 
 
 @dataclass(frozen=True)
-class Answer:
+class RoutedVerdict:
     """A verdict, and the model that gave it."""
 
     verdict: Verdict
@@ -28,14 +28,14 @@ class Answer:
     model: LoadedModel
     scoring: Scoring
     mean_tokens: int
-    """Of the questions that this model was asked with it."""
+    """The mean input tokens of the questions that this model answered in the request."""
 
     def flags(self) -> dict[str, object]:
         return self.verdict.flags() | {"answered_by": self.answered_by}
 
 
 class Models:
-    """For one request."""
+    """The container's models, as one request sees them."""
 
     def __init__(
         self, first: LoadedModel, fallback: Fallback | None, settings: ServerSettings
@@ -55,13 +55,13 @@ class Models:
     def for_chat(self, usage: Usage, *, images: bool) -> Iterator[tuple[Role, LoadedModel]]:
         wanted: list[Ability] = ["chat with images", "chat"] if images else ["chat"]
         if self._fallback and any(map(self._only_fallback_takes, wanted)):
-            usage.step_aside()
+            usage.move_to_fallback()
             with self._fallback.asked() as model:
                 yield Role.FALLBACK, model
         else:
             yield Role.MODEL, self._first
 
-    async def decide(self, job: Job, usage: Usage) -> list[Answer]:
+    async def decide(self, job: Job, usage: Usage) -> list[RoutedVerdict]:
         """In the order of the job's questions."""
         if not (fallback := self._fallback):
             return await self._ask_first(job, usage)
@@ -71,7 +71,7 @@ class Models:
             (passed_on if self._passes_on(job, question) else own).append(question)
         parts = []
         if passed_on:
-            usage.step_aside()
+            usage.move_to_fallback()
             seconds = self._settings.deadline_seconds
             parts.append(self._ask_fallback(fallback, job, passed_on, usage, seconds))
         if own:
@@ -86,8 +86,8 @@ class Models:
         usage.fallbacks = sum(each.answered_by is Role.FALLBACK for each in answers)
         return answers
 
-    def _guarded(self, question: Question, answer: Answer, usage: Usage) -> Answer:
-        """Neither another wording nor another model gets an answer past the endpoint's checks."""
+    def _guarded(self, question: Question, answer: RoutedVerdict, usage: Usage) -> RoutedVerdict:
+        """Flags an uncalibrated answer that would bypass a threshold or a trained question."""
         verdict = answer.verdict
         if verdict.calibrated:
             return answer
@@ -112,13 +112,13 @@ class Models:
         # If neither knows it, the first model's refusal lists what it does know.
         return not self._first.knows(question) and self.by_role[Role.FALLBACK].knows(question)
 
-    async def _ask_first(self, job: Job, usage: Usage) -> list[Answer]:
+    async def _ask_first(self, job: Job, usage: Usage) -> list[RoutedVerdict]:
         verdicts = await self._first.decide(_fitted_to(self._first, job), usage)
-        return await _signed(verdicts, Role.MODEL, self._first, job, usage.input_tokens)
+        return await _routed(verdicts, Role.MODEL, self._first, job, usage.input_tokens)
 
     async def _ask_first_then_fallback(
         self, fallback: Fallback, job: Job, questions: Sequence[Question], usage: Usage
-    ) -> dict[str, Answer]:
+    ) -> dict[str, RoutedVerdict]:
         with about_engine(Role.MODEL), usage.part() as part:
             part.release_turn = usage.release_turn
             given = await self._ask_first(replace(job, questions=questions), part)
@@ -130,7 +130,7 @@ class Models:
         if unsure and self._settings.fallback_when_unsure:
             seconds = self._settings.deadline_seconds * _SHARE_OF_DEADLINE_WHEN_UNSURE
             with suppress(RequestError):  # the first model's answers stand, and stay flagged
-                usage.step_aside()
+                usage.move_to_fallback()
                 better = await self._ask_fallback(fallback, job, unsure, usage, seconds)
                 # A warning about the first model's calibration would mislead beside these answers.
                 replaced = [answers[key].verdict.question_hash for key in better]
@@ -146,17 +146,17 @@ class Models:
         questions: Sequence[Question],
         usage: Usage,
         seconds: float,
-    ) -> dict[str, Answer]:
+    ) -> dict[str, RoutedVerdict]:
         model = self.by_role[Role.FALLBACK]
         job = _fitted_to(model, replace(job, questions=questions))
         with usage.part() as part:
             verdicts = await fallback.decide(job, part, seconds)
-        answers = await _signed(verdicts, Role.FALLBACK, model, job, part.input_tokens)
+        answers = await _routed(verdicts, Role.FALLBACK, model, job, part.input_tokens)
         return dict(zip((each.key for each in questions), answers, strict=True))
 
 
 def _is_unsure(verdict: Verdict) -> bool:
-    """No second opinion can choose an option that the caller left out."""
+    """Whether to ask the fallback. It cannot help if the likely answer was not offered."""
     return verdict.needs_review and not verdict.omits_much
 
 
@@ -164,8 +164,8 @@ def _fitted_to(model: LoadedModel, job: Job) -> Job:
     return job if job.max_tokens <= model.max_tokens else replace(job, max_tokens=model.max_tokens)
 
 
-async def _signed(
+async def _routed(
     verdicts: Sequence[Verdict], role: Role, model: LoadedModel, job: Job, tokens: int
-) -> list[Answer]:
+) -> list[RoutedVerdict]:
     scoring = await model.scoring(job.orders)
-    return [Answer(each, role, model, scoring, tokens // len(verdicts)) for each in verdicts]
+    return [RoutedVerdict(each, role, model, scoring, tokens // len(verdicts)) for each in verdicts]

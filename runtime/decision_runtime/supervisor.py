@@ -10,8 +10,7 @@ from decision_runtime.engine import memory_files
 from decision_runtime.engine.backlog import Backlog
 from decision_runtime.engine.command import engine_arguments
 from decision_runtime.engine.process import EngineProcess, running_engine
-from decision_runtime.engine.running import Engine
-from decision_runtime.engine.setup import ModelSetup
+from decision_runtime.engine.setup import Engine, ModelSetup
 from decision_runtime.errors import RequestError, Unavailable
 from decision_runtime.logs import log
 from decision_runtime.metrics import Metrics
@@ -32,7 +31,6 @@ class Supervisor:
         self, setup: ModelSetup, check: Check | None, settings: ServerSettings, metrics: Metrics
     ):
         self.slots = setup.plan.slots
-        self.classifier = setup.file.classifier
         self.started = asyncio.Event()
         self.latest: LoadedModel
         """Once started: the model that runs or ran last."""
@@ -51,7 +49,7 @@ class Supervisor:
         raise Unavailable("the engine is not ready; retry the request")
 
     async def run(self) -> None:
-        """Until cancelled, or until the engine cannot be kept up."""
+        """Restarts the engine whenever it fails. Raises StartupError if it fails too often."""
         failures: list[float] = []
         while True:
             cause = await self._run_engine()
@@ -70,7 +68,7 @@ class Supervisor:
         file, is_fallback = setup.file, setup.settings.is_fallback
         arguments = engine_arguments(setup.settings, file, plan, memory_files.folder())
         log("engine_start", arguments=arguments, gpus=setup.gpus)
-        async with running_engine([setup.program, *arguments], gives_way=is_fallback) as process:
+        async with running_engine([setup.program, *arguments], low_priority=is_fallback) as process:
             log("engine_loaded", pid=process.pid)
             try:
                 async with asyncio.timeout(_WARM_UP_SECONDS):

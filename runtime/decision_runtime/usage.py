@@ -1,4 +1,4 @@
-"""What one request cost."""
+"""What one request cost, and the hooks through which it gives up shared resources."""
 
 import time
 from collections import defaultdict
@@ -16,33 +16,33 @@ class Usage:
     input_tokens: int = 0
     evaluated_tokens: int = 0
     queue_seconds: float | None = None
-    """Until the request first got a slot."""
+    """How long the request waited for its first slot."""
     engine_seconds: defaultdict[Phase, float] = field(default_factory=lambda: defaultdict(float))
     """Summed over slots, so it can exceed the request's own time."""
     reviews: int = 0
     fallbacks: int | None = None
-    """None where there is no fallback."""
+    """How many answers the fallback gave. None if there is no fallback."""
     top_probabilities: list[float] = field(default_factory=list)
     """One for each decision made."""
     warnings: list[str] = field(default_factory=list)
     release_turn: Callable[[], object] = field(default=lambda: None)
-    """Called when the request has only the engine left to wait for."""
-    on_step_aside: list[Callable[[], object]] = field(default_factory=list)
+    """Lets the next large body be parsed. Call it once only the engine's work is left."""
+    on_fallback: list[Callable[[], object]] = field(default_factory=list)
 
     def warn(self, warnings: list[str]) -> None:
         self.warnings += [each for each in warnings if each not in self.warnings]
 
-    def step_aside(self) -> None:
-        """Before waiting for the fallback: gives up what the first model's requests compete for.
+    def move_to_fallback(self) -> None:
+        """Moves the request to the fallback's budgets, so that it holds up no other request.
 
         Raises Busy if too much is waiting for the fallback already.
         """
-        for callback in self.on_step_aside:
+        for callback in self.on_fallback:
             callback()
 
     @contextmanager
     def part(self) -> Iterator["Usage"]:
-        """For one of the two models that work on a request. Its cost is added if it succeeds."""
+        """A separate count for one of the two models, which is added here if that one succeeds."""
         yield (part := Usage(self.started))
         self.input_tokens += part.input_tokens
         self.evaluated_tokens += part.evaluated_tokens

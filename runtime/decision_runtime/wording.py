@@ -16,7 +16,7 @@ def shown_question(text: str, options: int) -> str:
 
 
 def shown_option(text: str, options: int) -> str:
-    """Without the indent that `user_turn` gives to every line after a line feed."""
+    """An option's text, before `user_turn` indents the lines that follow a line feed."""
     return indent_labels(text, label_pattern(options), _OTHER_BREAKS)
 
 
@@ -36,14 +36,14 @@ def user_turn(
 
 
 def label_pattern(options: int) -> str:
-    """How a line of this menu starts, or that of one more option. "U.S." is no label."""
+    """Matches the label of any option, or of the one after the last. "U.S." is no label."""
     short = options < len(ascii_uppercase)
     letters = f"[A-{ascii_uppercase[options]}]" if short else "[A-Z][A-Za-z]?"
     return rf"{letters}\.(?![A-Za-z]\.)"
 
 
 def indent_labels(text: str, label: str, breaks: str = "\n" + _OTHER_BREAKS) -> str:
-    """So that a line of a user's text cannot pass for an option."""
+    """Indents each line that starts like a label, so that it cannot pass for an option."""
     if text.isprintable():
         return text
     return re.sub(f"(?<=[{breaks}])(?={_INVISIBLE}(?:{label}))", _INDENT, text)

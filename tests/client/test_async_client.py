@@ -33,7 +33,7 @@ from decision_client import (
     ServerError,
     YesNo,
     async_client,
-    off_loop,
+    concurrency,
     retry,
 )
 from decision_client.connections import POOL_SIZE, waiting
@@ -70,7 +70,7 @@ async def until(condition):
 @pytest.fixture
 def no_thread_works(monkeypatch):
     """Earlier tests may have left a thread in a request that hangs."""
-    monkeypatch.setattr(off_loop, "_IDLE_SECONDS", 0)
+    monkeypatch.setattr(concurrency, "_IDLE_SECONDS", 0)
     before = set(threading.enumerate())
     return lambda: all(t.name != "decisions" for t in set(threading.enumerate()) - before)
 
@@ -438,10 +438,10 @@ def test_one_client_serves_one_event_loop_after_another(sagemaker_stand_in):
 def test_a_forked_process_does_not_wait_for_its_parents_threads():
     program = """
 import asyncio, os
-from decision_client import AsyncDecisionClient, YesNo, off_loop
+from decision_client import AsyncDecisionClient, YesNo, concurrency
 from decision_client.testing import FakeEndpoint
 
-off_loop._IDLE_SECONDS = 3600
+concurrency._IDLE_SECONDS = 3600
 client = AsyncDecisionClient(connection=FakeEndpoint(True, False))
 for _ in range(2):
     print(asyncio.run(asyncio.wait_for(client.decide("s", YesNo("Is it?")), 60)).top, flush=True)

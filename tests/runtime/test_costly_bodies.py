@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from decision_core.sizing import BODIES_MIB
-from decision_runtime.api.intake import Intake
+from decision_runtime.api.admission import Admission
 from decision_runtime.settings import read_settings
 from decision_runtime.usage import Usage
 from tests.support.native_models import native_model, projector
@@ -35,10 +35,10 @@ def test_pings_are_answered_between_costly_bodies():
 
 def test_large_bodies_take_turns_and_small_ones_do_not_wait():
     async def scenario():
-        intake, started, first = Intake(read_settings({})), [], Usage()
+        admission, started, first = Admission(read_settings({})), [], Usage()
 
         async def request(name, size, usage):
-            async with intake.parsing(b" " * size, usage):
+            async with admission.parsing(b" " * size, usage):
                 started.append(name)
                 await asyncio.Event().wait()
 

@@ -9,10 +9,9 @@ import pytest
 from decision_runtime.engine import memory_files
 from decision_runtime.engine.backlog import Backlog
 from decision_runtime.engine.slots import SlotPool
-from decision_runtime.instruct.costs import CostLine, Costs
+from decision_runtime.instruct.costs import Costs, LinearCost, Tiles
 from decision_runtime.instruct.scorer import Scorer
 from decision_runtime.instruct.snapshots import Snapshots
-from decision_runtime.instruct.tiles import Tiles
 from decision_runtime.job import Prompt
 from decision_runtime.usage import Usage
 from tests.support.servers import decision, server, words
@@ -174,14 +173,14 @@ def test_a_state_that_is_being_evaluated_is_not_charged_again():
 
 
 def test_a_cost_line_sees_through_disturbed_samples():
-    line = CostLine()
+    line = LinearCost()
     for size, seconds in [(3, 9), (10, 0.02), (100, 0.11), (100, 0.5), (1000, 1.01)]:
         line.record(size, seconds)
     assert (line.fixed, line.per_unit) == pytest.approx((0.01, 0.001))
 
 
 def test_a_cost_line_forgets_a_fast_sample_once_it_is_old():
-    line = CostLine()
+    line = LinearCost()
     line.record(100, 0.1)
     for _ in range(63):
         line.record(100, 0.5)

@@ -17,10 +17,10 @@ from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.calibration_methods import Identity, Temperature
 from decision_core.errors import StartupError
 from decision_core.long_values import pack
-from decision_core.sizing import MIB, RESERVED_MIB, Footprint, plan_engine, share_machine
+from decision_core.sizing import MIB, RESERVED_MIB, Footprint, plan_engine, share_memory
 from decision_lab.errors import LocalError
 from decision_lab.local.models import converted_model
-from decision_runtime.api.intake import Allowance
+from decision_runtime.api.admission import Budget
 from decision_runtime.engine.priority import Starvation
 from decision_runtime.errors import Busy
 from decision_runtime.settings import read_settings
@@ -340,13 +340,11 @@ def test_the_fallback_shares_settings_but_no_files(tmp_path):
 @pytest.mark.parametrize("memory_mib", [12_000, 16_384, 65_536])
 def test_two_plans_fit_into_one_machine(memory_mib):
     sizes, slot_mib, planned = [2000, 5000], 600, 0
-    shares = share_machine(
-        *(Footprint(model_bytes=size * MIB) for size in sizes), cores=4, memory_mib=memory_mib
-    )
-    for size, share in zip(sizes, shares, strict=True):
+    taken = share_memory(*(Footprint(model_bytes=size * MIB) for size in sizes), memory_mib)
+    for size, taken_mib in zip(sizes, taken, strict=True):
         plan = plan_engine(
-            cores=share.cores,
-            memory_mib=memory_mib - share.taken_mib,
+            cores=4,
+            memory_mib=memory_mib - taken_mib,
             gpu_memory_mib=0,
             model_bytes=size * MIB,
             context_tokens=4096,
@@ -358,20 +356,20 @@ def test_two_plans_fit_into_one_machine(memory_mib):
 
 def test_a_trained_model_leaves_all_that_is_spare_to_its_fallback():
     trained = Footprint(model_bytes=50 * MIB, trained=True)
-    _, share = share_machine(trained, Footprint(model_bytes=None), cores=4, memory_mib=16_384)
-    assert share.taken_mib == trained.least_mib
+    _, taken_mib = share_memory(trained, Footprint(model_bytes=None), memory_mib=16_384)
+    assert taken_mib == trained.least_mib
 
 
 def test_what_waits_for_the_fallback_has_an_allowance_of_its_own():
-    allowance, waiting, late = Allowance(10, "full"), Usage(), Usage()
-    with allowance.share(waiting) as reserve, allowance.share(late) as reserve_late:
+    budget, waiting, late = Budget(10, "full"), Usage(), Usage()
+    with budget.share(waiting) as reserve, budget.share(late) as reserve_late:
         reserve(8)
-        waiting.step_aside()
-        waiting.step_aside()
+        waiting.move_to_fallback()
+        waiting.move_to_fallback()
         reserve_late(10)
         with pytest.raises(Busy, match="the fallback model: full"):
-            late.step_aside()
-    assert not allowance.in_use
+            late.move_to_fallback()
+    assert not budget.in_use
 
 
 def test_waiting_for_a_core_is_not_taken_for_a_hang():

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from decision_lab.local.models import converted_model
-from decision_runtime.instruct.tiles import Tiles
+from decision_runtime.instruct.costs import Tiles
 from tests.support.servers import decision, server, words
 
 

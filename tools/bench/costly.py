@@ -8,7 +8,7 @@ from collections.abc import Callable
 from string import ascii_lowercase, digits
 from typing import Any
 
-from decision_runtime.api.intake import count_values
+from decision_runtime.api.admission import count_values
 
 JSON, LINES = "application/json", "application/jsonlines"
 _LINES_BYTES = 6 * 1024 * 1024

@@ -17,7 +17,7 @@ from decision_cdk.monitoring.alarms import Alarms
 from decision_cdk.workloads.hardware import Hardware, InstanceTypes, ServerlessWorker, find_hardware
 from decision_cdk.workloads.network import Network
 from decision_cdk.workloads.workload import ModelProps, Workload
-from decision_core.provisioning.quotas import USUAL_SERVERLESS_MB
+from decision_core.limits import USUAL_SERVERLESS_MB
 
 _MEMORY_SIZES = range(1024, 6144 + 1, 1024)
 # A container's share of a processor grows with its memory. On Lambda, this much is a whole vCPU.

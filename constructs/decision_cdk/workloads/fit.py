@@ -18,7 +18,7 @@ from decision_core.sizing import (
     context_for,
     plan_encoder,
     plan_engine,
-    share_machine,
+    share_memory,
 )
 
 # A little more than the multilingual encoder.
@@ -48,12 +48,12 @@ def plans_for(
     if len(models) > 1:
         first, fallback = (_footprint(each, hardware, max_tokens, ubatch_size) for each in models)
         room = hardware.gpu_memory_mib if hardware.gpus else hardware.memory_mib
-        parts = share_machine(first, fallback, cores=hardware.cores, memory_mib=room)
+        taken = share_memory(first, fallback, room)
         shares = [
             replace(hardware, gpu_memory_mib=mib)
             if hardware.gpus
             else replace(hardware, memory_mib=mib)
-            for mib in (max(1024, room - part.taken_mib) for part in parts)
+            for mib in (max(1024, room - others) for others in taken)
         ]
     return [
         _plan(model, share, max_tokens, slots, ubatch_size)

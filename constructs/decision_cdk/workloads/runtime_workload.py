@@ -18,8 +18,8 @@ from decision_cdk.workloads.model_rules import check_models, flags_reviews, warn
 from decision_cdk.workloads.release_rules import check_settings
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_cdk.workloads.workload import ModelProps, Workload, check_is_model, weights_of
+from decision_core.limits import SERVERLESS_MEMORY, USUAL_SERVERLESS_MB
 from decision_core.names import Env
-from decision_core.provisioning.quotas import SERVERLESS_MEMORY, USUAL_SERVERLESS_MB
 
 _ALL_LAYERS = -1
 # The runtime gives up this long before SageMaker does, so that its reason gets back.

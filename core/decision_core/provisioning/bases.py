@@ -15,9 +15,9 @@ class Base:
     """On Hugging Face."""
     revision: str
     files: Mapping[str, str]
-    """Each with its SHA-256."""
+    """The SHA-256 of each file, by name."""
     parameters: int
-    """About how many of them read text."""
+    """The approximate count, without any that only read images."""
     quantization: str
     """As this model is served before it is tuned."""
 

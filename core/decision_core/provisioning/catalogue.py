@@ -22,7 +22,7 @@ class PinnedFile:
 @dataclass(frozen=True, kw_only=True)
 class CatalogueEntry:
     name: str
-    """That of the member of `decision_cdk.Model`."""
+    """The name of its member in `decision_cdk.Model`."""
     title: str
     repository: str
     """On Hugging Face."""

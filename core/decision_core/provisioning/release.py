@@ -38,14 +38,14 @@ Repository = Annotated[
 class ImageFacts:
     digest: Digest
     base_digest: Digest | None
-    """Of the container that it was built on."""
+    """The digest of the container that the image was built on."""
     container: Literal["runtime", "llama-cpp", "strands-decider"]
     accelerator: Literal["cpu", "cuda"]
     architecture: Literal["x86_64", "arm64"]
     cuda_architectures: list[int]
     """Empty unless the engine was compiled for some GPUs only."""
     settings: list[Text] | None
-    """Those that its runtime reads. None for an image that this library did not build."""
+    """The variables that its runtime reads. None for an image that this library did not build."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +117,7 @@ class ReleaseFile:
     models: list[ModelFacts]
     """The model, and then any fallback."""
     instance_type: Text | None
-    """The one that it was built for."""
+    """The instance type that it was built for."""
     image: ImageFacts
     weights: WeightsFacts
     places: list[Place]
@@ -170,7 +170,7 @@ class ReleaseFile:
 
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
-        return {"release_format": VERSION, **fields, "seal": " ".join(_marks(fields).values())}
+        return {"release_format": VERSION, **fields, "seal": " ".join(_checksums(fields).values())}
 
     @property
     def id(self) -> str:
@@ -213,17 +213,17 @@ def _record(kind: type, value: dict[str, Any], prefix: str) -> object:
 
 
 def _check_seal(fields: dict[str, Any], seal: str) -> None:
-    """It shows a slip of the hand, and is no signature."""
-    marks, sealed = _marks(fields), set(seal.split())
-    if changed := [field for field, mark in marks.items() if mark not in sealed]:
-        named = ", ".join(changed[:3]) if len(changed) < len(marks) else "seal"
+    """Detects an accidental edit. The seal is a checksum, and not a signature."""
+    checksums, sealed = _checksums(fields), set(seal.split())
+    if changed := [field for field, checksum in checksums.items() if checksum not in sealed]:
+        named = ", ".join(changed[:3]) if len(changed) < len(checksums) else "seal"
         raise ValueError(
             f"was changed in {named} after it was written, and so may not describe what was "
             f"built; {_AGAIN}"
         )
 
 
-def _marks(fields: dict[str, Any]) -> dict[str, str]:
+def _checksums(fields: dict[str, Any]) -> dict[str, str]:
     """A short checksum of each field, so that a changed one can be named."""
     return {
         field: hashlib.sha256(json.dumps([field, value]).encode()).hexdigest()[:6]

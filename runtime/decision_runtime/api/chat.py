@@ -40,7 +40,9 @@ async def relay(
         _require_inline_images(messages)
         async with chat.reply(body.fields, usage) as reply:
             if isinstance(reply, bytes):
-                return web.Response(body=_signed(reply, role), content_type="application/json")
+                return web.Response(
+                    body=_with_answered_by(reply, role), content_type="application/json"
+                )
             return await _stream(request, reply, role, settings.hang_seconds)
 
 
@@ -60,7 +62,7 @@ def _require_inline_images(messages: list[Any]) -> None:
         image_format(url_bytes(part.get("image_url"), location), location)
 
 
-def _signed(content: bytes, role: Role) -> bytes:
+def _with_answered_by(content: bytes, role: Role) -> bytes:
     """With `answered_by` in its first JSON object, and the rest as the engine wrote it."""
     return content.replace(b"{", b'{"answered_by":"%s",' % role.encode(), 1)
 
@@ -70,7 +72,7 @@ async def _stream(
 ) -> web.StreamResponse:
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
-    cut = signed = False
+    cut = marked = False
     while not cut:
         try:
             if not (chunk := await events.readany()):
@@ -79,8 +81,8 @@ async def _stream(
             cut = True
             error = Unavailable("the engine stopped before the answer was complete; retry it")
             chunk = f"\n\ndata: {json.dumps(describe_error(error)[1] | error.flags())}\n\n".encode()
-        if not signed and (signed := b"{" in chunk):
-            chunk = _signed(chunk, role)
+        if not marked and (marked := b"{" in chunk):
+            chunk = _with_answered_by(chunk, role)
         try:
             async with asyncio.timeout(hang_seconds):
                 await response.write(chunk)

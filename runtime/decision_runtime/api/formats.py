@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from decision_core.classifier import Classifier
+from decision_core.questions import unique_names
 from decision_runtime.api import chat, openai_decisions, semif, system_one
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.strict_json import field_name
@@ -26,9 +28,18 @@ async def list_models(_body: Body, models: Models, *_: object) -> Reply:
     for model in models.by_role.values():
         name, created = model.name, model.created
         date = datetime.fromtimestamp(created, UTC).date().isoformat()
-        openai.append({"id": name, "object": "model", "owned_by": "llamacpp", "created": created})
+        entry = {"id": name, "object": "model", "owned_by": "llamacpp", "created": created}
+        openai.append(entry | _how_to_ask(model.classifier) if model.classifier else entry)
         typesafe.append({"name": name, "description": model.summary, "release_date": date})
     return {"object": "list", "data": openai, "models": typesafe}
+
+
+def _how_to_ask(classifier: Classifier) -> Reply:
+    """The questions that a trained model knows, and the fields that it reads."""
+    names = unique_names(each.name for each in classifier.questions)
+    questions = dict(zip(names, (each.question for each in classifier.questions), strict=True))
+    fields = [{"name": field.name, "kind": field.kind} for field in classifier.fields]
+    return {"questions": questions, "fields": fields}
 
 
 async def _refuse_chat(*_: object) -> Reply:

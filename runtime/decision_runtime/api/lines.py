@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from decision_runtime.api.admission import Admission, count_values
 from decision_runtime.api.body import Body
 from decision_runtime.api.images import IMAGE_FIELDS
-from decision_runtime.api.intake import Intake, count_values
 from decision_runtime.api.strict_json import parse_object
 from decision_runtime.concurrency import run_all
 from decision_runtime.errors import BodyTooLarge, Busy, InvalidRequest, RequestError, Unavailable
@@ -46,7 +46,7 @@ class LineAnswerer:
     on_answer: Callable[[Usage], object]
     on_error: Callable[[RequestError], object]
     is_draining: Callable[[], bool]
-    intake: Intake
+    admission: Admission
     workers: int
     fallback_workers: int
     settings: ServerSettings
@@ -65,9 +65,9 @@ class LineAnswerer:
         pending = ((index, source.readline().removesuffix(b"\n")) for index in range(count))
         postponed: deque[tuple[int, bytes, _Result]] = deque()
 
-        def step_aside() -> None:
+        def move_to_fallback() -> None:
             try:
-                usage.step_aside()
+                usage.move_to_fallback()
             except Busy as error:
                 raise _Postponed(str(error)) from None
 
@@ -80,7 +80,8 @@ class LineAnswerer:
                 raise _Postponed(_OUT_OF_TIME)
 
             others_wait = count > self.workers
-            result = await self._answer_one(line, deadline, postpone if others_wait else step_aside)
+            on_fallback = postpone if others_wait else move_to_fallback
+            result = await self._answer_one(line, deadline, on_fallback)
             if wants_fallback:
                 postponed.append((index, line, result))
             else:
@@ -95,7 +96,7 @@ class LineAnswerer:
             while postponed:
                 index, line, result = postponed.popleft()
                 if clock() < deadline:
-                    second = await self._answer_one(line, deadline, step_aside)
+                    second = await self._answer_one(line, deadline, move_to_fallback)
                     # An answer that is flagged for review is better than an error.
                     if isinstance(second.outcome, Usage) or not isinstance(result.outcome, Usage):
                         result = second
@@ -116,14 +117,14 @@ class LineAnswerer:
         return result.text
 
     async def _answer_one(
-        self, line: bytes, deadline: float, step_aside: Callable[[], object]
+        self, line: bytes, deadline: float, move_to_fallback: Callable[[], object]
     ) -> _Result:
         echoed: dict[str, Any] = {}
         try:
             async with asyncio.timeout_at(deadline):
                 while True:
                     try:
-                        usage = Usage(on_step_aside=[step_aside])
+                        usage = Usage(on_fallback=[move_to_fallback])
                         reply = await self._attempt(line, echoed, usage)
                         return _Result(json.dumps(echoed | reply), usage)
                     except Unavailable as error:
@@ -134,8 +135,8 @@ class LineAnswerer:
         except TimeoutError:
             failure: RequestError = Busy(_OUT_OF_TIME)
             echoed = echoed or _id_without_parsing(line)
-            if not echoed and count_values(line) <= self.intake.max_values:
-                async with self.intake.turn(len(line), Usage()):
+            if not echoed and count_values(line) <= self.admission.max_values:
+                async with self.admission.turn(len(line), Usage()):
                     echoed = _id_from_lenient_json(line)
         except RequestError as error:
             # Its traceback would keep the parsed line in memory.
@@ -148,7 +149,7 @@ class LineAnswerer:
     async def _attempt(self, line: bytes, echoed: dict[str, Any], usage: Usage) -> dict[str, Any]:
         """Parses afresh, since answering takes images out. Puts the line's id into `echoed`."""
         limit = self.settings.max_body_bytes
-        async with self.intake.parsing(line, usage):
+        async with self.admission.parsing(line, usage):
             try:
                 if len(line) > limit:
                     raise BodyTooLarge(f"the line is larger than {limit} bytes")

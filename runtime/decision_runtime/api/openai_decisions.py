@@ -17,13 +17,19 @@ from decision_core.limits import MAX_OPTIONS
 from decision_runtime.api import chat, system_one
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.images import Images
-from decision_runtime.api.misspellings import as_warnings, misspellings
 from decision_runtime.api.openai_input import read_content, read_input
 from decision_runtime.api.strict_json import Location, field_name
-from decision_runtime.api.validation import InvalidFields, Orders, Strict, validate
+from decision_runtime.api.validation import (
+    InvalidFields,
+    Orders,
+    Strict,
+    as_warnings,
+    misspellings,
+    validate,
+)
 from decision_runtime.errors import RequestError
 from decision_runtime.job import Job, Question
-from decision_runtime.routing import Answer, Models
+from decision_runtime.routing import Models, RoutedVerdict
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage
 
@@ -71,7 +77,7 @@ class Score(Strict):
 
 
 @dataclass(frozen=True)
-class Asked:
+class RestatedQuestion:
     name: str | None
     restated: dict[str, Any]
     """As a question of System One."""
@@ -80,7 +86,7 @@ class Asked:
 
 
 def recognizes(fields: dict[str, Any]) -> bool:
-    """System One has `questions` too. With a `state`, a list is a slip in that format."""
+    """Tells this format from System One, whose `questions` are an object beside a `state`."""
     return isinstance(fields.get("questions"), list) and (
         "input" in fields or "state" not in fields
     )
@@ -124,7 +130,7 @@ def describe_error(error: RequestError) -> tuple[int, Reply]:
     return status, {"error": body["error"] | {"param": param}}
 
 
-def _read(raw: Any, location: Location, images: Images) -> Asked:
+def _read(raw: Any, location: Location, images: Images) -> RestatedQuestion:
     typed = validate(AnyQuestion, raw, location)
     instructions = read_content(typed.instructions, [*location, "instructions"], images)
     criteria: Any = None
@@ -144,7 +150,7 @@ def _read(raw: Any, location: Location, images: Images) -> Asked:
         raise InvalidFields([([*location, "instructions"], problem, "value_error")])
     kind = "noul" if typed.type == "predicate" else typed.type
     restated = {"type": kind, "instructions": instructions, "criteria": criteria}
-    return Asked(typed.name, restated, options)
+    return RestatedQuestion(typed.name, restated, options)
 
 
 def _choice_criteria(choices: Sequence[Value], location: Location) -> dict[str, str | None]:
@@ -163,7 +169,7 @@ def _choice_criteria(choices: Sequence[Value], location: Location) -> dict[str, 
     return {name(each.value): each.description for each in choices}
 
 
-def _questions(asked: Sequence[Asked], images: Images) -> list[Question]:
+def _questions(asked: Sequence[RestatedQuestion], images: Images) -> list[Question]:
     """Names are optional and may repeat, but a job's keys may not. Some models are shown them."""
     names = {each.name for each in asked}
     by_name = len(names - {None}) == len(asked)
@@ -177,7 +183,7 @@ def _questions(asked: Sequence[Asked], images: Images) -> list[Question]:
     ]
 
 
-def _answer(asked: Asked, answer: Answer) -> dict[str, Any]:
+def _answer(asked: RestatedQuestion, answer: RoutedVerdict) -> dict[str, Any]:
     def listed(probabilities: Sequence[float]) -> list[dict[str, Any]]:
         pairs = zip(asked.options, probabilities, strict=True)
         return [option | {"probability": probability} for option, probability in pairs]

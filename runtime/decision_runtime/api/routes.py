@@ -11,10 +11,9 @@ from pydantic_core import to_json
 
 from decision_core.sizing import BODIES_MIB
 from decision_runtime.api import chat, formats, lines
+from decision_runtime.api.admission import Admission
 from decision_runtime.api.body import LINES_COPIES, LINES_MIB, Body, Reply, read_body
 from decision_runtime.api.formats import Format
-from decision_runtime.api.intake import Intake
-from decision_runtime.api.listing import with_questions
 from decision_runtime.api.strict_json import parse_object
 from decision_runtime.errors import NotFound, RequestError, Unavailable
 from decision_runtime.fallback import Fallback
@@ -42,13 +41,13 @@ class Routes:
         self._fallback = fallback
         self._metrics = metrics
         self._draining = False
-        self._intake = Intake(settings)
+        self._admission = Admission(settings)
         self._lines = lines.LineAnswerer(
             answer=self._answer,
             on_answer=metrics.record,
             on_error=partial(self._report, "lines"),
             is_draining=lambda: self._draining,
-            intake=self._intake,
+            admission=self._admission,
             workers=supervisor.slots,
             fallback_workers=fallback.supervisor.slots if fallback else 0,
             settings=settings,
@@ -74,7 +73,7 @@ class Routes:
         """Refuse new work, and give the rest this long to finish."""
         self._draining = True
         for _ in range(int(seconds / 0.05)):
-            if not self._intake.requests.in_use:
+            if not self._admission.requests.in_use:
                 return
             await asyncio.sleep(0.05)
 
@@ -111,13 +110,13 @@ class Routes:
         wire = fixed or formats.SEMIF
         in_lines = fixed is None and request.content_type in lines.CONTENT_TYPES
         try:
-            with self._intake.bytes.share(usage) as reserve:
+            with self._admission.bytes.share(usage) as reserve:
                 content, parts = await read_body(request, settings, reserve, lines=in_lines)
                 if in_lines:
                     with self._admitted(usage):
                         text = await self._lines.answer_all(content, usage)
                     return web.Response(text=text, content_type=lines.CONTENT_TYPES[0])
-                async with self._intake.parsing(content, usage, sum(map(len, parts.values()))):
+                async with self._admission.parsing(content, usage, sum(map(len, parts.values()))):
                     body = Body(parse_object(content), parts)
                     wire = fixed or formats.format_of(body)
                     with self._admitted(usage):
@@ -140,11 +139,7 @@ class Routes:
 
     async def _answer(self, body: Body, usage: Usage, wire: Format | None = None) -> Reply:
         wire = wire or formats.format_of(body)
-        reply = await wire.answer(body, self._models(), self._settings, usage)
-        if wire is not formats.MODELS:
-            return reply
-        second = [self._fallback.supervisor.classifier] if self._fallback else []
-        return with_questions(reply, [self._supervisor.classifier, *second])
+        return await wire.answer(body, self._models(), self._settings, usage)
 
     def _models(self) -> Models:
         return Models(self._supervisor.model(), self._fallback, self._settings)
@@ -152,7 +147,7 @@ class Routes:
     @contextmanager
     def _admitted(self, usage: Usage) -> Iterator[None]:
         self._require_open()
-        with self._intake.requests.share(usage) as reserve:
+        with self._admission.requests.share(usage) as reserve:
             reserve(1)
             yield
 

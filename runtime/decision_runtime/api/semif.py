@@ -11,11 +11,17 @@ from pydantic import ConfigDict, Field
 from decision_core.limits import MAX_OPTIONS
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.images import Images
-from decision_runtime.api.misspellings import as_warnings, misspellings
-from decision_runtime.api.validation import Content, Orders, Strict, validate
+from decision_runtime.api.validation import (
+    Content,
+    Orders,
+    Strict,
+    as_warnings,
+    misspellings,
+    validate,
+)
 from decision_runtime.errors import InvalidRequest, RequestError
 from decision_runtime.job import Job, Option, Question
-from decision_runtime.routing import Answer, Models
+from decision_runtime.routing import Models, RoutedVerdict
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage
 
@@ -145,7 +151,7 @@ def job_for(request: Request, images: Images, models: Models, settings: ServerSe
     )
 
 
-def _result(question: Question, answer: Answer, model: Reply, debug: bool) -> dict[str, Any]:
+def _result(question: Question, answer: RoutedVerdict, model: Reply, debug: bool) -> dict[str, Any]:
     """A native decision model shows neither its prompt nor its vocabulary: those are null."""
     verdict, outcome = answer.verdict, answer.verdict.outcome
     prompt, reading = outcome.prompt, outcome.reading

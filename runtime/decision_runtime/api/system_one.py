@@ -12,12 +12,19 @@ from pydantic_core import to_json
 from decision_core.limits import MAX_OPTIONS
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.images import IMAGE_FIELDS, Images
-from decision_runtime.api.misspellings import as_warnings, misspellings
 from decision_runtime.api.strict_json import Location, field_name
-from decision_runtime.api.validation import Content, InvalidFields, Orders, Strict, validate
+from decision_runtime.api.validation import (
+    Content,
+    InvalidFields,
+    Orders,
+    Strict,
+    as_warnings,
+    misspellings,
+    validate,
+)
 from decision_runtime.errors import BodyTooLarge, InvalidRequest, RequestError
 from decision_runtime.job import Job, Option, Question, as_text
-from decision_runtime.routing import Answer, Models
+from decision_runtime.routing import Models, RoutedVerdict
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage
 
@@ -120,7 +127,9 @@ def read_question(key: str, raw: Any, location: Location) -> Question:
     return _question_in(text) if len(text) <= _REMEMBERED_BYTES else _question(key, raw, location)
 
 
-def provenance(body: Body, models: Models, answers: Sequence[Answer]) -> tuple[Reply, list[Reply]]:
+def provenance(
+    body: Body, models: Models, answers: Sequence[RoutedVerdict]
+) -> tuple[Reply, list[Reply]]:
     """Who answered and how: the fields beside the answers, and those within each."""
     own: list[Reply] = [each.flags() for each in answers]
     if body.fields.get("debug") is True:
@@ -217,7 +226,7 @@ def _answer(question: Question, probabilities: list[float]) -> dict[str, Any]:
     }
 
 
-def _uncalibrated(question: Question, answer: Answer) -> dict[str, Any]:
+def _uncalibrated(question: Question, answer: RoutedVerdict) -> dict[str, Any]:
     if not answer.verdict.calibrated:
         return {}
     keys = (option.key for option in question.options)
@@ -225,5 +234,5 @@ def _uncalibrated(question: Question, answer: Answer) -> dict[str, Any]:
     return {"raw_probabilities": raw}
 
 
-def _source(answer: Answer) -> dict[str, Any]:
+def _source(answer: RoutedVerdict) -> dict[str, Any]:
     return {"model": answer.model.name, "scoring": vars(answer.scoring)}

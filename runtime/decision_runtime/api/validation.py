@@ -1,5 +1,8 @@
-"""Checks a body against a model, naming each field that is wrong."""
+"""Checks a body's fields: an error for each that is wrong, and a warning for a likely typo."""
 
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
+from itertools import islice
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -9,6 +12,7 @@ from decision_core.limits import MAX_ORDERS
 from decision_runtime.api.strict_json import Location, field_name
 from decision_runtime.errors import InvalidRequest
 
+_MAX_FIELDS, _MAX_WARNINGS, _LONGEST_NAME = 32, 8, 24
 #: By a field's name: what holds it, and what it counts. Any other is a question's options.
 _COUNTED = {
     "questions": ("request", "question"),
@@ -41,6 +45,28 @@ def validate(model: type[Model], body: Any, location: Location = ()) -> Model:
                 for found in error.errors(include_url=False)[:5]
             ]
         ) from None
+
+
+def misspellings(
+    fields: Mapping[str, Any], known: Collection[str], location: Location = ()
+) -> Iterable[str]:
+    """Warns of unknown fields that resemble a known one. Callers may add any others."""
+    absent = [name for name in known if name not in fields]
+    for name in islice((name for name in fields if name not in known), _MAX_FIELDS):
+        meant = get_close_matches(name[:_LONGEST_NAME].lower(), [*absent, "orders"], 1, 0.8)
+        if meant and meant[0] in absent:
+            yield f"{field_name([*location, name])} is ignored; did you mean {meant[0]}?"
+        elif meant and location:
+            yield (
+                f"{field_name([*location, name])} is ignored; to average over option orders, "
+                "put orders at the top of the request"
+            )
+
+
+def as_warnings(messages: Iterable[str]) -> dict[str, list[str]]:
+    """The `warnings` field of a reply, which is left out if there are none."""
+    first = list(islice(messages, _MAX_WARNINGS))
+    return {"warnings": first} if first else {}
 
 
 def _message(found: ErrorDetails) -> str:

@@ -1,4 +1,4 @@
-"""Knows how fast the engine is and what it still owes, and refuses what cannot finish in time."""
+"""Measures the engine's speed and queue, and refuses work that cannot finish in time."""
 
 import asyncio
 import math
@@ -25,7 +25,7 @@ Trial = Callable[[int], Awaitable[tuple[int, float]]]
 @dataclass(eq=False)
 class Ticket:
     tokens: int
-    """Still to be evaluated."""
+    """How many of an admitted request's tokens are still to be evaluated."""
 
 
 class Backlog:
@@ -54,7 +54,7 @@ class Backlog:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Around the use of a slot. Idling, or waiting behind a chat, is not working time."""
+        """Counts the time inside as working time. Idling, or waiting behind a chat, is not."""
         if not self._working:
             self._last_progress = self._clock()
         self._working += 1

@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import ClientResponse, StreamReader
 
 from decision_runtime.engine.chat_options import require_safe_sampling, think_only_if_asked
-from decision_runtime.engine.running import Engine
+from decision_runtime.engine.setup import Engine
 from decision_runtime.errors import Busy, EngineError, InvalidRequest, TooLong
 from decision_runtime.usage import Usage
 

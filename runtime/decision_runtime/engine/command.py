@@ -96,7 +96,7 @@ def engine_arguments(
 
 
 def encoder_flags(model: ModelFile, plan: EnginePlan) -> dict[str, str]:
-    """The same in training and in serving."""
+    """The flags for a trained model's encoder, which are the same in training and in serving."""
     return plan.flags() | {"model": str(model.path), "embeddings": "true"}
 
 

@@ -27,7 +27,7 @@ _PLACE = re.compile(r"([\w-]{1,40}\.(?:c|cpp|cu|h)):(\d{1,5}): ")
 
 
 def crash_clues(last_lines: Iterable[str]) -> list[str]:
-    """Given what the engine wrote last before it aborted."""
+    """The cause and the place of an abort, from the engine's last lines of output."""
     text = "\n".join(last_lines)
     causes = [cause for cause in _CAUSES if cause in text][:1]
     places = [f"{file}:{line}" for file, line in _PLACE.findall(text)[-1:] if file in _SOURCES]

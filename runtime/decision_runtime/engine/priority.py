@@ -1,4 +1,4 @@
-"""Makes an engine give way to the rest of the container."""
+"""Runs the fallback's engine at a lower priority than the rest of the container."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def give_way() -> None:
+def lower_priority() -> None:
     """Call it in the engine's process before it has threads, since they inherit the policy."""
     os.nice(19)
     if sys.platform == "linux":
@@ -26,7 +26,7 @@ class Starvation:
         self._used: float | None = None
 
     def usable(self, seconds: float) -> float:
-        """How much it had of the `seconds` since the last call. One that sleeps had them all."""
+        """How much of the last `seconds` it could use. A process that sleeps could use all."""
         try:
             wants_core = any(map(_is_runnable, (self._folder / "task").iterdir()))
             used = sum(map(int, _stat(self._folder)[11:13])) / os.sysconf("SC_CLK_TCK")
@@ -43,5 +43,5 @@ def _is_runnable(thread: Path) -> bool:
 
 
 def _stat(folder: Path) -> list[str]:
-    """From the state on. The name before it may hold spaces."""
+    """The fields of /proc/PID/stat that follow the name, which may hold spaces."""
     return (folder / "stat").read_text().rpartition(")")[2].split()

@@ -13,7 +13,7 @@ from decision_core.errors import StartupError
 from decision_runtime.engine.client import EngineClient
 from decision_runtime.engine.command import listen_arguments
 from decision_runtime.engine.crashes import crash_clues
-from decision_runtime.engine.priority import Starvation, give_way
+from decision_runtime.engine.priority import Starvation, lower_priority
 from decision_runtime.errors import RequestError
 from decision_runtime.logs import log
 
@@ -25,13 +25,13 @@ _PR_SET_PDEATHSIG = 1
 
 class EngineProcess:
     def __init__(
-        self, process: asyncio.subprocess.Process, client: EngineClient, *, gives_way: bool
+        self, process: asyncio.subprocess.Process, client: EngineClient, *, low_priority: bool
     ) -> None:
         self.client = client
         self.pid = process.pid
         self.responsive = True
         self._process = process
-        self._gives_way = gives_way
+        self._low_priority = low_priority
         self._serving = False
         self._last_lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._errors: list[str] = []
@@ -82,7 +82,7 @@ class EngineProcess:
         await self.client.close()
 
     def _reasons(self) -> list[str]:
-        """The engine can print a whole chat template after saying what is wrong with it."""
+        """The last lines of output, and any errors that a printed chat template pushed out."""
         lines = list(self._last_lines)
         return [line for line in self._errors if line not in lines[-8:]] + lines[-8:]
 
@@ -122,7 +122,7 @@ class EngineProcess:
         """Counts ticks and not the clock, so that a stall of our own is not the engine's fault."""
         call = asyncio.create_task(self.client.call(path))
         # Nor is the time that it leaves to another engine.
-        starvation = Starvation(self.pid) if self._gives_way else None
+        starvation = Starvation(self.pid) if self._low_priority else None
         try:
             while seconds > 0 and not call.done():
                 await asyncio.wait([call], timeout=min(seconds, _TICK_SECONDS))
@@ -157,15 +157,15 @@ class EngineProcess:
 
 @asynccontextmanager
 async def running_engine(
-    command: Sequence[str], *, gives_way: bool = False
+    command: Sequence[str], *, low_priority: bool = False
 ) -> AsyncIterator[EngineProcess]:
     follow_parent = die_with_parent(signal.SIGKILL)
 
     def prepare() -> None:
         if follow_parent:
             follow_parent()
-        if gives_way:
-            give_way()
+        if low_priority:
+            lower_priority()
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -180,7 +180,7 @@ async def running_engine(
         process_group=0,
         preexec_fn=prepare,
     )
-    engine = EngineProcess(process, EngineClient(port), gives_way=gives_way)
+    engine = EngineProcess(process, EngineClient(port), low_priority=low_priority)
     try:
         await engine.wait_until_loaded()
         yield engine

@@ -1,19 +1,25 @@
-"""What is settled about a model before its engine starts, and so outlasts a restart."""
+"""One model's engine: its file and plan, and the running process with its queue."""
 
 import asyncio
 import hashlib
 import threading
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from decision_core.model_file import read_model_file
-from decision_core.sizing import MIB, Footprint, share_machine
+from decision_core.sizing import MIB, Footprint, share_memory
+from decision_runtime.engine.backlog import Backlog
+from decision_runtime.engine.client import EngineClient
 from decision_runtime.engine.command import find_engine, find_gpus, plan_for
 from decision_runtime.engine.hardware import usable_memory_mib
+from decision_runtime.engine.slots import SlotPool
+from decision_runtime.engine.tokenizer import Tokenizer
 from decision_runtime.settings import ModelSettings
 
 
 class ModelSetup:
+    """What is settled before the engine starts, and so outlasts a restart."""
+
     def __init__(self, settings: ModelSettings, other: Path | None = None) -> None:
         """`other` is the fallback's file, which is not this model wherever it lies."""
         self.settings = settings
@@ -31,15 +37,10 @@ class ModelSetup:
 
     def share_with(self, fallback: "ModelSetup") -> None:
         """Plans both models again, each with what the other leaves."""
-        shares = share_machine(
-            self._footprint(),
-            fallback._footprint(),
-            cores=self.plan.threads,
-            memory_mib=sum(self.gpus.values()) or usable_memory_mib(),
-        )
-        for setup, share in zip((self, fallback), shares, strict=True):
-            settings = replace(setup.settings, threads=share.cores)
-            setup.plan = plan_for(settings, setup.file, setup.gpus, share.taken_mib)
+        memory_mib = sum(self.gpus.values()) or usable_memory_mib()
+        taken = share_memory(self._footprint(), fallback._footprint(), memory_mib)
+        for setup, taken_mib in zip((self, fallback), taken, strict=True):
+            setup.plan = plan_for(setup.settings, setup.file, setup.gpus, taken_mib)
             setup.is_alone = False
 
     def _footprint(self) -> Footprint:
@@ -58,3 +59,18 @@ class ModelSetup:
             while not self.stop_hashing.is_set() and (block := file.read(MIB)):
                 digest.update(block)
         return digest.hexdigest()
+
+
+class Engine:
+    """A running engine and the queue in front of it. A restart replaces it."""
+
+    def __init__(self, setup: ModelSetup, client: EngineClient, props: Any, deadline: float):
+        self.setup = setup
+        self.client = client
+        self.props = props
+        """What the engine reports at /props."""
+        self.build: str = props.get("build_info", "unknown")
+        self.context_tokens: int = props["default_generation_settings"]["n_ctx"]
+        self.tokenizer = Tokenizer(client, setup.file.special_tokens)
+        self.slots = SlotPool(props["total_slots"], setup.plan.batch_size)
+        self.backlog = Backlog(deadline)

@@ -48,7 +48,7 @@ class SlotPool:
 
     @contextmanager
     def evaluating(self) -> Iterator[Callable[[], bool]]:
-        """Around a pass or a chat. Yields a test of whether it has had the engine to itself."""
+        """Marks a pass or a chat. The yielded function says whether no other has overlapped it."""
         self._evaluations += 1
         number, idle = self._evaluations, not self._evaluating
         self._evaluating += 1

@@ -1,17 +1,29 @@
-"""What evaluating, saving and restoring cost on this hardware, and so when a snapshot pays."""
+"""Decides when it pays to reuse a prefix, from this hardware's timings and from the traffic."""
 
 import statistics
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
+from dataclasses import dataclass
+
+from decision_core.model_file import ModelFile
+from decision_runtime.job import Tokens
 
 _KEPT_SAMPLES = 64
 _USUAL_TOKENS = 64
 # A copy that is never made is never timed again, so one is tried after this many refusals.
 _REFUSALS_BEFORE_RETRY = 1000
+# A new state of this length is expected to return as often as others like it have.
+_LONG_STATE_TOKENS = 48
+_REMEMBERED_PREFIXES = 4096
+# Returns are averaged over about 50 new states.
+_DECAY = 0.98
+_TILE_TOKENS = 64
+# What the slow kernel loses for each byte of attention, in bytes of weights. SmolLM2 showed 3.
+_SLOW_KERNEL_LOSS = 2
 
 
-class CostLine:
-    """Seconds as a straight line in the size of the work."""
+class LinearCost:
+    """Fits seconds = fixed + per_unit * size to the latest timings."""
 
     def __init__(self) -> None:
         self.fixed = self.per_unit = 0.0
@@ -45,11 +57,11 @@ class CostLine:
 
 
 class Costs:
-    """Until a copy has been timed it counts as free, so that the first one is made."""
+    """The costs of passes, saves and restores. An untimed one counts as free, so it is tried."""
 
     def __init__(self, size_of: Callable[[int], int], *, always: bool = False) -> None:
         """`size_of` gives the bytes of a snapshot of so many tokens."""
-        self.passes, self.saves, self.restores = CostLine(), CostLine(), CostLine()
+        self.passes, self.saves, self.restores = LinearCost(), LinearCost(), LinearCost()
         self.size_of = size_of
         self._always = always
         self._refusals = 0
@@ -61,7 +73,7 @@ class Costs:
             return
         usual = self.passes.seconds(_USUAL_TOKENS)
         if usual < self._slowest_pass / 2:  # whatever slowed the passes slowed the copies too
-            self.saves, self.restores, self._slowest_pass = CostLine(), CostLine(), 0.0
+            self.saves, self.restores, self._slowest_pass = LinearCost(), LinearCost(), 0.0
         self._slowest_pass = max(self._slowest_pass, usual)
 
     def gain(self, tokens: int, held: int) -> float:
@@ -88,5 +100,49 @@ class Costs:
         """Counts a refusal. Now and then, it forgets what the copies cost."""
         self._refusals = (self._refusals + 1) % _REFUSALS_BEFORE_RETRY
         if not self._refusals:
-            self.saves, self.restores = CostLine(), CostLine()
+            self.saves, self.restores = LinearCost(), LinearCost()
         return not self._refusals
+
+
+class Demand:
+    """Predicts how often a prefix will be needed again, from the traffic so far."""
+
+    def __init__(self) -> None:
+        self._visits: OrderedDict[int, int] = OrderedDict()
+        # As if one state had come, and returned once.
+        self._new = self._returns = 1.0
+
+    def visit(self, prefix: Tokens, own_tokens: int) -> float:
+        """Counts a request for `prefix`, and returns the number of further ones to expect."""
+        earlier = self._visits.pop(key := hash(prefix), 0)
+        self._visits[key] = earlier + 1
+        if len(self._visits) > _REMEMBERED_PREFIXES:
+            self._visits.popitem(last=False)
+        if own_tokens < _LONG_STATE_TOKENS:
+            return earlier
+        expected = max(earlier, self._returns / self._new)
+        if not earlier:
+            self._new, self._returns = self._new * _DECAY + 1, self._returns * _DECAY
+        elif earlier < 8:  # one popular state says little about the next
+            self._returns += 1
+        return expected
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """llama.cpp's fast attention kernel for CPUs starts at a tile of 64 tokens.
+
+    A question just short of that is answered sooner if the end of its state is evaluated again.
+    """
+
+    loss: float = 0
+    """The slow kernel's extra time, in tokens, for each pair of a new token and an earlier one."""
+
+    @classmethod
+    def on_a_cpu(cls, model: ModelFile) -> "Tiles":
+        return cls(_SLOW_KERNEL_LOSS * 2 * model.attention_width / model.size_bytes)
+
+    def overlap(self, held: int, new: int) -> int:
+        """How many of the `held` tokens it pays to evaluate again beside the `new` ones."""
+        missing = _TILE_TOKENS - new
+        return missing if 0 < missing < min(held, self.loss * new * held) else 0

@@ -9,15 +9,14 @@ from decision_core.calibration import Scoring
 from decision_core.errors import StartupError
 from decision_core.sizing import MIB
 from decision_runtime.engine.command import has_tiled_attention
-from decision_runtime.engine.running import Engine
+from decision_runtime.engine.setup import Engine
 from decision_runtime.errors import InvalidRequest, TooLong
-from decision_runtime.instruct.costs import Costs
+from decision_runtime.instruct.costs import Costs, Tiles
 from decision_runtime.instruct.encoder import Encoder
 from decision_runtime.instruct.frame import Frame, make_frame
 from decision_runtime.instruct.scorer import Scorer
 from decision_runtime.instruct.snapshots import Snapshots
 from decision_runtime.instruct.template import render_template
-from decision_runtime.instruct.tiles import Tiles
 from decision_runtime.job import Decider, Job, Outcome, Prompt, Question, Reading, as_text, average
 from decision_runtime.logs import log
 from decision_runtime.usage import Usage

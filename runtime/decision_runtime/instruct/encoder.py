@@ -52,7 +52,7 @@ class Encoder:
         return prompts
 
     def _remember(self, tokens: dict[str, Tokens]) -> None:
-        """A fixed question or a shared state comes again soon."""
+        """Caches the latest texts' tokens, since a question or a shared state soon comes again."""
         for text, each in tokens.items():
             self._recent.pop(text, None)
             if len(text) <= _LONGEST_REMEMBERED:

@@ -3,12 +3,20 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from string import ascii_lowercase, ascii_uppercase
 
+from decision_core.errors import StartupError
+from decision_core.limits import MAX_OPTIONS
 from decision_runtime.engine.tokenizer import Tokenizer
-from decision_runtime.instruct.labels import find_labels
 from decision_runtime.instruct.template import SYSTEM, USER, Rendering
 from decision_runtime.job import Tokens
 from decision_runtime.logs import log
+
+_LABELS = [
+    *ascii_uppercase,
+    *(first + second for first in ascii_uppercase for second in ascii_uppercase),
+    *(first + second for first in ascii_uppercase for second in ascii_lowercase),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +40,7 @@ class Frame:
 
 async def make_frame(rendering: Rendering, tokenizer: Tokenizer, instruction: str) -> Frame:
     start, ending = rendering.text.split(USER)
-    ending, labels = await find_labels(tokenizer, ending)
+    ending, labels = await _find_labels(tokenizer, ending)
     rendered = start + USER + ending
     [whole] = await tokenizer.trusted([rendered])
     [with_special] = await tokenizer.trusted([rendered], add_special=True)
@@ -71,3 +79,28 @@ async def make_frame(rendering: Rendering, tokenizer: Tokenizer, instruction: st
         labels=labels,
         adjusted=rendering.adjusted or rendered != rendering.text,
     )
+
+
+async def _find_labels(tokenizer: Tokenizer, ending: str) -> tuple[str, dict[str, int]]:
+    """A to Z, then pairs of letters: those that are one token when they follow the prompt.
+
+    Most vocabularies join a space to the letter after it. The prompt then stops short of the
+    space, so its ending is returned as well.
+    """
+    bare = ending.removesuffix(" ")
+    # Without the space, for the vocabularies that put one after a special token by themselves.
+    for end, space in dict.fromkeys([(ending, ""), (bare, ending[len(bare) :]), (bare, "")]):
+        start, first = await tokenizer.trusted([end, f"{end}{space}A"])
+        if first[:-1] == start:
+            lead = end + space
+            break
+    else:  # the letter would join the prompt's last token, so it is taken by itself
+        end, lead, start = ending, "", ()
+    labels: dict[int, str] = {}
+    continued = await tokenizer.trusted([lead + label for label in _LABELS])
+    for label, tokens in zip(_LABELS, continued, strict=True):
+        if tokens and tokens[:-1] == start and len(labels) < MAX_OPTIONS:
+            labels.setdefault(tokens[-1], label)
+    if len(labels) < 2:
+        raise StartupError("this model's vocabulary has no single tokens for option letters")
+    return end, {label: token for token, label in labels.items()}

@@ -10,13 +10,12 @@ from weakref import WeakValueDictionary
 
 from decision_runtime.concurrency import run_all
 from decision_runtime.engine.backlog import Ticket
-from decision_runtime.engine.running import Engine
+from decision_runtime.engine.setup import Engine
 from decision_runtime.engine.slots import Slot
 from decision_runtime.engine.tokenizer import common_length
-from decision_runtime.instruct.demand import Demand
+from decision_runtime.instruct.costs import Demand, Tiles
 from decision_runtime.instruct.readout import read_options, sampling_for_prefill
 from decision_runtime.instruct.snapshots import Snapshots
-from decision_runtime.instruct.tiles import Tiles
 from decision_runtime.job import Prompt, Reading, Tokens
 from decision_runtime.usage import Phase, Usage
 
@@ -40,7 +39,7 @@ class Scorer:
         self._saving: WeakValueDictionary[Tokens, asyncio.Lock] = WeakValueDictionary()
 
     async def warm_up(self, first: Prompt, second: Prompt) -> Reading:
-        """Given two unrelated prompts: saves what all prompts share, and times each step."""
+        """Saves the prefix that two unrelated prompts share, and takes the first timings."""
         usage, ticket, snapshots = Usage(), Ticket(0), self._snapshots
         self._prefill = sampling_for_prefill(first.answer_tokens[0])
         self._trial = first.tokens

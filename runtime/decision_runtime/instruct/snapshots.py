@@ -30,7 +30,7 @@ class _Snapshot:
 
 
 class Snapshots:
-    """Least recently used first out. Losing one never changes an answer, only its speed."""
+    """An LRU cache. Losing a snapshot never changes an answer, only its speed."""
 
     def __init__(self, engine: EngineClient, costs: Costs, budget: int, models: int = 1) -> None:
         self._engine = engine

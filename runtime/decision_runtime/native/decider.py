@@ -9,7 +9,7 @@ from decision_core.calibration import Scoring
 from decision_core.errors import StartupError
 from decision_core.model_file import ModelFile
 from decision_core.sizing import IMAGE_TOKENS
-from decision_runtime.engine.running import Engine
+from decision_runtime.engine.setup import Engine
 from decision_runtime.errors import EngineError, InvalidRequest, TooLong
 from decision_runtime.job import Decider, Job, Option, Outcome, Question, as_text, average
 from decision_runtime.native.laya import HeadBudget

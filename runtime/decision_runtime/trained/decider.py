@@ -8,9 +8,9 @@ from typing import Any, Self
 from decision_core.calibration import Rule, Scoring
 from decision_core.classifier import Classifier
 from decision_core.errors import StartupError
-from decision_runtime.engine.running import Engine
+from decision_runtime.engine.setup import Engine
 from decision_runtime.errors import TooLong, UnknownQuestion
-from decision_runtime.flags import among, is_empty
+from decision_runtime.flags import is_empty, renormalized
 from decision_runtime.job import Decider, Job, Outcome, Question, WholeQuestion
 from decision_runtime.trained.embedder import PROBE, Embedder
 from decision_runtime.trained.heads import Array, Features, Heads
@@ -93,7 +93,9 @@ class TrainedDecider(Decider):
                 omitted=self._known.omitted((at, order)),
             )
             outcomes.append(
-                Outcome(among(raw, order), trained=whole, unfamiliar=unfamiliar, fields=fields)
+                Outcome(
+                    renormalized(raw, order), trained=whole, unfamiliar=unfamiliar, fields=fields
+                )
             )
         return outcomes
 

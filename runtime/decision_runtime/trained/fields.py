@@ -71,7 +71,7 @@ def is_blank(value: Any) -> bool:
 
 
 def is_missing(value: Any) -> bool:
-    """As in a table's cell, where `null` and `NaN` are no categories."""
+    """Whether it is blank, or a word such as `null` or `NaN`."""
     return is_blank(value) or (isinstance(value, str) and value.strip().lower() in MISSING_WORDS)
 
 
@@ -85,11 +85,11 @@ def checksum(text: str) -> int:
 
 
 def _missing(field: Field) -> FieldReading:
-    columns = _marks(field.values, ())
+    columns = _one_hot(field.values, ())
     if field.kind == "set":
         columns.append(0)
     elif field.kind in PARSERS:
-        columns = [*_scales(field, math.nan, None), *columns]
+        columns = [*_numeric_columns(field, math.nan, None), *columns]
     problem = None if field.optional else _MISSING
     return FieldReading(None, columns, problem, "" if field.kind == "text" else None)
 
@@ -116,7 +116,7 @@ def _category(field: Field, value: Any) -> FieldReading:
 
 
 def _among_categories(field: Field, name: str) -> FieldReading:
-    columns = _marks(field.values, {checksum(name)})
+    columns = _one_hot(field.values, {checksum(name)})
     problem = None if field.open or any(columns) else _NEW
     return FieldReading(name[:_SHOWN_CHARACTERS], columns, problem)
 
@@ -126,7 +126,7 @@ def _set(field: Field, value: Any) -> FieldReading:
         return _missing(field)._replace(problem=f"has over {MOST_MEMBERS} members")
     if not (names := member_names(value)):
         return _missing(field)
-    columns = _marks(field.values, set(map(checksum, names)))
+    columns = _one_hot(field.values, set(map(checksum, names)))
     problem = None if field.open or sum(columns) == len(names) else _NEW
     shown = sorted(name[:_SHOWN_CHARACTERS] for name in names)
     return FieldReading(shown, [*columns, len(names)], problem)
@@ -138,7 +138,7 @@ def _quantity(field: Field, value: Any) -> FieldReading:
     if (found := one_meaning(meanings, field.convention)) is None:
         plain = "YYYY-MM-DD" if field.kind == "date" else "a JSON number"
         word = _among_categories(field, spelling(value))
-        columns = [*_scales(field, math.nan, None), *word.columns]
+        columns = [*_numeric_columns(field, math.nan, None), *word.columns]
         if meanings:
             return FieldReading(None, columns, f"can be read in two ways; send it as {plain}")
         if word.problem:
@@ -152,14 +152,17 @@ def _quantity(field: Field, value: Any) -> FieldReading:
     shown: Any = f"{found.value!r} {found.unit}" if found.unit else found.value
     if field.kind == "date":
         shown = (EPOCH + timedelta(seconds=round(found.value * 86_400))).isoformat(" ")
-    columns = [*_scales(field, found.value, checksum(found.unit)), *_marks(field.values, ())]
+    columns = [
+        *_numeric_columns(field, found.value, checksum(found.unit)),
+        *_one_hot(field.values, ()),
+    ]
     return FieldReading(shown, columns, problem)
 
 
-def _scales(field: Field, value: float, unit: int | None) -> list[float]:
+def _numeric_columns(field: Field, value: float, unit: int | None) -> list[float]:
     """A number and its unit. For a date, also its hour, weekday, day of the month and month."""
     if field.kind == "number":
-        return [value, *_marks(field.units, {unit})] if len(field.units) > 1 else [value]
+        return [value, *_one_hot(field.units, {unit})] if len(field.units) > 1 else [value]
     if math.isnan(value):
         return [value] * 5
     date = EPOCH + timedelta(days=math.floor(value))
@@ -174,5 +177,5 @@ def _range_problem(field: Field, value: float) -> str | None:
     return None if field.usual[0] <= value <= field.usual[1] + later else _OUT_OF_RANGE
 
 
-def _marks(known: Sequence[int], given: Collection[int | None]) -> list[float]:
+def _one_hot(known: Sequence[int], given: Collection[int | None]) -> list[float]:
     return [float(code in given) for code in known]

@@ -124,7 +124,7 @@ class NaiveBayesHead:
     """Naive Bayes, which knows a trade's own words where the encoder does not."""
 
     grams: Array
-    """Sorted."""
+    """The sorted checksums of the n-grams that training saw."""
     rarity: Array
     weights: Array
 
@@ -142,7 +142,7 @@ class BoostedTreesHead:
     """Boosted trees, as flat arrays of nodes. A leaf is its own left and right child."""
 
     roots: Array
-    """For each round and option."""
+    """The first node of each tree, by boosting round and option."""
     column: Array
     threshold: Array
     missing_goes_left: Array

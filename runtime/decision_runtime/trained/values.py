@@ -102,7 +102,7 @@ def _are_units(before: str, after: str) -> bool:
 
 
 def dates_in(value: Any) -> Meanings:
-    """By the clock that the text shows, whatever its time zone."""
+    """The date under each convention that fits. A time zone is ignored."""
     if isinstance(value, bool) or not isinstance(value, str | int):
         return {}
     if len(text := str(value).strip()) > _LONGEST:
@@ -138,14 +138,14 @@ PARSERS: Mapping[str, Callable[[Any], Meanings]] = {"number": amounts_in, "date"
 
 
 def one_meaning(meanings: Meanings, convention: str | None) -> Quantity | None:
-    """None if there is none, or if there are two and the convention is not known."""
+    """The only meaning, or else that of `convention`. None if neither settles it."""
     if len(distinct := set(meanings.values())) == 1:
         return distinct.pop()
     return meanings.get(convention or "")
 
 
 def members_of(value: Any) -> list[Any]:
-    """Of a list, or of a text such as `gift; vip`, `["gift", "vip"]` or `['gift', 'vip']`."""
+    """The members of a list, or of a text such as `gift; vip` or `['gift', 'vip']`."""
     if not isinstance(value, str):
         return value if isinstance(value, list) else [value]
     text = value.strip()

@@ -18,10 +18,10 @@ _SMALL_BODY_BYTES = 4096
 _PAUSE_FOR_PING_SECONDS = 0.002
 
 
-class Allowance:
-    """A quantity that requests share. One that is alone gets what it asks for.
+class Budget:
+    """A limit that the requests in flight share. A request that is alone may exceed it.
 
-    Requests that wait for the fallback have as much again to themselves, and take none of the rest.
+    Requests that wait for the fallback move to a second limit of the same size.
     """
 
     def __init__(self, limit: int, when_full: str) -> None:
@@ -45,7 +45,7 @@ class Allowance:
             self._taken[role] += amount
             held += amount
 
-        def step_aside() -> None:
+        def move_to_fallback() -> None:
             nonlocal role
             if role is Role.MODEL:
                 if (waiting := self._taken[Role.FALLBACK]) and waiting + held > self._limit:
@@ -54,22 +54,22 @@ class Allowance:
                 role = Role.FALLBACK
                 self._taken[role] += held
 
-        usage.on_step_aside.append(step_aside)
+        usage.on_fallback.append(move_to_fallback)
         try:
             yield reserve
         finally:
             self._taken[role] -= held
 
 
-class Intake:
+class Admission:
     def __init__(self, settings: ServerSettings) -> None:
         most, no_memory = (
             settings.max_in_flight,
             "the requests in flight fill this instance's memory",
         )
-        self.requests = Allowance(most, f"{most} requests are in flight already")
-        self.bytes = Allowance(BODIES_MIB * MIB, no_memory)
-        self._values = Allowance(PARSED_VALUES, no_memory)
+        self.requests = Budget(most, f"{most} requests are in flight already")
+        self.bytes = Budget(BODIES_MIB * MIB, no_memory)
+        self._values = Budget(PARSED_VALUES, no_memory)
         # The text of a prompt can have a comma for each token.
         self.max_values = _MAX_VALUES + settings.max_request_tokens
         self._turn = asyncio.Lock()
@@ -87,7 +87,7 @@ class Intake:
 
     @asynccontextmanager
     async def parsing(self, content: bytes, usage: Usage, extra: int = 0) -> AsyncIterator[None]:
-        """Around all work on `content`. `extra` is the size of the body's further parts."""
+        """Reserves memory for parsing `content`. `extra` is the size of the body's images."""
         async with self.turn(len(content) + extra, usage):
             if (values := count_values(content)) > self.max_values:
                 raise BodyTooLarge(
@@ -100,5 +100,5 @@ class Intake:
 
 
 def count_values(content: bytes) -> int:
-    """At least as many as JSON of this text can hold, found without parsing it."""
+    """An upper bound on the number of JSON values, found without parsing."""
     return sum(map(content.count, b",[{"))
