@@ -17,6 +17,7 @@ from decision_cdk import (
     Network,
 )
 from decision_cli.jobs.batch_model import DATA_TAG, INSTANCE_TYPE_TAG, KEY_TAG
+from decision_cli.jobs.runner import JOB_PREFIX
 from tests.cdk import synth
 from tests.cdk.artifacts.deployed import Deployed
 from tests.cdk.artifacts.synthesis import ENV, new_stack
@@ -94,7 +95,7 @@ def test_the_runner_may_start_jobs_and_read_this_model_alone(deployed):
     model, job = (deployed.arn("sagemaker", name) for name in ("model/m", "transform-job/"))
     tagged = {f"aws:ResourceTag/{DATA_TAG}": tags_of(deployed)[DATA_TAG]}
 
-    assert deployed.allows("Runner", "sagemaker:CreateTransformJob", f"{job}decisions-1")
+    assert deployed.allows("Runner", "sagemaker:CreateTransformJob", f"{job}{JOB_PREFIX}1")
     assert not deployed.allows("Runner", "sagemaker:StopTransformJob", f"{job}another-teams")
     assert deployed.allows("Runner", "sagemaker:DescribeModel", model, tagged)
     assert not deployed.allows("Runner", "sagemaker:DescribeModel", model)

@@ -235,7 +235,6 @@ def test_the_construct_and_the_command_agree_on_their_names():
 
     tags = construct._INSTANCE_TYPE_TAG, construct._DATA_TAG, construct._KEY_TAG
     assert tags == (batch_model.INSTANCE_TYPE_TAG, batch_model.DATA_TAG, batch_model.KEY_TAG)
-    assert f"{runner.JOB_PREFIX}*" == construct._JOB_NAMES
 
 
 TABLE = "Export\nid;text\n007;Late again.\n\n008;\n009;Charged twice.\n010;Thank you.\n"

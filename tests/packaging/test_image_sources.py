@@ -78,9 +78,11 @@ class Assembly:
 
 @pytest.fixture(scope="module")
 def synth_after(tmp_path_factory):
+    # Copied once, so that saving a file during the run does not count as an edit.
+    copy(FOLDERS, unedited := tmp_path_factory.mktemp("unedited"))
+
     def synth(*edits):
-        source = tmp_path_factory.mktemp("source")
-        copy(FOLDERS, source)
+        source = shutil.copytree(unedited, tmp_path_factory.mktemp("source"), dirs_exist_ok=True)
         for name, pattern, replacement in edits:
             text, count = re.subn(pattern, replacement, (source / name).read_text(), count=1)
             assert count, f"{name} no longer holds {pattern}"
