@@ -223,7 +223,7 @@ def visits(count=600):
             "pages": pages if number % 20 else "",
             "device": device,
             "note": f"{'I really want this one' if keen else 'Only looking around'} ({number})",
-            "receipt": number if buys else "",
+            "receipt": number * 7919 % 1000 if buys else "",
             "label": "yes" if buys else "no",
         }
 
