@@ -103,6 +103,7 @@ def test_a_bad_file_is_named_with_the_cause(invoke, tmp_path, content, message):
     [
         (["--state", "s"], "give a --question"),
         ([*ASK, "--option", "a", "--option", "a=again"], "a name of its own"),
+        (["--state", "s", "--questions", "q.json", "--option", "a"], "go with"),
         ([*ASK, "--orders", 99], "orders"),
         ([*ASK, "--image", "missing.png"], "cannot read missing.png"),
         (["--request", "missing.json"], "cannot read missing.json"),

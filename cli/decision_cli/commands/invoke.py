@@ -9,6 +9,7 @@ from decision_cli.flags.endpoint import add_target, client_for
 from decision_cli.flags.tables import (
     add_encoding_flag,
     add_question_flags,
+    asks_questions,
     described_options,
     has_options,
 )
@@ -59,7 +60,7 @@ def _body(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _questions(arguments: argparse.Namespace) -> dict[str, Question[Any]]:
-    if arguments.questions:
+    if asks_questions(arguments) and arguments.questions:
         return dict(load_questions(arguments.questions))
     if not arguments.question:
         raise InvalidRequestError(
