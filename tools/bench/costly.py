@@ -67,10 +67,10 @@ def costly_bodies(limit: int) -> dict[str, tuple[bytes, str]]:
 
 
 def costly_states(limit: int, question: Any) -> dict[str, tuple[bytes, str]]:
-    """For a model that knows `question` and the fields `text`, `amount` and `plan`."""
+    """For a model that knows `question` and the fields of `table_model`."""
 
     def asking(questions: int = 1, **state: Any) -> dict[str, Any]:
-        known = {"text": "card", "amount": 5, "plan": "free"}
+        known = {"text": "card", "amount": 5, "plan": "free", "subject": "hi", "day": "2026-01-05"}
         return {"state": known | state, "questions": dict.fromkeys(range(questions), question)}
 
     def accents(count: int) -> str:
@@ -90,6 +90,10 @@ def costly_states(limit: int, question: Any) -> dict[str, tuple[bytes, str]]:
         "deep fields": lambda n: asking(more=fields(n, depth=60)),
         "a list as a text": lambda n: asking(text=[[]] * n),
         "a long number": lambda n: asking(amount="1" * n),
+        "a set with many members": lambda n: asking(tags="a;" * n),
+        "a set written as JSON": lambda n: asking(tags=f"[[{'[],' * n}0]]"),
+        "names like a missing one": lambda n: asking(**{f"tag{at:06}": 0 for at in range(n)}),
+        "two long words": lambda n: asking(text="\u1401" + word(n), subject="\u1401" + word(n)),
         "one long word": lambda n: asking(text=word(n)),
         # A letter that the encoder lacks makes the whole word one token.
         "one unknown word": lambda n: asking(text="\u1401" + word(n)),
@@ -104,7 +108,12 @@ def costly_states(limit: int, question: Any) -> dict[str, tuple[bytes, str]]:
     }
     bodies = {name: _largest(make, limit) for name, make in states.items()}
     # The limit on a state's characters counts a space after each comma and colon.
-    for name in ("fields below a long key", "deep fields", "a list as a text"):
+    for name in (
+        "fields below a long key",
+        "deep fields",
+        "a list as a text",
+        "names like a missing one",
+    ):
         bodies[name] = _largest(states[name], limit * 3 // 4)
     bodies["the most tokens"] = _compact(asking(text="card " * 4000))
     line = bodies["one unknown word"] + b"\n"

@@ -34,13 +34,16 @@ QUESTION = {"type": "noul", "instructions": "Is it a refund?"}
 
 
 def table_model(folder: Path) -> Path:
-    """Trains a model of `QUESTION` that reads a text, a number and a category."""
+    """Trains a model of `QUESTION` that reads two texts and a field of each other kind."""
     traffic, cases, model = Traffic("table"), folder / "cases.csv", folder / "table.gguf"
     rows = [
-        f"{text},{at % 37},{('free', 'paid')[at % 2]},{'yes' if 'refund' in text else 'no'}"
+        f"{text},{traffic.text(5)},{at % 37},{('free', 'paid')[at % 2]},2026-01-{at % 28 + 1:02},"
+        f"{('', 'a', 'b', 'a;b', 'b;c', 'a;c')[at % 6]},{'yes' if 'refund' in text else 'no'}"
         for at, text in enumerate(traffic.text(12) for _ in range(200))
     ]
-    cases.write_text("\n".join(["text,amount,plan,label", *rows]), encoding="utf-8")
+    cases.write_text(
+        "\n".join(["text,subject,amount,plan,day,tags,label", *rows]), encoding="utf-8"
+    )
     (questions := folder / "questions.json").write_text(json.dumps({"label": QUESTION}))
     flags = [f"--questions={questions}", "--other-columns", f"--out={model}"]
     command = [sys.executable, "-m", "decision_client", "train", str(cases), *flags]

@@ -13,13 +13,13 @@ from decision_runtime.job import as_text
 from decision_runtime.trained.values import (
     DECIMAL_POINT,
     EPOCH,
+    MOST_MEMBERS,
     PARSERS,
     members_of,
     one_meaning,
     spelling,
 )
 
-MOST_MEMBERS = 255
 _SHOWN_CHARACTERS = 100
 _YEAR_DAYS = 365
 _ZEROS_AT_END = re.compile(r"^(-?\d{1,15}\.\d{0,14}[1-9])0+$")

@@ -21,6 +21,7 @@ from decision_runtime.job import as_text
 DECIMAL_POINT, DECIMAL_COMMA = "decimal-point", "decimal-comma"
 MONTH_FIRST, DAY_FIRST = "month-first", "day-first"
 EPOCH = datetime(1970, 1, 1)
+MOST_MEMBERS = 255
 _LONGEST = 64
 
 # Babel must be told the locale, and price-parser drops signs and finds a number in any text.
@@ -155,7 +156,7 @@ def members_of(value: Any) -> list[Any]:
         with suppress(ValueError, RecursionError):
             return list(json.loads(text))
         text = text[1:-1]
-    return [member.strip(" '\"") for member in _SEPARATORS.split(text)]
+    return [member.strip(" '\"") for member in _SEPARATORS.split(text, MOST_MEMBERS)]
 
 
 def spelling(value: Any) -> str:
