@@ -1,8 +1,9 @@
 """Joins SageMaker's output to the ledger, so that every input line has a result or an error."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import Any
 
 from decision_cli.batch.lines import line_error
@@ -10,28 +11,40 @@ from decision_cli.batch.workspace import Part, Workspace
 from decision_client import map_in_order
 from decision_client.connections.s3 import S3Path
 from decision_client.replies import json_object
+from decision_lab.files.io import write_whole
+from decision_lab.text import printable
 
 NOT_SCORED = "not_scored"
 Row = dict[str, Any]
 
 
-@dataclass
-class LineCounts:
-    results: int = 0
-    errors: Counter[str] = field(default_factory=Counter)
-    """By code."""
-    examples: dict[str, Row] = field(default_factory=dict)
-    """The first row with each code."""
+def collect_lines(workspace: Workspace, path: Path, out: str) -> tuple[str, Counter[str]]:
+    """Writes the rows to `path`. Returns a summary that names `out`, and the errors by code."""
+    total, errors, examples = 0, Counter[str](), dict[str, Row]()
 
-    def count(self, row: Row) -> None:
-        if "error" not in row:
-            self.results += 1
-            return
-        self.errors[code := str(row.get("code"))] += 1
-        self.examples.setdefault(code, row)
+    def lines() -> Iterator[str]:
+        nonlocal total
+        for row in all_rows(workspace):
+            total += 1
+            if "error" in row:
+                errors[code := str(row.get("code"))] += 1
+                examples.setdefault(code, row)
+            yield json.dumps(row) + "\n"
+
+    write_whole(path, lines())
+    failed = errors.total()
+    summary = [f"{total:,} lines: {total - failed:,} results and {failed:,} errors, in {out}"]
+    for code, count in errors.most_common():
+        row = examples[code]
+        summary.append(f"  {count:,} {code}, first at {row['file']}:{row['line']}: {row['error']}")
+    return "\n".join(map(printable, summary)), errors
 
 
-def rows_by_part(workspace: Workspace) -> Iterator[tuple[Part, list[Row]]]:
+def all_rows(workspace: Workspace) -> Generator[Row, None, None]:
+    return (row for _, rows in _rows_by_part(workspace) for row in rows)
+
+
+def _rows_by_part(workspace: Workspace) -> Iterator[tuple[Part, list[Row]]]:
     """In the input's order."""
     outputs = workspace.outputs()
     return map_in_order(
@@ -42,7 +55,7 @@ def rows_by_part(workspace: Workspace) -> Iterator[tuple[Part, list[Row]]]:
 def unscored_parts(workspace: Workspace) -> list[Part]:
     return [
         part
-        for part, rows in rows_by_part(workspace)
+        for part, rows in _rows_by_part(workspace)
         if any(row.get("code") == NOT_SCORED for row in rows)
     ]
 

@@ -36,6 +36,10 @@ def find_sources(inputs: Sequence[str], s3: "S3Client") -> list[Source]:
     return list(sources.values())
 
 
+def open_object(path: S3Path, s3: "S3Client") -> AbstractContextManager[IO[bytes]]:
+    return closing(cast(IO[bytes], s3.get_object(Bucket=path.bucket, Key=path.key)["Body"]))
+
+
 def _local(given: str) -> list[Source]:
     def source(path: Path) -> Source:
         return Source(str(path), lambda: path.open("rb"))
@@ -50,10 +54,7 @@ def _local(given: str) -> list[Source]:
 
 def _in_s3(top: S3Path, s3: "S3Client") -> list[Source]:
     def source(path: S3Path) -> Source:
-        def body() -> IO[bytes]:
-            return cast(IO[bytes], s3.get_object(Bucket=path.bucket, Key=path.key)["Body"])
-
-        return Source(str(path), lambda: closing(body()))
+        return Source(str(path), lambda: open_object(path, s3))
 
     if top.key and not top.key.endswith("/"):
         try:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from decision_cli.batch.lines import Line, checked_line, reading_errors
-from decision_cli.batch.results import rows_by_part
+from decision_cli.batch.results import all_rows
 from decision_cli.batch.sources import Source
 from decision_cli.batch.workspace import KeptTable, Workspace
 from decision_lab.asking.answers import Failure, QuestionSet, Result
@@ -84,8 +85,11 @@ def table_lines(
         yield lines(), KeptTable(plan.stored(), labelled.original)
 
 
-def collect_table(workspace: Workspace, plan: TablePlan, path: Path) -> LabelledTable:
-    entries = (entry for _, entries in rows_by_part(workspace) for entry in entries)
+def collect_table(
+    workspace: Workspace, plan: TablePlan, path: Path, out: str
+) -> tuple[str, Counter[str]]:
+    """As `collect_lines`, but it writes the table with the answers added."""
+    entries = all_rows(workspace)
 
     def result_of(row: Row, _state: Any) -> Result:
         if (entry := next(entries, None)) is None or entry["line"] != row.number:
@@ -102,7 +106,7 @@ def collect_table(workspace: Workspace, plan: TablePlan, path: Path) -> Labelled
         for _ in labelled.states(path.name):
             pass  # which measures the table
         write_table(path, labelled, labelled.rows(result_of))
-        return labelled
+        return labelled.summary(out), labelled.errors
 
 
 @contextmanager

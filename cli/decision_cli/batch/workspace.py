@@ -11,11 +11,12 @@ import json
 import math
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
-from typing import IO, TYPE_CHECKING, Any, cast
+from typing import IO, TYPE_CHECKING, Any
 
 from decision_cli.batch.lines import Line
+from decision_cli.batch.sources import open_object
 from decision_client import ConfigurationError, InvalidRequestError, map_in_order
 from decision_client.connections.failures import aws_errors
 from decision_client.connections.s3 import S3Path
@@ -80,9 +81,7 @@ class Workspace:
         return self._plan().get("table")
 
     def open_table(self) -> AbstractContextManager[IO[bytes]]:
-        place = self.folder / "table"
-        body = self._s3.get_object(Bucket=place.bucket, Key=place.key)["Body"]
-        return closing(cast(IO[bytes], body))
+        return open_object(self.folder / "table", self._s3)
 
     def write_manifest(self, job: str, parts: Iterable[Part]) -> S3Path:
         entries = [{"prefix": str(self.folder / "input/")}, *(part.name for part in parts)]

@@ -1,12 +1,9 @@
 """Score a table or JSON Lines on SageMaker Batch Transform, with no endpoint running."""
 
 import argparse
-import json
 import shlex
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 from decision_cli.batch.destination import (
     check_destination,
@@ -15,7 +12,7 @@ from decision_cli.batch.destination import (
     reserved,
 )
 from decision_cli.batch.lines import read_lines
-from decision_cli.batch.results import NOT_SCORED, LineCounts, rows_by_part
+from decision_cli.batch.results import NOT_SCORED, collect_lines
 from decision_cli.batch.sources import Source, find_sources
 from decision_cli.batch.table_job import TablePlan, collect_table, table_lines
 from decision_cli.flags.endpoint import add_account
@@ -27,10 +24,8 @@ from decision_client import ConfigurationError, DecisionError
 from decision_client.connections.aws import aws_session
 from decision_lab.asking.answers import NO_TEXT
 from decision_lab.errors import BatchError
-from decision_lab.files.io import write_whole
 from decision_lab.prediction.api import asked_about_rows
 from decision_lab.tables.writers import extension_of
-from decision_lab.text import printable
 
 _TABLE_FLAGS = ("text_column", "other_columns", "ignore_column", "sheet", "orders")
 
@@ -87,7 +82,10 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             job = jobs.wait_for(job)
             with local_file(out, jobs.s3, overwrite=arguments.overwrite) as path:
-                summary, errors = _collect(job, plan, path, out)
+                if plan:
+                    summary, errors = collect_table(job.workspace, plan, path, out)
+                else:
+                    summary, errors = collect_lines(job.workspace, path, out)
         except (KeyboardInterrupt, DecisionError):
             say(f"The job is not affected. Return to it with `{again}`; add --stop to end it.")
             raise
@@ -147,41 +145,10 @@ def _start(
         raise ConfigurationError(f"a job takes one table, and there are {len(sources):,} files")
     if arguments.out:
         extension_of(arguments.out)
-    reading, asked = (
-        table_options(arguments),
-        asked_about_rows(row_questions(arguments), arguments.orders),
-    )
+    reading = table_options(arguments)
+    asked = asked_about_rows(row_questions(arguments), arguments.orders)
     with table_lines(sources[0], reading, asked, arguments.out) as (lines, table):
         return jobs.start(arguments.model, lines, *fleet, table)
-
-
-def _collect(
-    job: TransformJob, plan: TablePlan | None, path: Path, out: str
-) -> tuple[str, Counter[str]]:
-    """Returns a summary, and the number of errors by code."""
-    if plan:
-        labelled = collect_table(job.workspace, plan, path)
-        return labelled.summary(out), labelled.errors
-    tally = LineCounts()
-
-    def lines() -> Iterator[str]:
-        for _, rows in rows_by_part(job.workspace):
-            for row in rows:
-                tally.count(row)
-                yield json.dumps(row) + "\n"
-
-    write_whole(path, lines())
-    return _summary(tally, out), tally.errors
-
-
-def _summary(tally: LineCounts, out: str) -> str:
-    errors = tally.errors.total()
-    counts = f"{tally.results + errors:,} lines: {tally.results:,} results and {errors:,} errors"
-    lines = [f"{counts}, in {out}"]
-    for code, count in tally.errors.most_common():
-        row = tally.examples[code]
-        lines.append(f"  {count:,} {code}, first at {row['file']}:{row['line']}: {row['error']}")
-    return "\n".join(map(printable, lines))
 
 
 def _command(arguments: argparse.Namespace, jobs: TransformJobs, job: TransformJob) -> str:

@@ -4,8 +4,8 @@ import argparse
 import json
 from dataclasses import asdict
 
+from decision_core.provisioning.bases import SMOLLM2
 from decision_core.provisioning.catalogue import CATALOGUE
-from decision_lab.local.models import CHECKPOINTS
 from decision_lab.text import aligned
 
 _HEADINGS = "NAME KIND SIZE LICENCE LANGUAGES CONTEXT OPTIONS IMAGES INSTANCE"
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     print(aligned(rows))
     print("\nDeploy one as Model.NAME, or run it here with `decisions local --model NAME`.")
-    print(f"Small models for this machine only: {', '.join(CHECKPOINTS)}.")
+    print(f"Small models for this machine only: {', '.join(SMOLLM2)}.")
     for entry in CATALOGUE.values():
         if not entry.commercial:
             print(f"{entry.name} may not be used commercially.")

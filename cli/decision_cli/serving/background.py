@@ -1,8 +1,6 @@
 """Serves an aiohttp application on loopback, from a thread of its own."""
 
-import asyncio
 import socket
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +9,7 @@ from aiohttp.typedefs import Handler
 
 from decision_client import InvalidRequestError, relay
 from decision_lab.errors import LocalError
+from decision_lab.local.background import background_loop
 
 
 def listen(port: int) -> socket.socket:
@@ -33,20 +32,12 @@ def serving(app: web.Application, listener: socket.socket) -> Iterator[str]:
 
     app.middlewares.insert(0, _only_programs_on_this_machine)
     app.middlewares.insert(1, _only_readable_bodies)
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-    try:
-        # On that thread too, since the caller's may have a loop running, as a notebook's does.
-        runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
+    with background_loop() as loop:
+        runner = loop.run(start())
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
-            asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
-    finally:
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
+            loop.run(runner.cleanup())
 
 
 @web.middleware

@@ -12,7 +12,6 @@ from decision_lab.local.cache import cache_entry
 from decision_lab.local.hub import download_base, download_pinned
 
 DEFAULT_MODEL = "smollm2-1.7b"
-CHECKPOINTS = SMOLLM2
 ACCEPTANCE_VARIABLE = "DECISIONS_ACCEPT_LICENCE"
 
 
@@ -33,11 +32,11 @@ def resolve_model(name_or_path: str, *, accept_licence: str | None = None) -> Lo
         return LocalModel(path=path.absolute(), source=path.name)
     if entry := find_entry(name_or_path):
         return catalogue_model(entry, accept_licence=accept_licence)
-    if (name := base_named(name_or_path)) in CHECKPOINTS:
+    if (name := base_named(name_or_path)) in SMOLLM2:
         return converted_model(name)
     raise LocalError(
         f"model {name_or_path!r} is neither a file nor a known name; "
-        f"give the path of a GGUF, or one of {', '.join([*CHECKPOINTS, *CATALOGUE])}"
+        f"give the path of a GGUF, or one of {', '.join([*SMOLLM2, *CATALOGUE])}"
     )
 
 
@@ -60,7 +59,7 @@ def catalogue_model(entry: CatalogueEntry, *, accept_licence: str | None) -> Loc
 
 
 def converted_model(name: str, *, quantize: bool = True) -> LocalModel:
-    checkpoint = CHECKPOINTS[name]
+    checkpoint = SMOLLM2[name]
     with cache_entry(f"{name}-{'q8_0' if quantize else 'f32'}.gguf") as target:
         if not target.exists():
             require(f"Converting {name}", "local", "gguf")
@@ -73,4 +72,4 @@ def converted_model(name: str, *, quantize: bool = True) -> LocalModel:
 
 
 def download_checkpoint(name: str) -> Path:
-    return download_base(CHECKPOINTS[name])
+    return download_base(SMOLLM2[name])

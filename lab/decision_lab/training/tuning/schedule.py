@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple
 
 from decision_core.limits import MAX_OPTIONS
@@ -68,9 +69,5 @@ class Curriculum:
         self.recent = [*self.recent, *right][-_ANSWERS_JUDGED:]
         if share_done >= _NARROW_SHARE:
             self.width = MAX_OPTIONS
-        elif len(self.recent) == _ANSWERS_JUDGED and self.accuracy >= _RIGHT_TO_WIDEN:
+        elif len(self.recent) == _ANSWERS_JUDGED and fmean(self.recent) >= _RIGHT_TO_WIDEN:
             self.width, self.recent = min(2 * self.width, MAX_OPTIONS), []
-
-    @property
-    def accuracy(self) -> float:
-        return sum(self.recent) / (len(self.recent) or 1)

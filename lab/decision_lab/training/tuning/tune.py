@@ -72,9 +72,8 @@ def tune(
             try:
                 network = Network(base.folder)
                 counts = f"{len(learned):,} cases, with {len(held_out):,} more held out"
-                log.info(
-                    f"Tuning on {counts}, on the {'CPU' if network.device == 'cpu' else 'GPU'}."
-                )
+                device = "CPU" if network.device == "cpu" else "GPU"
+                log.info(f"Tuning on {counts}, on the {device}.")
                 checks = Trainer(network, encoder, plan, checkpoint).run()
                 network.save_merged(Path(folder))
             except torch.OutOfMemoryError as error:
