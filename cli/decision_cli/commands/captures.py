@@ -27,8 +27,7 @@ from decision_lab.captures.drift import Drift
 from decision_lab.captures.folders import Folder, LocalFolder, S3Folder, capture_folder
 from decision_lab.captures.latency import measured_by_sagemaker
 from decision_lab.captures.replay import replay
-from decision_lab.captures.review import Quotas, Selection
-from decision_lab.captures.sheet import write_review_sheet
+from decision_lab.captures.review import ReviewSheet
 from decision_lab.captures.span import DAY, Span, parse_time, seconds_of
 from decision_lab.captures.traffic import Traffic, read_traffic
 from decision_lab.cases.case import DISPUTED, FLAGGED, RANDOM
@@ -158,18 +157,18 @@ def _export(arguments: argparse.Namespace) -> int:
     check_writable(str(out), [])
     # A sheet is never refreshed, since it may be open in a spreadsheet with labels not yet saved.
     (output := Output(out, (), arguments.overwrite, private=True)).check()
-    quotas = Quotas(random=arguments.random, flagged=arguments.flagged, disputed=arguments.disputed)
+    quotas = {RANDOM: arguments.random, FLAGGED: arguments.flagged, DISPUTED: arguments.disputed}
     with _traffic(arguments) as traffic:
-        (selection := Selection(quotas, longest)).choose(traffic)
+        (sheet := ReviewSheet(quotas, longest)).choose(traffic)
     for note in skipped(traffic.skipped):
         say(note)
-    if not selection.rows:
+    if not sheet.rows:
         raise BadInputError("no captured decision is of the kinds that were asked for")
     with sole_writer(out), output.drafting() as draft, writing(out):
-        write_review_sheet(draft.path, selection.rows, show_answers=arguments.show_answers)
-    print(printable(f"Wrote {len(selection.rows):,} rows to {out}. Fill in the column 'label'."))
-    for reason in (RANDOM, FLAGGED, DISPUTED):
-        print(f"  {selection.taken[reason]:,} {reason}, of {selection.found[reason]:,} decisions")
+        sheet.write(draft.path, show_answers=arguments.show_answers)
+    print(printable(f"Wrote {len(sheet.rows):,} rows to {out}. Fill in the column 'label'."))
+    for reason in quotas:
+        print(f"  {sheet.taken[reason]:,} {reason}, of {sheet.found[reason]:,} decisions")
     return 0
 
 

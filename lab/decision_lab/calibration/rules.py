@@ -31,27 +31,6 @@ _Plan = tuple[Sequence[Prediction], Sequence[Promise]]
 Served = Mapping[tuple[str | None, str], Sequence[float]]
 
 
-@dataclass(frozen=True)
-class _Traffic:
-    """Adds the copies back to distinct cases, since a promise must hold for real traffic too."""
-
-    copies: Sequence[Prediction]
-    served: Served
-
-    def rows(self, parts: Parts, questions: Collection[str], promises: Sequence[Promise]) -> Parts:
-        """Copies are divided one by one, or all copies of a common text would fall on one side."""
-        copies = divide(
-            [Sample.of(p) for p in self.copies if p.question_hash in questions], promises
-        )
-        both = {name: (*part, *getattr(copies, name)) for name, part in vars(parts).items()}
-        return Parts(**{name: list(map(self._as_served, part)) for name, part in both.items()})
-
-    def _as_served(self, sample: Sample) -> Sample:
-        answer = sample.prediction
-        raw = self.served.get((answer.question_hash, answer.state_hash))
-        return Sample.of(replace(answer, raw_probabilities=raw)) if raw else sample
-
-
 @dataclass(frozen=True, kw_only=True)
 class Miss:
     """A class that the automated answers miss, which a good accuracy can hide."""
@@ -170,25 +149,23 @@ def fit_rules(
     copies: Sequence[Prediction],
     served: Served | None = None,
 ) -> list[Fit]:
-    traffic = _Traffic(copies, served or {})
     # The risk is shared out, so that all promises hold at once.
     count = sum(len(promises) for _, promises in plans)
     risk = (1 - target.confidence) / count if target and count else 0
-    return [_fit(predictions, promises, risk, method, traffic) for predictions, promises in plans]
+    return [_fit(plan, risk, method, copies, served or {}) for plan in plans]
 
 
 def _fit(
-    predictions: Sequence[Prediction],
-    promises: Sequence[Promise],
-    risk: float,
-    wanted: str | None,
-    traffic: _Traffic,
+    plan: _Plan, risk: float, wanted: str | None, copies: Sequence[Prediction], served: Served
 ) -> Fit:
+    predictions, promises = plan
     samples = [Sample.of(prediction) for prediction in predictions]
     parts, questions = divide(samples, promises), questions_in(predictions)
     # Not fitted again on everything: the thresholds are tested for these very parameters.
     choice = choose(parts.fitting, wanted)
-    rows = traffic.rows(parts, questions, promises)
+    # Copies are divided one by one, or all copies of a common text would fall on one side.
+    copied = divide([Sample.of(p) for p in copies if p.question_hash in questions], promises)
+    rows = _as_traffic(parts, copied, served)
     rule, proofs = prove(
         Rule(questions=list(questions), method=choice.method), parts, promises, risk, rows
     )
@@ -201,7 +178,7 @@ def _fit(
             for rest, fold in by_case(samples).folds()
         ]
     # Of all cases, since the held-out ones may hold none of a rare class.
-    served = [_rescored(sample, rule) for sample in samples]
+    answers = [_rescored(sample, rule) for sample in samples]
     return Fit(
         rule=rule,
         questions=questions,
@@ -212,8 +189,20 @@ def _fit(
         after=[_rescored(sample, its_rule) for its_rule, part in held_out for sample in part],
         rows=rows.testing or rows.fitting,
         proofs=proofs,
-        misses=_missed_classes(served, rule.recall_thresholds.keys()),
+        misses=_missed_classes(answers, rule.recall_thresholds.keys()),
     )
+
+
+def _as_traffic(distinct: Parts, copies: Parts, served: Served) -> Parts:
+    """Adds the copies back to distinct cases, since a promise must hold for real traffic too."""
+
+    def as_served(sample: Sample) -> Sample:
+        answer = sample.prediction
+        raw = served.get((answer.question_hash, answer.state_hash))
+        return Sample.of(replace(answer, raw_probabilities=raw)) if raw else sample
+
+    both = {name: (*part, *getattr(copies, name)) for name, part in vars(distinct).items()}
+    return Parts(**{name: list(map(as_served, part)) for name, part in both.items()})
 
 
 def _missed_classes(answers: Sequence[Prediction], promised: Collection[int | None]) -> list[Miss]:

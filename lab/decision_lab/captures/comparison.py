@@ -11,7 +11,6 @@ from decision_core.questions import LooseIdentity
 from decision_lab.captures.decisions import (
     CapturedQuestion,
     CapturedRequest,
-    UnusableError,
     read_request,
     was_flagged,
 )
@@ -88,7 +87,8 @@ class Comparison:
         self._paired_requests = self._differing = self._uncopied = 0
         self._first, self._last = self._span.until, self._span.since
         for exchange in traffic.exchanges():
-            self._add(exchange)
+            with traffic.skipping_unusable():
+                self._add(exchange)
 
     def figures(self) -> dict[str, Any]:
         paired = self._sides[0].decisions if self._is_shadow else 0
@@ -118,11 +118,7 @@ class Comparison:
         record = next(filter(None, records))
         if record.time not in self._span:
             return
-        try:
-            request = read_request(*records)
-        except UnusableError as reason:
-            self._traffic.skipped[str(reason)] += 1
-            return
+        request = read_request(*records)
         self._first, self._last = min(self._first, record.time), max(self._last, record.time)
         first, second = answers = list(map(self._answers, self._sides, records, [request] * 2))
         self._uncopied += self._is_shadow and exchange.candidate is None
@@ -145,15 +141,13 @@ class Comparison:
         if record is None:
             return ()
         side.requests += 1
-        try:
+        with self._traffic.skipping_unusable():
             reply = request.read_reply(record.reply)
-        except UnusableError as reason:
-            side.failed += record.reply is not None
-            self._traffic.skipped[str(reason)] += 1
-            return ()
-        side.seconds.add(reply.seconds)
-        side.round_trips.add(record.round_trip)
-        return reply.answers
+            side.seconds.add(reply.seconds)
+            side.round_trips.add(record.round_trip)
+            return reply.answers
+        side.failed += record.reply is not None
+        return ()
 
     def _question(self, asked: CapturedQuestion) -> _Question:
         if (question := self._questions.get(asked.identity)) is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from decision_lab.captures.comparison import SIDES
-from decision_lab.evaluation.wording import duration, interval, percent, shortened
+from decision_lab.evaluation.wording import duration, interval, percent, quoted, shortened
 from decision_lab.text import aligned, printable
 
 Figures = Mapping[str, Any]
@@ -62,7 +62,7 @@ def describe_drift(figures: Figures) -> str:
     if count := figures["by_another_model"]:
         notes.append(f"Answers from another model than the baseline's: {count:,}.")
     notes += [
-        f"Answers to {_quoted(each['question'])}, which was never evaluated: {each['decisions']:,}."
+        f"Answers to {quoted(each['question'])}, which was never evaluated: {each['decisions']:,}."
         for each in figures["not_evaluated"][:_MOST_QUESTIONS]
     ]
     blocks = map(_drifting_question, questions[:_MOST_QUESTIONS])
@@ -99,7 +99,7 @@ def _variant_rows(sides: Sequence[Figures]) -> Iterator[list[str]]:
 
 def _compared_question(question: Figures) -> str:
     first, second = (question[side] for side in SIDES)
-    title = _quoted(question["question"])
+    title = quoted(question["question"])
     if question["agreement"] is not None:
         title += f": they agree on {percent(question['agreement'])}"
     shares = {name: (share, second["mix"][name]) for name, share in first["mix"].items()}
@@ -122,7 +122,7 @@ def _compared_question(question: Figures) -> str:
         ],
     ]
     changes = ", ".join(
-        f"{_quoted(each['production'])} to {_quoted(each['candidate'])} ({each['count']:,})"
+        f"{quoted(each['production'])} to {quoted(each['candidate'])} ({each['count']:,})"
         for each in question["changes"][:_MOST_CHANGES]
     )
     commonest = [printable(f"Commonest changes: {changes}.")] if changes else []
@@ -133,7 +133,7 @@ def _differences(cases: Sequence[Figures]) -> Iterator[str]:
     for case in cases:
         answers = (f"{_cut(case[s]['answer'])} {case[s]['probability']:.0%}" for s in SIDES)
         yield f"  {shortened(' '.join(case['state'].split()), 96)}"
-        yield f"    {_quoted(case['question'])}: {' against '.join(answers)}"
+        yield f"    {quoted(case['question'])}: {' against '.join(answers)}"
 
 
 def _drifting_question(question: Figures) -> str:
@@ -148,7 +148,7 @@ def _drifting_question(question: Figures) -> str:
     rows = [["Answer", "Evaluated", "Live", "Noise"], *(row(*e) for e in widest[:_MOST_OPTIONS])]
     counts = f"{question['evaluated']:,} evaluated, {question['live']:,} live"
     parts = [
-        printable(f"{_quoted(question['question'])}: {counts}"),
+        printable(f"{quoted(question['question'])}: {counts}"),
         aligned([*rows, row("To review", question["review_rate"])]),
     ]
     if len(question["days"]) > 1:
@@ -175,10 +175,6 @@ def _span(figures: Figures) -> str:
 
 def _cut(name: str) -> str:
     return shortened(name, 40)
-
-
-def _quoted(text: str) -> str:
-    return f"“{shortened(text, 60)}”"
 
 
 def _lines(lines: Iterator[str] | Sequence[str]) -> str:

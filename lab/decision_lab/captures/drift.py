@@ -1,7 +1,7 @@
 """Whether live answers are still like those of the evaluation that was deployed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +10,6 @@ from decision_core.calibration import EVEN_ODDS, Calibration
 from decision_core.questions import LooseIdentity
 from decision_lab.captures.decisions import (
     CapturedQuestion,
-    UnusableError,
     read_question,
     read_request,
     was_flagged,
@@ -96,14 +95,11 @@ class Drift:
         for _, record, _ in traffic.exchanges():
             if record is None:
                 continue
-            try:
+            with traffic.skipping_unusable():
                 request = read_request(record)
                 answers = request.read_reply(record.reply).answers
-            except UnusableError as reason:
-                traffic.skipped[str(reason)] += 1
-                continue
-            for each, answer in zip(request.questions, answers, strict=True):
-                self._add(each, answer, stamp(record.time)[:10])
+                for each, answer in zip(request.questions, answers, strict=True):
+                    self._add(each, answer, stamp(record.time)[:10])
 
     def _add(self, asked: CapturedQuestion, answer: Answer, day: str) -> None:
         self._decisions += 1
@@ -166,15 +162,13 @@ def _question_figures(question: _Question, tests: int, tolerance: float) -> dict
         "distance": question.live.distance(question.evaluated),
         "review_rate": review,
         "mix": mix,
-        "days": list(_days(question)),
+        "days": [
+            {
+                "day": day,
+                "decisions": counted.count,
+                "review_rate": counted.review_rate,
+                "distance": counted.distance(question.evaluated),
+            }
+            for day, counted in sorted(question.days.items())
+        ],
     }
-
-
-def _days(question: _Question) -> Iterator[dict[str, Any]]:
-    for day, counted in sorted(question.days.items()):
-        yield {
-            "day": day,
-            "decisions": counted.count,
-            "review_rate": counted.review_rate,
-            "distance": counted.distance(question.evaluated),
-        }

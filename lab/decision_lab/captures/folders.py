@@ -7,17 +7,16 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from decision_client import ConfigurationError
 from decision_client.connections.failures import aws_errors
 from decision_client.connections.s3 import S3Path
 from decision_lab.captures.span import HOUR, Span
-from decision_lab.errors import BadInputError
+from decision_lab.files.io import reading
 
 _FILE = re.compile(r"(?:([^/]*)/)?([^/]*)/(?:\d{4}/\d\d/\d\d/\d\d/)?[^/]*\Z")
 _DATED_FOLDER = re.compile(r"/(2\d{3}(?:/\d\d){1,3})/\Z")
@@ -31,16 +30,6 @@ class CaptureFile:
     variant: str
 
 
-class Folder(Protocol):
-    """A tree of capture files. Paths are absolute, and a folder's path ends in a slash."""
-
-    def start(self) -> str: ...
-
-    def entries(self, folder: str) -> list[str]: ...
-
-    def fetch(self, path: str) -> IO[bytes]: ...
-
-
 @dataclass(frozen=True)
 class LocalFolder:
     place: Path
@@ -51,16 +40,16 @@ class LocalFolder:
         return str(self.place)
 
     def start(self) -> str:
-        with _reading(self.place):
+        with reading(self.place):
             return _path_text(self.place.resolve(strict=True))
 
     def entries(self, folder: str) -> list[str]:
-        with _reading(folder):
+        with reading(folder):
             paths = Path(folder).iterdir()
             return sorted(_path_text(p) for p in paths if p.name[0] != "." or p.name == self.hidden)
 
     def fetch(self, path: str) -> IO[bytes]:
-        with _reading(path):
+        with reading(path):
             return Path(path).open("rb")
 
 
@@ -89,6 +78,10 @@ class S3Folder:
             shutil.copyfileobj(self.s3.get_object(Bucket=self.place.bucket, Key=path)["Body"], copy)
         copy.seek(0)
         return copy
+
+
+#: A tree of capture files. Paths are absolute, and a folder's path ends in a slash.
+Folder = LocalFolder | S3Folder
 
 
 def files_in(folder: Folder, span: Span) -> Iterator[CaptureFile]:
@@ -133,11 +126,3 @@ def _may_hold(folder: str, span: Span) -> bool:
 
 def _path_text(path: Path) -> str:
     return f"{path.as_posix()}/" if path.is_dir() else path.as_posix()
-
-
-@contextmanager
-def _reading(place: object) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise BadInputError(f"cannot read {place}: {error.strerror}") from error

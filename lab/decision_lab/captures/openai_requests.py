@@ -1,6 +1,6 @@
 """Restates a captured request of OpenAI's Decisions format in System One, as the runtime does.
 
-The runtime's own reader may not be installed. Nothing is validated, since the endpoint did that.
+Unlike the runtime's reader, it leaves images in place and validates nothing: the endpoint did that.
 """
 
 from collections.abc import Mapping

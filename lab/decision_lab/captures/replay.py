@@ -131,11 +131,8 @@ def _decisions(traffic: Traffic) -> Iterator[tuple[float, Record, CapturedReques
     """The decisions that production answered, in random order."""
     for draw, record, _ in traffic.shuffled():
         assert record is not None
-        try:
+        with traffic.skipping_unusable():
             (request := read_request(record)).read_reply(record.reply)
-        except UnusableError as reason:
-            traffic.skipped[str(reason)] += 1
-        else:
             yield draw, record, request
 
 

@@ -1,58 +1,70 @@
-"""Chooses the captured cases that a person should label."""
+"""The review sheet: the captured cases that a person should label, by filling in one column."""
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from pathlib import Path
 
 from decision_client import Answer
 from decision_lab.asking.answers import stored_fields
+from decision_lab.captures.comparison import SIDES
 from decision_lab.captures.decisions import (
     CapturedQuestion,
-    CapturedRequest,
     UnusableError,
     read_request,
     was_flagged,
 )
 from decision_lab.captures.records import Record
-from decision_lab.captures.sheet import SheetRow
 from decision_lab.captures.span import stamp
 from decision_lab.captures.traffic import Exchange, Traffic
-from decision_lab.cases.case import DISPUTED, FLAGGED, RANDOM, digest
-from decision_lab.cases.sheet_cases import VERSION, spreadsheet_safe, to_cell
+from decision_lab.cases.case import DISPUTED, FLAGGED, OFF_TOPIC, RANDOM, digest
+from decision_lab.cases.sheet_cases import DETAILS, PICKED, TEXT, VERSION, spreadsheet_safe, to_cell
+from decision_lab.evaluation.wording import shortened
+from decision_lab.grouping import grouped
+from decision_lab.tables.states import LABEL
+from decision_lab.tables.writers.sheet import Column, write_sheet
+
+#: The longest question or answer that is shown. These cells are never read back.
+_SHOWN_CHARACTERS = 500
 
 
-@dataclass(frozen=True, kw_only=True)
-class Quotas:
-    """The most that a sheet takes of each kind of case."""
+class ReviewSheet:
+    """`quotas` is the most that it takes of each kind: rows, or random requests or their share."""
 
-    random: int | float
-    """A number of requests, or a share of them."""
-    flagged: int
-    disputed: int
-
-
-@dataclass
-class Selection:
-    """The rows of a review sheet."""
-
-    quotas: Quotas
-    longest_cell: float
-    rows: list[SheetRow] = field(default_factory=list)
-    found: Counter[str] = field(default_factory=Counter)
-    """How many decisions of each kind there were to choose from."""
-    taken: Counter[str] = field(default_factory=Counter)
-    _drawn: int = 0
-    _seen: set[str] = field(default_factory=set)
+    def __init__(self, quotas: Mapping[str, int | float], longest_cell: float) -> None:
+        self._quotas, self._longest_cell = quotas, longest_cell
+        self.rows: list[tuple[CapturedQuestion, dict[str, str]]] = []
+        self.found: Counter[str] = Counter()
+        """How many decisions of each kind there were to choose from."""
+        self.taken: Counter[str] = Counter()
+        self._drawn = 0
+        self._seen: set[str] = set()
 
     def choose(self, traffic: Traffic) -> None:
         """The random sample is drawn first, so that it does not depend on which cases are hard."""
         for exchange in traffic.shuffled():
-            try:
+            with traffic.skipping_unusable():
                 self._consider(exchange)
-            except UnusableError as reason:
-                traffic.skipped[str(reason)] += 1
+
+    def write(self, path: Path, *, show_answers: bool) -> None:
+        """Rows are grouped by question, so that the person need not switch between them."""
+        questions = grouped(self.rows, lambda row: row[0].identity).values()
+        menus = [(len(same), _menu(same[0][0])) for same in questions]
+        columns = [
+            Column(TEXT, 80),
+            Column("question", 30),
+            Column("options", 30),
+            Column(LABEL, 24, menus=menus),
+            Column(PICKED, 10),
+            Column("time", 21),
+            *([Column(side, 20) for side in SIDES] if show_answers else []),
+            Column(DETAILS, 12, hidden=True),
+        ]
+        rows = (cells for same in questions for _, cells in same)
+        lines = ([cells.get(column.name, "") for column in columns] for cells in rows)
+        # `to_cell` has made each text safe already, in a way that can be read back.
+        write_sheet(path, columns, lines, escape=False)
 
     def _consider(self, exchange: Exchange) -> None:
         record, copy = exchange.production, exchange.candidate
@@ -63,28 +75,27 @@ class Selection:
             raise UnusableError("with images")
         with suppress(UnusableError):
             sides += [request.read_reply(copy.reply).answers] if copy else []
-        wanted = self.quotas.random
+        wanted = self._quotas[RANDOM]
         is_drawn = exchange.draw < wanted if isinstance(wanted, float) else self._drawn < wanted
         for asked, *answers in zip(request.questions, *sides, strict=True):
             self.found.update([RANDOM, *(reasons := list(_reasons(asked, answers)))])
-            still_wanted = (r for r in reasons if self.taken[r] < getattr(self.quotas, r))
+            still_wanted = (r for r in reasons if self.taken[r] < self._quotas[r])
             if not (reason := RANDOM if is_drawn else next(still_wanted, None)):
                 continue
             case = digest([request.state, asked.question])
             # Duplicates are kept only in the random sample, which must resemble the traffic.
             if is_drawn or case not in self._seen:
-                self._take(_row(record, request, asked, answers, reason))
+                self._take(asked, _cells(record, request.state, asked, answers), reason)
                 self._seen.add(case)
         self._drawn += is_drawn
 
-    def _take(self, row: SheetRow) -> None:
+    def _take(self, asked: CapturedQuestion, cells: dict[str, str], reason: str) -> None:
         # Excel counts a character beyond the first 65,536 as two.
-        if max(len(text.encode("utf-16-le")) for text in (row.text, row.details)) > (
-            2 * self.longest_cell
-        ):
+        longest = max(len(cells[name].encode("utf-16-le")) for name in (TEXT, DETAILS)) / 2
+        if longest > self._longest_cell:
             raise UnusableError("too long for xlsx")
-        self.rows.append(row)
-        self.taken[row.picked] += 1
+        self.rows.append((asked, cells | {PICKED: reason}))
+        self.taken[reason] += 1
 
 
 def _reasons(asked: CapturedQuestion, answers: Sequence[Answer]) -> Iterator[str]:
@@ -94,28 +105,33 @@ def _reasons(asked: CapturedQuestion, answers: Sequence[Answer]) -> Iterator[str
         yield FLAGGED
 
 
-def _row(
-    record: Record,
-    request: CapturedRequest,
-    asked: CapturedQuestion,
-    answers: Sequence[Answer],
-    reason: str,
-) -> SheetRow:
-    text, form = to_cell(request.state)
+def _cells(
+    record: Record, state: object, asked: CapturedQuestion, answers: Sequence[Answer]
+) -> dict[str, str]:
+    """By column. `answers` are production's, and then a shadow's."""
+    text, form = to_cell(state)
     details = {
         "version": VERSION,
         "id": record.event_id,
         "key": asked.key,
         "question": asked.question,
         "form": form,
-        "state_hash": digest(request.state),
+        "state_hash": digest(state),
         "answer": stored_fields(answers[0]),
     }
-    return SheetRow(
-        text=text,
-        asked=asked,
-        picked=reason,
-        time=stamp(record.time),
-        answers=list(map(asked.chosen, answers)),
-        details=spreadsheet_safe(json.dumps(details, separators=(",", ":"))),
-    )
+    return {
+        TEXT: text,
+        "question": _shown(asked.wording),
+        "options": _shown(" | ".join(asked.names.values())),
+        "time": stamp(record.time),
+        **{side: _shown(asked.chosen(each)) for side, each in zip(SIDES, answers, strict=False)},
+        DETAILS: spreadsheet_safe(json.dumps(details, separators=(",", ":"))),
+    }
+
+
+def _shown(text: str) -> str:
+    return to_cell(shortened(text, _SHOWN_CHARACTERS))[0]
+
+
+def _menu(asked: CapturedQuestion) -> list[str]:
+    return list(dict.fromkeys([*asked.names.values(), OFF_TOPIC]))

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from typing import IO, NamedTuple
 
 from decision_client import map_in_order
+from decision_lab.captures.decisions import UnusableError
 from decision_lab.captures.folders import CaptureFile, Folder, files_in
 from decision_lab.captures.records import Record, parse_record
 from decision_lab.captures.span import Span
@@ -53,7 +54,7 @@ class Traffic:
         self.endpoint = files[0].endpoint
         self.production, self.candidate = _roles({file.variant for file in files})
         self.skipped: Counter[str] = Counter()
-        """How many records were left out, by reason. Readers of the requests add to it."""
+        """How many records were left out, by reason."""
 
     def add(self, file: CaptureFile, lines: IO[bytes], span: Span) -> None:
         for line in filter(bytes.strip, lines):
@@ -63,6 +64,14 @@ class Traffic:
                 self.skipped["own"] += 1
             elif record.time in span:
                 self._insert(record, is_candidate=file.variant == self.candidate)
+
+    @contextmanager
+    def skipping_unusable(self) -> Iterator[None]:
+        """An `UnusableError` ends the block, and is counted under its reason."""
+        try:
+            yield
+        except UnusableError as reason:
+            self.skipped[str(reason)] += 1
 
     def join(self) -> None:
         """Pairs records by event id, or else by content: AWS does not promise to keep the id."""

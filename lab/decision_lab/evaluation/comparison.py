@@ -34,10 +34,11 @@ from decision_lab.evaluation.wording import (
     cost,
     duration,
     percent,
-    question_name,
+    quoted,
     score,
     shortened,
     terms_of,
+    title,
 )
 from decision_lab.files.io import read_json_object, write_json, write_whole
 from decision_lab.files.outputs import NOT_OURS
@@ -229,11 +230,11 @@ def _change_rows(changes: Iterable[ClassChange], runs: Mapping[str, Metrics]) ->
 
 
 def _change_name(change: ClassChange, runs: Mapping[str, Metrics]) -> str:
-    where = f" in “{question_name(change.key, change.question, 40)}”"
+    where = f" in “{title(asdict(change), 40)}”"
     if change.option is None:
         return terms_of(*runs.values()).accuracy.title() + where
     alone = all(len(metrics["questions"]) == 1 for metrics in runs.values())
-    return f"{change.measure.title()} of “{shortened(change.option, 60)}”{'' if alone else where}"
+    return f"{change.measure.title()} of {quoted(change.option)}{'' if alone else where}"
 
 
 def _verdict(better: str | None, names: Sequence[str]) -> str:

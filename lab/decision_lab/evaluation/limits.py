@@ -10,7 +10,7 @@ from decision_lab.evaluation.classes import by_question, key_and_wording
 from decision_lab.evaluation.evidence import representative
 from decision_lab.evaluation.metrics import Metrics
 from decision_lab.evaluation.predictions import Prediction, on_topic
-from decision_lab.evaluation.wording import question_name, shortened, terms_of, unknown_option
+from decision_lab.evaluation.wording import quoted, terms_of, title, unknown_option
 from decision_lab.grouping import grouped
 
 _YES_NO_NAMES = dict(zip(YES_NO, ("yes", "no"), strict=True))
@@ -88,16 +88,12 @@ class Limits:
 
         questions = by_question(on_topic(predictions))
         for asked in questions:
-            where = (
-                f" in “{question_name(**key_and_wording(asked), length=60)}”"
-                if questions[1:]
-                else ""
-            )
+            where = f" in “{title(key_and_wording(asked), 60)}”" if questions[1:] else ""
             for (option, least), labelled in grouped(asked, limit_for).items():
                 caught = sum(prediction.correct for prediction in labelled)
                 if (recall := caught / len(labelled)) < least:
                     yield (
-                        f"recall {recall:.4f} of “{shortened(option, 60)}”{where} "
+                        f"recall {recall:.4f} of {quoted(option)}{where} "
                         f"({caught:,} of {len(labelled):,}) is below --min-recall {least}"
                     )
 

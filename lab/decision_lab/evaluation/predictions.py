@@ -11,7 +11,7 @@ from pydantic import AfterValidator, StrictBool, ValidationInfo
 from decision_core.questions import loosely
 from decision_lab.cases.case import YES_NO, Case, Label, as_text, digest, is_off_topic, wording_of
 from decision_lab.errors import BadInputError
-from decision_lab.files.io import write_whole
+from decision_lab.files.io import reading, write_whole
 from decision_lab.files.stored import Amount, Count, can_be_written, check_version, validated
 
 #: Version 2 added picked cases, and 3 off-topic ones. Every earlier version is still read.
@@ -176,11 +176,8 @@ def read_run(place: Path) -> list[Prediction]:
 
 
 def read_predictions(path: Path) -> list[Prediction]:
-    try:
-        with path.open("rb") as file:
-            return list(_parse(iter(lambda: file.readline(_LONGEST_LINE + 1), b""), path))
-    except OSError as error:
-        raise BadInputError(f"cannot read {path}: {error.strerror}") from error
+    with reading(path), path.open("rb") as file:
+        return list(_parse(iter(lambda: file.readline(_LONGEST_LINE + 1), b""), path))
 
 
 def _parse(lines: Iterable[bytes], path: Path) -> Iterator[Prediction]:

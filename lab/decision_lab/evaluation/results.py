@@ -11,7 +11,7 @@ from decision_lab.evaluation.predictions import METRICS, REPORT, Prediction
 from decision_lab.evaluation.promises import check_promises
 from decision_lab.evaluation.report.markup import check_page, framed
 from decision_lab.evaluation.report.pages import run_page
-from decision_lab.evaluation.wording import percent, score, shortened
+from decision_lab.evaluation.wording import percent, quoted, score, shortened
 from decision_lab.files.io import write_json, write_whole, writing
 from decision_lab.text import aligned, printable
 
@@ -136,5 +136,4 @@ def _class_row(figures: Mapping[str, Any]) -> list[str]:
 
 
 def _pair(pair: Mapping[str, Any]) -> str:
-    label, answer = (shortened(pair[name], 40) for name in ("label", "answer"))
-    return f"“{label}” taken for “{answer}” ({pair['count']:,})"
+    return f"{quoted(pair['label'], 40)} taken for {quoted(pair['answer'], 40)} ({pair['count']:,})"

@@ -56,6 +56,10 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def quoted(text: str, length: int = 60) -> str:
+    return f"“{shortened(text, length)}”"
+
+
 def and_more(texts: Sequence[str]) -> str:
     more = f" and {len(texts) - _MOST_NAMED:,} more" if len(texts) > _MOST_NAMED else ""
     return ", ".join(texts[:_MOST_NAMED]) + more
@@ -99,14 +103,11 @@ def headline(metrics: Metrics) -> Iterator[tuple[str, str, str]]:
         yield "Cost per 1,000", *cost(metrics)
 
 
-def question_name(key: str | None, question: str | None, length: int = 200) -> str:
-    if question is None:
-        return "Several questions with the same options"
-    return shortened(question if key in (None, "decision") else f"{key}: {question}", length)
-
-
 def title(question: Figures, length: int = 200) -> str:
-    return question_name(question["key"], question["question"], length)
+    key, text = question["key"], question["question"]
+    if text is None:
+        return "Several questions with the same options"
+    return shortened(text if key in (None, "decision") else f"{key}: {text}", length)
 
 
 def overall(question: Figures, terms: Terms) -> str:
@@ -181,8 +182,7 @@ def _missed(question: Figures) -> Iterator[str]:
 def _caught(figures: Figures) -> str:
     to_review = (figures["review"] or {}).get("to_review")
     rest = f"; {to_review:,} sent to review" if to_review else ""
-    name = shortened(figures["option"], 60)
-    return f"“{name}” ({figures['correct']:,} of {figures['labelled']:,}{rest})"
+    return f"{quoted(figures['option'])} ({figures['correct']:,} of {figures['labelled']:,}{rest})"
 
 
 def _no_better(question: Figures, terms: Terms) -> Iterator[str]:
@@ -191,7 +191,7 @@ def _no_better(question: Figures, terms: Terms) -> Iterator[str]:
         how = "no better" if majority >= question["accuracy"] else "not clearly better"
         yield (
             f"The {terms.accuracy} of {percent(question['accuracy'])} is {how} than always giving "
-            f"the commonest label, “{shortened(question['majority_label'], 60)}”, "
+            f"the commonest label, {quoted(question['majority_label'])}, "
             f"which scores {percent(majority)}."
         )
 

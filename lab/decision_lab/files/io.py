@@ -27,10 +27,8 @@ _GZIP = b"\x1f\x8b"
 
 def open_bytes(source: str) -> AbstractContextManager[IO[bytes]]:
     """`source` is a path, or "-" for standard input."""
-    try:
+    with reading(source):
         return nullcontext(sys.stdin.buffer) if source == STDIN else Path(source).open("rb")
-    except OSError as error:
-        raise BadInputError(f"cannot read {source}: {error.strerror}") from error
 
 
 @contextmanager
@@ -76,6 +74,15 @@ def read_json_object(source: str, encoding: str | None = None) -> dict[str, Any]
     if not isinstance(value, dict):
         raise InvalidRequestError(f"{source_name(source)} must hold a JSON object")
     return value
+
+
+@contextmanager
+def reading(place: str | Path) -> Iterator[None]:
+    """Turns an OSError into a message that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise BadInputError(f"cannot read {place}: {error.strerror}") from error
 
 
 @contextmanager
