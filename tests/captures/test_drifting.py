@@ -73,6 +73,20 @@ def test_the_review_rate_is_that_of_the_deployed_calibration(captured, drift, tm
     assert "for another model" in drift(written(model_sha256="d" * 64)).err
 
 
+def test_an_unfamiliar_case_stays_flagged_under_a_calibration(captured, decisions, tmp_path):
+    live(captured, 100, shipping=0, reviews=20, calibrated=True)
+    asked = {"options": TEAMS, "question": TEAM}
+    cases = [prediction([0.9, 0.1], 0, at, unfamiliar=at < 20, **asked) for at in range(100)]
+    rules = [Rule(questions=["0" * 16], threshold=0.7)]
+    content = Calibration(scoring=Scoring(**SCORING), rules=rules).to_json()
+    (path := tmp_path / "calibration.json").write_text(json.dumps(content))
+    flags = ["--baseline", saved(tmp_path / "run", cases), f"--calibration={path}", "--json"]
+
+    review = decisions("captures", "drift", captured, *flags).json["questions"][0]["review_rate"]
+
+    assert (review["evaluated"], review["drifted"]) == (0.2, False)
+
+
 def test_one_variant_can_be_read_alone(captured, drift):
     captured.add(request("x", TEAM | {"instructions": "Whose?"}), reply("billing"))
     captured.add(request("x"), None, reply("shipping"))

@@ -27,7 +27,7 @@ _REPEAT_SECONDS = 300
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class SageMakerJob:
     name: str
     status: str
     stage: str
@@ -39,7 +39,7 @@ class Job:
         return self.status in ("InProgress", "Stopping")
 
 
-JobT = TypeVar("JobT", bound=Job)
+JobT = TypeVar("JobT", bound=SageMakerJob)
 
 
 class JobRunner(ABC, Generic[JobT]):
@@ -95,7 +95,7 @@ class JobRunner(ABC, Generic[JobT]):
 
     @abstractmethod
     def _read(self, described: Mapping[str, Any], **common: str) -> JobT:
-        """The job, from its description or its request. `common` holds the fields of `Job`."""
+        """The job, from its description or its request. `common` holds the fields of `SageMakerJob`."""
 
     @abstractmethod
     def _watcher(self, job: JobT) -> Callable[[JobT], str]:

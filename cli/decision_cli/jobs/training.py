@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import boto3
 
-from decision_cli.jobs.runner import JOB_PREFIX, Job, JobRunner
+from decision_cli.jobs.runner import JOB_PREFIX, JobRunner, SageMakerJob
 from decision_cli.jobs.training_setup import folder_in, job_request, read_setup, training_quota
 from decision_cli.terminal import say
 from decision_client import (
@@ -32,7 +32,7 @@ _LATE_MILLISECONDS = 120_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingJob(Job):
+class TrainingJob(SageMakerJob):
     output: S3Path
     billed_seconds: int | None
 

@@ -12,7 +12,7 @@ from decision_cli.batch.lines import MB, Line
 from decision_cli.batch.results import unscored_parts
 from decision_cli.batch.workspace import KeptTable, Part, Workspace
 from decision_cli.jobs.batch_model import MAX_INSTANCES, BatchModel, describe_model
-from decision_cli.jobs.runner import JOB_PREFIX, Job, JobRunner
+from decision_cli.jobs.runner import JOB_PREFIX, JobRunner, SageMakerJob
 from decision_client import ConfigurationError, EndpointError
 from decision_client.connections import checked_name
 from decision_client.connections.s3 import S3Path
@@ -22,7 +22,7 @@ _LOG_LINES, _LOG_EVENTS = 5, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class TransformJob(Job):
+class TransformJob(SageMakerJob):
     model: str
     instance_type: str
     instance_count: int

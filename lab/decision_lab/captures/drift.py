@@ -121,11 +121,12 @@ def _as_served(prediction: Prediction, calibration: Calibration) -> Prediction:
     """The prediction as an endpoint with this calibration would have given it."""
     rule = calibration.rule_for.get(str(prediction.question_hash))
     if not (rule and rule.suits(len(prediction.options))):
-        is_unlikely = max(prediction.probabilities or (1,)) < EVEN_ODDS
-        return replace(prediction, needs_review=calibration.has_threshold or is_unlikely)
+        flagged = prediction.unfamiliar or max(prediction.probabilities or (1,)) < EVEN_ODDS
+        return replace(prediction, needs_review=calibration.has_threshold or flagged)
     raw = prediction.raw_probabilities or prediction.probabilities or ()
     probabilities, unsure = rule.apply(raw)
-    return replace(prediction, probabilities=probabilities, needs_review=unsure, calibrated=True)
+    flagged = prediction.unfamiliar or unsure
+    return replace(prediction, probabilities=probabilities, needs_review=flagged, calibrated=True)
 
 
 def _evaluated(predictions: Sequence[Prediction]) -> _Question:
