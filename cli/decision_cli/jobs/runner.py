@@ -95,7 +95,7 @@ class JobRunner(ABC, Generic[JobT]):
 
     @abstractmethod
     def _read(self, described: Mapping[str, Any], **common: str) -> JobT:
-        """The job, from its description or its request. `common` holds the fields of `SageMakerJob`."""
+        """The job, from its description or its request. `common` holds the shared fields."""
 
     @abstractmethod
     def _watcher(self, job: JobT) -> Callable[[JobT], str]:
