@@ -322,7 +322,7 @@ def test_a_path_rows_and_a_frame_give_one_model_inside_an_event_loop(tmp_path, c
         ({"method": "lora", "quantize": "q2"}, "must be one of Q4_K_M, Q8_0, F32"),
         ({"limit": 0}, "--limit .0. must be 1 or more"),
         ({"target": 0.9}, r"target must be a Target, such as Target\(accuracy=0.9\)"),
-        ({"teacher": "big"}, "teacher must be a client"),
+        ({"teacher": "big"}, "teacher must be a DecisionClient"),
     ],
 )
 def test_a_wrong_setting_from_python_is_refused(tmp_path, settings, message):

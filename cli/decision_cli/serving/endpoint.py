@@ -1,5 +1,6 @@
 """The whole local endpoint: engine, runtime and gateway."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ class LocalEndpoint:
 
 @contextmanager
 def local_endpoint(
-    model: str,
+    model: str | os.PathLike[str],
     *,
     fallback: str | None = None,
     port: int = 0,
@@ -34,7 +35,7 @@ def local_endpoint(
 
     # The port comes first, so that a busy one is reported before any download.
     with listen(port) as listener:
-        weights = resolve_model(model, accept_licence=accept_licence)
+        weights = resolve_model(os.fspath(model), accept_licence=accept_licence)
         known = {Env.MMPROJ_PATH: weights.projector, Env.MODEL_SHA256: weights.sha256}
         files = [weights.path]
         if fallback is not None:

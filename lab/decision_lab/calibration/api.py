@@ -11,6 +11,7 @@ from typing import Any
 from decision_client import ConfigurationError, DecisionError
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.calibration_methods import METHODS, Bias
+from decision_lab.arguments import explains_arguments
 from decision_lab.calibration.results import CalibrationResult
 from decision_lab.calibration.rules import NEEDS_RANDOM, fit_rules, plan_rules, questions_in
 from decision_lab.calibration.targets import Target, promises_in, question_in
@@ -38,6 +39,7 @@ _KIND = "a calibration"
 Run = Evaluation | str | PathLike[str]
 
 
+@explains_arguments
 def calibrate(
     runs: Run | Iterable[Run],
     *,
@@ -63,6 +65,10 @@ def calibrate(
     require("calibrating", "evaluate", "numpy", "scipy")
     if method is not None and method not in METHODS:
         raise ConfigurationError(f"--method ({method!r}) must be one of {', '.join(METHODS)}")
+    if hasattr(runs, "columns") or not isinstance(runs, Evaluation | PathLike | Iterable):
+        raise ConfigurationError(
+            f"runs must be what evaluate returns or its folder, and is a {type(runs).__name__}"
+        )
     runs = [runs] if isinstance(runs, Evaluation | str | PathLike) else list(runs)
     if not runs:
         raise ConfigurationError("there is no run to calibrate on")

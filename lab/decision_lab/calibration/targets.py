@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal
 
 from decision_client import ConfigurationError
@@ -57,10 +58,13 @@ class Target:
             raise ConfigurationError(
                 "--confidence goes with --target-accuracy, --target-recall or --target-precision"
             )
+        for share in (*shares, self.confidence):
+            if not isinstance(share, Real):
+                raise ConfigurationError(f"a share must be a number, such as 0.9, and is {share!r}")
         if not (all(0 < each < 1 for each in shares) and 0.5 <= self.confidence < 1):
             raise ConfigurationError(
                 "a target must be above 0, --confidence at least 0.5, and both below 1: "
-                "no sample can prove certainty"
+                "no sample can prove certainty. Write 90% as 0.9"
             )
 
     @property

@@ -33,6 +33,11 @@ def read_cases(
 
     Without `need_labels`, a table needs no label column, and cases with no label are kept.
     """
+    if isinstance(questions, str) and " " not in questions and questions.endswith(".json"):
+        raise BadInputError(
+            f"{questions!r} looks like a file, but would be the question's wording; give the file "
+            f"as --questions, or in Python as load_questions({questions!r})"
+        )
     paths = data if isinstance(data, list | tuple) and all(map(_is_path, data)) else []
     sources: Sequence[Any] = paths or [data]
     names = ", ".join(str(each) if _is_path(each) else "the data" for each in sources)

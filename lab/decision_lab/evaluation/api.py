@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from decision_client import ConfigurationError, DecisionClient
+from decision_lab.arguments import explains_arguments
 from decision_lab.cases.reading import read_cases, sample
 from decision_lab.evaluation.hosting import Hosting
 from decision_lab.evaluation.limits import Limits
@@ -17,6 +18,7 @@ from decision_lab.progress import log
 from decision_lab.tables.options import Data, Questions, TableOptions
 
 
+@explains_arguments
 def evaluate(
     data: Data,
     questions: Questions | None = None,

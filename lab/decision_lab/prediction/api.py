@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from decision_client import ConfigurationError, DecisionClient
+from decision_lab.arguments import explains_arguments
 from decision_lab.asking.answers import NO_TEXT, QuestionSet
 from decision_lab.asking.journal import predates_receipts
 from decision_lab.asking.labeller import Labeller, progress_file
@@ -53,6 +54,7 @@ class Predictions:
         return f"<pre>{escape(self.summary)}</pre><table>{table}</table>"
 
 
+@explains_arguments
 def predict(
     data: Data,
     questions: Questions,

@@ -32,6 +32,8 @@ def python_table(data: Any, wanted: Wanted) -> Table:
         return _frame_table(data.columns, data.iter_rows(), wanted)
     if hasattr(data, "columns") and hasattr(data, "to_dict"):  # pandas
         return _frame_table(data.columns, data.to_dict("split")["data"], wanted)
+    if hasattr(data, "to_frame"):
+        raise BadInputError('the data is one column; give a data frame, as in tickets[["text"]]')
     if not isinstance(data, Iterable):
         kind = type(data).__name__
         raise BadInputError(f"the data must be a path, rows or a data frame, and is a {kind}")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from decision_client import ConfigurationError, DecisionClient
+from decision_lab.arguments import explains_arguments
 from decision_lab.calibration.targets import Target
 from decision_lab.cases.case import LabelledCases
 from decision_lab.cases.reading import read_cases, sample
@@ -29,6 +30,7 @@ __all__ = ["Training", "prepare", "train"]
 _Path = str | os.PathLike[str]
 
 
+@explains_arguments
 def train(
     data: Data,
     questions: Questions | None = None,
@@ -98,9 +100,6 @@ def train(
     out = Path(out)
     if checkpoint and (Path(checkpoint).is_dir() or Path(checkpoint).resolve() == out.resolve()):
         raise ConfigurationError(f"--checkpoint {checkpoint} must name another file than --out")
-    for name, client in {"teacher": teacher, "try_fallback": try_fallback}.items():
-        if isinstance(client, str):
-            raise ConfigurationError(f"{name} must be a client, such as DecisionClient({client!r})")
     if teacher and try_fallback:
         raise ConfigurationError("--try-fallback needs true labels, so it cannot go with --teacher")
     for name, count in {"concurrency": concurrency, "limit": limit}.items():

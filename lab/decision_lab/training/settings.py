@@ -31,8 +31,6 @@ class TrainingSettings:
         for method, names in METHODS.items():
             for name in names:
                 self.require_method(method, name, getattr(self, name))
-        if not isinstance(self.target, Target | None):
-            raise ConfigurationError("target must be a Target, such as Target(accuracy=0.9)")
         if self.target and self.method != "classifier":
             raise ConfigurationError(
                 f"{promises_in(self.target)[0]} goes with --method classifier; "
