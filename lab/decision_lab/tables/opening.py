@@ -69,7 +69,7 @@ def open_table(
             cause = getattr(error, "strerror", None) or error
             raise BadInputError(f"cannot read {name}: {cause}") from error
         except BadInputError as error:
-            if not stream and " " in path and not os.path.exists(path):  # a text, from Python
+            if " " in path and isinstance(error.__cause__, OSError):  # perhaps a text, from Python
                 error.add_note("A string is a file's path. Give texts as rows: [{'text': ...}]")
             raise
         yield replace(table, gzipped=isinstance(data, gzip.GzipFile))
