@@ -198,7 +198,7 @@ class Exercise:
                 "UploadPart": {"ETag": "e"},
             }
             with self.acting_as(project, **usual | answers):
-                stager.stage(stager.Job.parse(variables["JOB"]), self.folder)
+                stager.stage(stager.StagingJob.parse(variables["JOB"]), self.folder)
 
         stage()
         with pytest.raises(Exception, match="Failed to upload"):

@@ -53,7 +53,7 @@ def test_a_file_elsewhere_gets_those_defaults_when_it_is_said_to_be_trained():
     ("edit", "message"),
     [
         (lambda found: found | {f"{KEY}.arrays": "AAAA"}, "its classifier is damaged"),
-        (lambda found: found | {KEY: '{"version": 2}'}, "format version 2…upgrade the library"),
+        (lambda found: found | {KEY: '{"version": 99}'}, "format version 99…upgrade the library"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused_by_name(tmp_path, edit, message):

@@ -158,9 +158,9 @@ def test_each_file_of_the_base_is_staged_only_if_it_matches_its_pin(setups, reco
         hub.files = {name: name.encode() for name in base.files}
         job["origin"]["url"] = f"{hub.url}/acme/model/resolve/{'4' * 40}/"
         with pytest.raises(StagingError, match=r"checksum mismatch: config\.json"):
-            stager.stage(stager.Job.parse(json.dumps(job)), tmp_path)
+            stager.stage(stager.StagingJob.parse(json.dumps(job)), tmp_path)
         job["files"] = [file | {"sha256": sha256(hub.files[file["name"]])} for file in job["files"]]
-        stager.stage(stager.Job.parse(json.dumps(job)), tmp_path)
+        stager.stage(stager.StagingJob.parse(json.dumps(job)), tmp_path)
 
     written = {c.request["Key"] for c in recorder.calls if c.operation == "PutObject"}
     assert written == {job["prefix"] + name for name in base.files}

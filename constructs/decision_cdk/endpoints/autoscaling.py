@@ -44,7 +44,7 @@ class EndpointAutoscaling(Construct):
         :param config: Its EndpointConfig.
         :param update: Values that change with each new fleet, so that `pause` runs for each.
         :param retainable_sizes: The fleet sizes that an update may keep. Default: any.
-        :param candidate: A second variant's scaling, which must end before it is removed.
+        :param candidate: A second variant's scaling, which must end before it goes. Default: none.
         """
         super().__init__(plan.variant, "Scaling")
         endpoint, scaling, name = plan.variant, plan.scaling, plan.variant.physical_name
