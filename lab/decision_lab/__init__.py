@@ -50,7 +50,7 @@ _MODULES = {
 if not TYPE_CHECKING:  # or mypy would accept any misspelt name
 
     def __getattr__(name: str) -> Any:
-        # On first use, since `make engine` imports the lab before anything is installed.
+        # On first use, since the training image holds only a part of the lab.
         for module, names in _MODULES.items():
             if name in names:
                 return getattr(import_module(f"{__name__}.{module}"), name)

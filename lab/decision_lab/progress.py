@@ -2,10 +2,9 @@
 
 import logging
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from tqdm import tqdm
+from tqdm import tqdm
 
 log = logging.getLogger("decision_lab")
 
@@ -18,8 +17,6 @@ def bar_options() -> dict[str, Any]:
 
 def progress_bar(subject: str, total: int, unit: str, done: int = 0) -> "tqdm[Any]":
     """The unit "B" counts bytes."""
-    from tqdm import tqdm  # here, since `make engine` runs before anything is installed
-
     scaled = unit == "B"
     unit = unit if scaled else f" {unit}"
     return tqdm(
