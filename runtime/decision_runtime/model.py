@@ -111,6 +111,7 @@ class LoadedModel:
             "registered_backends": [*setup.gpus, "CPU"],
             "gpu_offload_requested": settings.gpu_layers != 0,
             "max_request_tokens": max_request_tokens,
+            # The sample refuses control tokens. Here they are scored as text.
             "reserved_prompt_token_count": 0,
             "serving_config": "repeatable" if settings.repeatable else "prefix-reuse",
             "engine_build": self._engine.build,

@@ -82,6 +82,7 @@ def compiler_environment() -> dict[str, str]:
     """The environment to compile in: with this machine's compilers, or else conda-forge's."""
     if all(map(shutil.which, BUILD_TOOLS)):
         return dict(os.environ)
+    # An engine that is compiled with this needs its libraries, so the two are deleted together.
     with cache_entry("compiler") as prefix:
         # The compiler's package has `ar` and `ranlib` only under prefixed names.
         binutils = ["binutils"] if sys.platform == "linux" else []

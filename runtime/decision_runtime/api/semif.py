@@ -115,6 +115,7 @@ async def answer(body: Body, models: Models, settings: ServerSettings, usage: Us
         "batch_size": len(outcomes),
         "branch_state_bytes": outcomes[0].snapshot_bytes if prefix else 0,
         "true_suffix_tokens": suffix_tokens,
+        # The sample's clients expect this field, but the engine pads nothing.
         "padded_suffix_tokens": suffix_tokens,
         "max_request_tokens": settings.max_request_tokens,
         "max_tokens_per_decision": job.max_tokens,

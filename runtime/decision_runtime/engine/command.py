@@ -90,6 +90,7 @@ def engine_arguments(
         flags["no-cache-prompt"] = "true"
     if model.full_precision:
         # Half-precision attention would throw away what F32 weights are chosen for.
+        # With an F16 cache, reusing a prefix moved a probability by 0.0015.
         flags |= {"cache-type-k": "f32", "cache-type-v": "f32", "flash-attn": "off"}
     flags |= settings.engine_flags
     return as_arguments(flags | {"parallel": str(plan.slots)})

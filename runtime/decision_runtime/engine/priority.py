@@ -8,6 +8,8 @@ from pathlib import Path
 
 def lower_priority() -> None:
     """Call it in the engine's process before it has threads, since they inherit the policy."""
+    # llama.cpp's threads spin while they wait for each other. On two cores, a saturated fallback
+    # at normal priority slowed the first model from 94 to 343 ms, and at this one to 96 ms.
     os.nice(19)
     if sys.platform == "linux":
         # Unlike a nice process, an idle one loses its core the moment that another wants it.
