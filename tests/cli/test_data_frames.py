@@ -2,16 +2,26 @@
 
 import asyncio
 import datetime
+import io
 import json
 from decimal import Decimal
+from pathlib import Path
 
+import boto3
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
+from botocore.awsrequest import AWSResponse
 
 import decision_lab
-from decision_client import Choice, ConfigurationError, DecisionClient, InvalidRequestError
+from decision_client import Choice, ConfigurationError, DecisionClient, InvalidRequestError, YesNo
 from decision_client.testing import FakeEndpoint
+from decision_lab.asking.runner import OWN_REQUEST
+from decision_lab.cases.reading import read_cases
+from decision_lab.evaluation.results import hides_cases, write_run
+from decision_lab.training.destination import made_with
+from decision_lab.training.settings import TrainingSettings
 
 TEAM = Choice("Which team?", ["billing", "shipping"])
 TICKETS = [{"id": 1, "text": "billing <b>"}, {"id": 2, "text": None}, {"id": 3, "text": "shipping"}]
@@ -146,3 +156,70 @@ def test_a_mistake_is_named_before_anything_is_asked(client, endpoint, arguments
     with pytest.raises((InvalidRequestError, ConfigurationError), match=message):
         decision_lab.predict(**{"data": TICKETS, "questions": TEAM} | arguments, client=client)
     assert not endpoint.requests
+
+
+def test_a_trainings_table_options_send_no_label_or_group(client, endpoint):
+    table = decision_lab.TableOptions(other_columns=True, label_column="queue", group_column="user")
+    decision_lab.predict(
+        [{"n": 1, "queue": "billing", "user": "u"}], TEAM, client=client, table=table
+    )
+    decision_lab.predict([{"n": 2}], TEAM, client=client, table=table)
+    assert sent(endpoint) == ['{"n": 1}', '{"n": 2}']
+
+
+def test_a_named_index_is_a_column(client):
+    frame = pd.DataFrame({"text": list("abcd"), "label": "billing", "group": "one"})
+    frame = frame.set_index("group")
+    assert decision_lab.predict(frame, TEAM, client=client).rows[0]["group"] == "one"
+    assert decision_lab.evaluate(frame, TEAM, client=client).metrics["distinct_cases"] == 1
+
+
+def test_a_frames_row_with_nothing_in_it_is_counted_and_flagged(client):
+    result = decision_lab.predict(pd.DataFrame({"text": ["x", None, ""]}), TEAM, client=client)
+    assert result.errors == {"empty": 2}
+    assert [row["needs_review"] for row in result.rows[1:]] == [True, True]
+
+
+def test_an_infinity_is_written_as_json_allows(client):
+    decision_lab.predict([{"text": "x", "n": float("inf")}], TEAM, client=client, out="out.jsonl")
+    assert '"n": null' in Path("out.jsonl").read_text()
+
+
+def test_requests_from_python_are_told_from_traffic_in_captures():
+    session = boto3.Session(region_name="us-east-1")
+    ids = []
+
+    def answer(params, **_):
+        ids.append(params["headers"].get("X-Amzn-SageMaker-Inference-Id"))
+        body = json.dumps({"answers": {"decision": {"type": "noul", "noul": 1}}}).encode()
+        return AWSResponse("", 200, {}, None), {"Body": io.BytesIO(body), "ResponseMetadata": {}}
+
+    session.events.register("before-call.sagemaker-runtime.InvokeEndpoint", answer)
+    with DecisionClient("router", session=session) as client:
+        decision_lab.predict([{"text": "x"}], YesNo("So?"), client=client)
+        client.decide("x", YesNo("So?"))
+    assert (ids[0].startswith(OWN_REQUEST), ids[1]) == (True, None)
+
+
+def test_a_model_that_was_tuned_on_rows_is_not_replaced_by_one_of_another_question():
+    def holds(question):
+        found = read_cases([{"text": "x", "label": "yes"}], YesNo(question))
+        return made_with([], found, TrainingSettings(method="lora"), decision_lab.TableOptions())
+
+    assert set(holds("Late?")) - set(holds("Spam?"))
+
+
+def test_a_stray_cell_on_another_sheet_does_not_stop_a_workbook(client, caplog):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "text", "x"
+    notes = book.create_sheet("notes")
+    notes["A1"] = notes["XFD1048576"] = "stray"
+    book.save("in.xlsx")
+    assert decision_lab.predict("in.xlsx", TEAM, client=client).answered == 1
+    assert "sheet 'notes'" in caplog.text
+
+
+def test_a_report_that_hid_its_cases_goes_on_hiding_them(client, tmp_path):
+    run = decision_lab.evaluate([{"text": "x", "label": "billing"}], TEAM, client=client)
+    write_run(tmp_path / "part", run.predictions, {}, hide_cases=True)
+    assert hides_cases(tmp_path / "part", None)

@@ -14,7 +14,7 @@ from decision_cli.flags.endpoint import (
     ENDPOINT_HELP,
     add_account,
     add_connection_settings,
-    marked_client,
+    client_for,
 )
 from decision_cli.terminal import say
 from decision_client import ConfigurationError, EndpointError
@@ -174,7 +174,7 @@ def _export(arguments: argparse.Namespace) -> int:
 
 def _replay(arguments: argparse.Namespace) -> int:
     """Send production's requests to another endpoint, and compare the answers."""
-    with marked_client(arguments, arguments.against) as client, _traffic(arguments) as traffic:
+    with client_for(arguments, arguments.against) as client, _traffic(arguments) as traffic:
         if client.endpoint == traffic.endpoint:
             raise ConfigurationError(
                 f"--against names {client.endpoint} itself, which these captures came from"

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from decision_cli.flags import count
-from decision_cli.flags.endpoint import add_target, marked_client
+from decision_cli.flags.endpoint import add_target, client_for
 from decision_cli.flags.evaluation import (
     add_cost_flags,
     add_hide_flag,
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with marked_client(arguments) as client:
+    with client_for(arguments) as client:
         result = evaluate(
             arguments.files,
             questions_from(arguments),

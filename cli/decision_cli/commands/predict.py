@@ -3,7 +3,7 @@
 import argparse
 
 from decision_cli.flags import count
-from decision_cli.flags.endpoint import add_target, marked_client
+from decision_cli.flags.endpoint import add_target, client_for
 from decision_cli.flags.prediction import SOME_FAILED, add_labelling_flags, row_questions
 from decision_cli.flags.tables import table_options
 from decision_cli.terminal import say
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     questions, table = row_questions(arguments), table_options(arguments)
     try:
-        with marked_client(arguments) as client:
+        with client_for(arguments) as client:
             result = predict(
                 arguments.file,
                 questions,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from decision_cli.commands.train_on import add_job_flags, check_job_flags, train_on_sagemaker
 from decision_cli.flags import add_overwrite_flag, count
-from decision_cli.flags.endpoint import add_connection_settings, marked_client
+from decision_cli.flags.endpoint import add_connection_settings, client_for
 from decision_cli.flags.evaluation import add_hide_flag
 from decision_cli.flags.tables import add_case_flags, questions_from, table_options
 from decision_cli.flags.targets import add_target_flags, target_of
@@ -99,4 +99,4 @@ def run(arguments: argparse.Namespace) -> int:
 def _client(
     arguments: argparse.Namespace, place: str | None
 ) -> AbstractContextManager[DecisionClient | None]:
-    return marked_client(arguments, place) if place else nullcontext()
+    return client_for(arguments, place) if place else nullcontext()

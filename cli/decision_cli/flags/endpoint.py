@@ -2,13 +2,10 @@
 
 import argparse
 import os
-import uuid
 from typing import Any
 
 from decision_client import ConfigurationError, DecisionClient
 from decision_client.connections import TIMEOUT_SECONDS, WAIT_SECONDS
-from decision_client.connections.aws import aws_session
-from decision_lab.asking.runner import OWN_REQUEST
 
 ENDPOINT_HELP = "the name of a deployed SageMaker endpoint"
 #: Not a flag, which other users of the machine and the shell's history would see.
@@ -77,29 +74,15 @@ def connection_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def client_for(arguments: argparse.Namespace) -> DecisionClient:
-    """A client for the flags of `add_target`."""
-    return _client(arguments.endpoint, arguments.url, connection_settings(arguments))
-
-
-def marked_client(arguments: argparse.Namespace, target: str | None = None) -> DecisionClient:
-    """A client whose requests are marked, so that captures do not take them for traffic.
-
-    `target` is a second endpoint's name or URL, to use in place of --endpoint or --url.
-    """
-
-    def mark(params: dict[str, Any], **_: object) -> None:
-        params["InferenceId"] = f"{OWN_REQUEST}{uuid.uuid4()}"
-
+def client_for(arguments: argparse.Namespace, target: str | None = None) -> DecisionClient:
+    """A client for the flags of `add_target`, or for `target`: another endpoint's name or URL."""
     settings = connection_settings(arguments)
-    if target is not None and "://" in target:
+    if target is None:
+        return _client(arguments.endpoint, arguments.url, settings)
+    if "://" in target:
         # The account may be named for the command's other work, and a URL would refuse it.
         return _client(None, target, settings | {"region": None, "profile": None})
-    if (endpoint := arguments.endpoint if target is None else target) is None:
-        return client_for(arguments)
-    session = aws_session(arguments.profile)
-    session.events.register("provide-client-params.sagemaker-runtime.InvokeEndpoint", mark)
-    return _client(endpoint, None, settings | {"profile": None, "session": session})
+    return _client(target, None, settings)
 
 
 def _client(endpoint: str | None, url: str | None, settings: dict[str, Any]) -> DecisionClient:

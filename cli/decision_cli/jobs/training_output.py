@@ -19,7 +19,8 @@ def find_result(s3: "S3Client", output: S3Path) -> tuple[S3Path, JobResult] | No
     """The folder that SageMaker made of /opt/ml/model, if it is there and complete."""
     if not (found := next((file for file in output.files(s3) if file.name == RESULT), None)):
         return None
-    return found.parent, JobResult(**json.loads(found.read(s3)))
+    stored = json.loads(found.read(s3))  # a newer image may add fields
+    return found.parent, JobResult(**{name: stored[name] for name in JobResult.__annotations__})
 
 
 def fetch(

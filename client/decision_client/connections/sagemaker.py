@@ -1,7 +1,9 @@
 """A deployed endpoint, real-time or asynchronous, which may have to start an instance first."""
 
+import uuid
 from collections.abc import Callable, Generator
 from contextlib import closing
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,6 +17,8 @@ from decision_client.errors import EndpointError, InvalidRequestError
 from decision_client.pausing import Pause, Steps, finish, one_step
 
 T = TypeVar("T")
+#: If set, a request's `InferenceId` starts with it. SageMaker keeps that id in captured records.
+inference_prefix: ContextVar[str | None] = ContextVar("inference_prefix", default=None)
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,12 @@ class SageMakerConnection:
         def call(mode: Mode) -> Steps[Reply]:
             if mode.asynchronous:
                 return (yield from self._queue.sending(body, content_type))
+            fields = self._address(mode)
+            if prefix := inference_prefix.get():
+                fields["InferenceId"] = f"{prefix}{uuid.uuid4()}"
             with invoke_errors(self.description):
                 response = self._client.invoke_endpoint(
-                    **self._address(mode), Body=body, ContentType=content_type, Accept=JSON
+                    **fields, Body=body, ContentType=content_type, Accept=JSON
                 )
                 return Reply(
                     response["Body"].read(),

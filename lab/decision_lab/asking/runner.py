@@ -21,6 +21,7 @@ from decision_client import (
     UnavailableError,
     map_in_order,
 )
+from decision_client.connections.sagemaker import inference_prefix
 from decision_client.errors import ENDPOINT_WIDE_ERRORS
 from decision_lab.asking.answers import Expected, Failure, Reply, read_answers, stored_fields
 from decision_lab.files.lock import sole_writer
@@ -122,15 +123,25 @@ def _outcomes(
             if unreachable == _OUTAGE_FAILURES:
                 # It is an outage only if a request that was answered before now fails too.
                 if answered is None or isinstance(_ask(client, answered).reply, EndpointError):
-                    raise UnavailableError(f"{error}\nThe same command resumes the run.")
+                    raise UnavailableError(
+                        f"{error}\nThe same command resumes a run with an --out."
+                    )
                 unreachable = 0
+
+
+def _invoke(client: DecisionClient, task: Task) -> Reply:
+    token = inference_prefix.set(OWN_REQUEST)
+    try:
+        return client.invoke(task.request)
+    finally:
+        inference_prefix.reset(token)
 
 
 def _ask(client: DecisionClient, task: Task) -> Outcome:
     started = time.monotonic()
     reply: Reply | EndpointError
     try:
-        reply = client.invoke(task.request)
+        reply = _invoke(client, task)
     except ENDPOINT_WIDE_ERRORS:
         raise
     except EndpointError as error:
@@ -141,7 +152,7 @@ def _ask(client: DecisionClient, task: Task) -> Outcome:
 
 def _require_same_model(client: DecisionClient, sample: StoredSample, path: Path) -> None:
     """The same name may serve another model by now, and their answers must not be mixed."""
-    answers = read_answers(client.invoke(sample.task.request), sample.task.expected)
+    answers = read_answers(_invoke(client, sample.task), sample.task.expected)
     for old, new in zip(sample.answers, answers, strict=True):
         if isinstance(new, Failure):
             raise ServerError(new.message, code=new.code)

@@ -22,6 +22,7 @@ from decision_lab.evaluation.report.markup import (
     tag,
 )
 from decision_lab.evaluation.report.pages import MOST_ROWS, about, answer_cell, case_cell
+from decision_lab.evaluation.results import hides_cases
 from decision_lab.evaluation.significance import (
     ClassChange,
     Difference,
@@ -171,6 +172,7 @@ def write_comparison(
         hide_cases=hide_cases,
     )
     if folder:
+        hides_cases(folder, hide_cases or None)
         write_whole(page := folder / PAGE, [comparison.page()], private=not hide_cases)
         figures = {
             "version": 1,

@@ -74,6 +74,7 @@ def write_run(
     metrics = measure(predictions, facts)
     run = Evaluation(predictions=predictions, metrics=metrics, folder=folder, hide_cases=hide_cases)
     if folder:
+        hides_cases(folder, hide_cases or None)  # also where the caller chose for a parent folder
         write_json(folder / METRICS, metrics, private=True)
         write_whole(folder / REPORT, [run.page()], private=not hide_cases)
     return run

@@ -32,7 +32,10 @@ class LabelledTable(ExtendedTable):
         self, table: Table, options: TableOptions, asked: QuestionSet, original: IO[bytes]
     ) -> None:
         super().__init__(table, _added_columns(list(asked.questions), table.columns), original)
-        self._reader, self._asked = StateReader(table, options, without=asked.questions), asked
+        # The options may be those of a training, whose labels and groups are no part of a state.
+        labels = [name for each in options.label_columns for name in (each, each.partition("=")[2])]
+        without = [*asked.questions, *labels, options.group_column or ""]
+        self._reader, self._asked = StateReader(table, options, without), asked
         self.answered = self.to_review = 0
         self.errors: Counter[str] = Counter()
         """By code."""
@@ -56,10 +59,11 @@ class LabelledTable(ExtendedTable):
     def rows(self, result_of: Callable[[Row, Any], Result]) -> Rows:
         """Every row with its added cells. Reading them all also counts the answers."""
         for row in self.table.rows():
-            if not self.table.is_data(row):
+            # A file's blank line is no row, but each row of a data frame needs its result.
+            if not (self.table.is_data(row) or self.table.kind == "python"):
                 yield row, []
                 continue
-            state = self._reader.state(row)
+            state = self._reader.state(row) if self.table.is_data(row) else None
             yield row, self._cells(row, NO_TEXT if state is None else result_of(row, state))
 
     def summary(self, out: str | None) -> str:

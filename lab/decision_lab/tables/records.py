@@ -27,11 +27,13 @@ def json_table(name: str, text: IO[str], wanted: Wanted) -> Table:
 
 
 def python_table(data: Any, wanted: Wanted) -> Table:
-    """From rows or a data frame. Rows count from 1, and a frame's index is no column."""
+    """From rows or a data frame. Rows count from 1, and only a named index is a column."""
     if hasattr(type(data), "iter_rows"):  # Polars
         return _frame_table(data.columns, data.iter_rows(), wanted)
-    if hasattr(data, "columns") and hasattr(data, "to_dict"):  # pandas
-        return _frame_table(data.columns, data.to_dict("split")["data"], wanted)
+    if hasattr(data, "columns") and hasattr(data, "itertuples"):  # pandas
+        if named := [name for name in data.index.names if name and name not in data.columns]:
+            data = data.reset_index(named)
+        return _frame_table(data.columns, data.itertuples(index=False, name=None), wanted)
     if hasattr(data, "to_frame"):
         raise BadInputError('the data is one column; give a data frame, as in tickets[["text"]]')
     if not isinstance(data, Iterable):

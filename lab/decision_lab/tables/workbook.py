@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from decision_lab.errors import BadInputError
 from decision_lab.installed import require
+from decision_lab.progress import log
 from decision_lab.tables.header import HEADER_ROWS, Wanted
 from decision_lab.tables.names import folded, listed
 from decision_lab.tables.table import Row, Table
@@ -31,15 +32,21 @@ def workbook_table(name: str, data: IO[bytes], wanted: Wanted, sheet: str | None
     ]
     if not (chosen := [title for title in titles if not sheet or folded(title) == folded(sheet)]):
         raise BadInputError(f"{name} has no sheet {sheet!r}, only {listed(titles)}")
-    tables, seen = [], []
+    tables, seen, unreadable = [], [], []
     for title in chosen:
-        with _reading(name):
-            cells = book.get_sheet_by_name(title, load_merged_cells=False)
+        try:
+            with _reading(f"{name}, sheet {title!r},"):
+                cells = book.get_sheet_by_name(title, load_merged_cells=False)
+        except BadInputError as error:  # as when a stray cell in the far corner makes it too large
+            unreadable.append(error)
+            continue
         seen += (start := list(islice(_rows(cells), HEADER_ROWS)))
         if header := wanted.header_in(start):
             tables.append(_table(name, cells, header, start[: header.number - 1]))
     if not tables:
-        raise wanted.not_found(name, seen)
+        raise unreadable[0] if unreadable else wanted.not_found(name, seen)
+    for problem in unreadable:
+        log.warning(f"{problem}. That sheet is left out.")
     if len(tables) > 1:
         several = listed([str(table.sheet) for table in tables])
         raise BadInputError(f"{name} has these columns on {several}; pick one with --sheet")

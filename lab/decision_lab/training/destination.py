@@ -62,15 +62,17 @@ def made_with(
     data: Data, found: LabelledCases, settings: TrainingSettings, table: TableOptions
 ) -> list[str]:
     """What the model's `Output` holds. A retraining may change a value, but may drop no setting."""
+    asked = {id(each.question): each.question for case in found.cases for each in case.labels}
+    questions = map(
+        question_in, [*(q.to_json() for q in found.questions.values()), *asked.values()]
+    )
     if settings.method == "lora":
-        # Its cases may each ask another question, so their files stand for what it knows.
+        # Its cases may each ask another question, so any files stand for what it knows.
         sources = data if isinstance(data, list | tuple) else [data]
         files = [Path(each).name for each in sources if isinstance(each, str | os.PathLike)]
-        holds = ["a tuned model", *(f"the file {name}" for name in files)]
+        holds = ["a tuned model", *([f"the file {name}" for name in files] or questions)]
     else:
-        asked = {id(each.question): each.question for case in found.cases for each in case.labels}
-        questions = [*(each.to_json() for each in found.questions.values()), *asked.values()]
-        holds = [_CLASSIFIER, *promises_in(settings.target), *map(question_in, questions)]
+        holds = [_CLASSIFIER, *promises_in(settings.target), *questions]
     holds += [f"--{name}" for name in ("encoder", "base") if getattr(settings, name)]
     holds += [f"--field-type {name}" for name in table.field_type]
     if table.other_columns:

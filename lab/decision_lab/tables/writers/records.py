@@ -15,9 +15,8 @@ _GROUP_ROWS = 8192
 def write_json_lines(extended: ExtendedTable, rows: Rows, stream: IO[bytes]) -> None:
     names = _names(extended)
     for row, added in rows:
-        own = row.record
-        if own is None:
-            own = dict(zip(names, map(_finite, extended.own_cells(row)), strict=False))
+        cells = row.record or dict(zip(names, extended.own_cells(row), strict=False))
+        own = {name: _finite(cell) for name, cell in cells.items()}
         record = {**own, **dict(zip(extended.added, added, strict=False))}
         stream.write(as_json(record).encode(errors="backslashreplace") + b"\n")
 
