@@ -12,6 +12,7 @@ from botocore.config import Config
 
 from decision_cli.offline import offline_environment
 from decision_cli.serving.endpoint import local_endpoint
+from decision_cli.terminal import showing_progress
 from decision_client.errors import DecisionError
 from decision_lab.local.models import DEFAULT_MODEL, resolve_model
 from decision_lab.text import probability_bars
@@ -57,7 +58,8 @@ def main() -> None:
     os.environ.clear()
     os.environ.update(offline)
 
-    resolve_model(model)
+    with showing_progress():
+        resolve_model(model)
     print(f"Starting an endpoint on this machine, with {model}", flush=True)
     with local_endpoint(model) as endpoint:
         route_tickets(endpoint.url)

@@ -21,6 +21,9 @@ class _Sayer(logging.Handler):
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """Shows `decision_lab`'s messages and progress bars."""
+    if any(isinstance(each, _Sayer) for each in log.handlers):
+        yield
+        return
     handler, level = _Sayer(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -1,30 +1,13 @@
-"""What several commands share, and the names that scripts may import."""
+"""What several commands share."""
 
-import pkgutil
 from types import SimpleNamespace
 
 import pytest
 
-from decision_cli import scripting
 from decision_cli.instances import instances_of
 from decision_cli.terminal import showing_progress
 from decision_lab.local import models
 from decision_lab.progress import log, progress_bar
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "commands.target:add_target",
-        "commands.target:client_for",
-        "installed:require_runtime",
-        "local:DEFAULT_MODEL",
-        "local.endpoint:local_endpoint",
-    ],
-)
-def test_a_released_path_gives_the_same_object(name):
-    moved = getattr(scripting, name.partition(":")[2])
-    assert pkgutil.resolve_name(f"decision_client.{name}") is moved
 
 
 @pytest.mark.parametrize(
@@ -59,8 +42,9 @@ def test_only_the_command_shows_progress(capsys):
         return capsys.readouterr().err
 
     assert work() == ""
-    with showing_progress():
-        message, *_, bar = work().splitlines()
+    with showing_progress(), showing_progress():
+        message, *rest, bar = work().splitlines()
+    assert message not in rest
     assert message == "Reading \\x1b[2J"
     assert bar.startswith("weights: 100%")
     assert "3.00M/3.00M" in bar

@@ -1,4 +1,4 @@
-"""An application installs the client from a git URL, and gets boto3 and nothing else."""
+"""An application installs the client from a git URL, and gets boto3 and a few small libraries."""
 
 import shutil
 import subprocess
@@ -18,7 +18,7 @@ import sys
 from importlib.util import find_spec
 from decision_client import Choice, DecisionClient, OpenAIRoute
 
-assert not any(map(find_spec, ["aws_cdk", "aiohttp", "pydantic", "decision_runtime", "httpx2"]))
+assert not any(map(find_spec, ["aws_cdk", "aiohttp", "numpy", "decision_runtime", "httpx2"]))
 assert OpenAIRoute("router").token()
 for client in DecisionClient(url=sys.argv[1]), DecisionClient("router", endpoint_url=sys.argv[1]):
     print(*client.decide("Late.", Choice("Which?", ["a", "b"])).probabilities)
@@ -32,7 +32,7 @@ def site(tmp_path_factory):
     return folder
 
 
-def test_it_decides_with_boto3_alone(site, gateway):
+def test_it_decides_without_the_cdk_or_the_runtime(site, gateway):
     output = run(sys.executable, "-S", "-c", APPLICATION, gateway, cwd=site, env=only(site))
     assert output == "a b\na b\n"
     assert (site / "decision_client" / "py.typed").exists()
@@ -40,7 +40,7 @@ def test_it_decides_with_boto3_alone(site, gateway):
     assert licence.read_text() == (ROOT / "LICENSE").read_text()
 
 
-def test_the_manuals_tests_pass_with_boto3_alone_and_no_network(site):
+def test_the_manuals_tests_pass_with_the_client_alone_and_no_network(site):
     refuse = "import sys; sys.addaudithook(lambda event, _: event == 'socket.connect' and 1 / 0)"
     each = "print(len([test() for name, test in dict(vars()).items() if name[:5] == 'test_']))"
     code = "\n".join([refuse, *examples("clients.md", "Testing your application"), each])
@@ -48,11 +48,12 @@ def test_the_manuals_tests_pass_with_boto3_alone_and_no_network(site):
 
 
 def test_a_lambda_function_needs_only_the_sdks_folder(site, gateway, tmp_path):
+    in_lambda = ("boto", "dateutil", "jmespath", "s3transfer", "six", "tzdata", "urllib3")
     for entry in site.iterdir():
-        if not entry.name.startswith(("decision_", "cdk_decision_")):
+        if entry.name.startswith(in_lambda):
             (tmp_path / entry.name).symlink_to(entry)
     shutil.copytree(site / "decision_client", tmp_path / "decision_client")
-    code = f"{APPLICATION}assert not find_spec('decision_cli') and not find_spec('decision_core')"
+    code = f"{APPLICATION}assert not any(map(find_spec, ['decision_cli', 'decision_core', 'pydantic']))"
     output = run(sys.executable, "-S", "-c", code, gateway, cwd=tmp_path, env=only(tmp_path))
     assert output == "a b\na b\n"
 
@@ -71,6 +72,7 @@ def test_a_wheel_built_through_the_sdist_holds_the_same_files(site, tmp_path):
         "decision_cli",
         "decision_client",
         "decision_core",
+        "decision_lab",
     }
 
 

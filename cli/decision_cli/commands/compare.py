@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from decision_cli.flags.evaluation import add_hide_flag
+from decision_cli.flags.evaluation import add_hide_flag, hide_cases_of
 from decision_cli.terminal import say
 from decision_lab.evaluation.comparison import check_comparison, write_comparison
 from decision_lab.evaluation.metrics import stored_run
@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     runs, facts = list(map(read_run, places)), list(map(stored_run, places))
     if arguments.out:
         check_comparison(arguments.out)
-    hide_cases = hides_cases(arguments.out, arguments.hide_cases)
+    hide_cases = hides_cases(arguments.out, hide_cases_of(arguments))
     names = _PLAIN_NAMES if hide_cases else _names(places)
     answers = dict(zip(names, runs, strict=True))
     print(comparison := write_comparison(arguments.out, answers, facts, hide_cases=hide_cases))

@@ -10,6 +10,7 @@ from decision_cli.flags.evaluation import (
     add_hide_flag,
     add_limit_flags,
     add_promise_flag,
+    hide_cases_of,
     hosting_of,
     limits_of,
 )
@@ -44,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
             orders=arguments.orders,
             limit=arguments.limit,
             promise=arguments.promise,
-            hide_cases=arguments.hide_cases,
+            hide_cases=hide_cases_of(arguments),
             hosting=hosting_of(arguments),
             limits=limits_of(arguments),
         )

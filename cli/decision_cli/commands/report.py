@@ -8,6 +8,7 @@ from decision_cli.flags.evaluation import (
     add_cost_flags,
     add_hide_flag,
     add_promise_flag,
+    hide_cases_of,
     hosting_of,
 )
 from decision_lab.evaluation.hosting import Hosting
@@ -39,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         facts |= promises_for_run(predictions, read_promises(arguments.promise), facts)
     if (hosting := hosting_of(arguments)) != Hosting():
         facts["hosting"] = hosting.to_json(facts.get("hosting"))
-    hide_cases = hides_cases(folder, arguments.hide_cases)
+    hide_cases = hides_cases(folder, hide_cases_of(arguments))
     print(result := write_run(folder, predictions, facts, hide_cases=hide_cases))
     if sheet:
         count = write_mistakes(sheet, predictions, result.metrics, hide_cases=hide_cases)

@@ -7,7 +7,7 @@ from pathlib import Path
 from decision_cli.commands.train_on import add_job_flags, check_job_flags, train_on_sagemaker
 from decision_cli.flags import add_overwrite_flag, count
 from decision_cli.flags.endpoint import add_connection_settings, client_for
-from decision_cli.flags.evaluation import add_hide_flag
+from decision_cli.flags.evaluation import add_hide_flag, hide_cases_of
 from decision_cli.flags.tables import add_case_flags, questions_from, table_options
 from decision_cli.flags.targets import add_target_flags, target_of
 from decision_cli.terminal import say
@@ -82,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
             concurrency=arguments.concurrency,
             limit=arguments.limit,
             report=arguments.report,
-            hide_cases=arguments.hide_cases,
+            hide_cases=hide_cases_of(arguments),
             overwrite=arguments.overwrite,
             **vars(settings),
         )

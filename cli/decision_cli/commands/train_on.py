@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+from decision_cli.flags.evaluation import hide_cases_of
 from decision_cli.flags.tables import questions_from, table_options
 from decision_cli.jobs.training import QUOTA_HOURS, TIME_QUOTA, TrainingJob, TrainingJobs
 from decision_cli.jobs.training_output import fetch, find_result
@@ -74,7 +75,7 @@ def train_on_sagemaker(arguments: argparse.Namespace, settings: TrainingSettings
         out=arguments.out,
         report=arguments.report,
         limit=arguments.limit,
-        hide_cases=arguments.hide_cases,
+        hide_cases=hide_cases_of(arguments),
         overwrite=arguments.overwrite,
     )
     spec = JobSpec(

@@ -11,15 +11,18 @@ from decision_lab.evaluation.limits import Limits
 
 
 def add_hide_flag(parser: argparse.ArgumentParser) -> None:
-    """With neither flag, `hide_cases` is None, which keeps the folder's earlier choice."""
     add = parser.add_mutually_exclusive_group().add_argument
     add(
         "--hide-cases",
         action="store_true",
         help="leave the cases' text, file names and hosts out of the folder's pages from now on",
     )
-    add("--show-cases", action="store_false", dest="hide_cases", help="undo --hide-cases")
-    parser.set_defaults(hide_cases=None)
+    add("--show-cases", action="store_true", help="undo --hide-cases")
+
+
+def hide_cases_of(arguments: argparse.Namespace) -> bool | None:
+    """None keeps the folder's earlier choice."""
+    return arguments.hide_cases or (False if arguments.show_cases else None)
 
 
 def add_promise_flag(parser: argparse.ArgumentParser) -> None:

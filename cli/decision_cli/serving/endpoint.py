@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from decision_cli.terminal import showing_progress
 from decision_core.names import Env
 from decision_lab.installed import require_runtime
 from decision_lab.local.engine import engine_for
@@ -35,12 +36,14 @@ def local_endpoint(
 
     # The port comes first, so that a busy one is reported before any download.
     with listen(port) as listener:
-        weights = resolve_model(os.fspath(model), accept_licence=accept_licence)
+        with showing_progress():  # also in a script, since a download may take an hour
+            weights = resolve_model(os.fspath(model), accept_licence=accept_licence)
+            second = (
+                None if fallback is None else resolve_model(fallback, accept_licence=accept_licence)
+            )
+            engine = engine_for(*(each.path for each in (weights, second) if each))
         known = {Env.MMPROJ_PATH: weights.projector, Env.MODEL_SHA256: weights.sha256}
-        files = [weights.path]
-        if fallback is not None:
-            second = resolve_model(fallback, accept_licence=accept_licence)
-            files.append(second.path)
+        if second:
             known |= {
                 Env.FALLBACK_GGUF_PATH: second.path,
                 Env.FALLBACK_MMPROJ_PATH: second.projector,
@@ -51,7 +54,7 @@ def local_endpoint(
         environment = {str(name): str(value) for name, value in known.items() if value}
         environment |= settings or {}
         with (
-            running_runtime(weights, engine_for(*files), environment, on_record) as runtime,
+            running_runtime(weights, engine, environment, on_record) as runtime,
             serving(Gateway(runtime.url).application(), listener) as url,
         ):
             yield LocalEndpoint(url, runtime)

@@ -86,7 +86,12 @@ def test_a_choice_state_follows_the_answer_that_the_client_gets(run, sagemaker, 
     for name, own in {"team": "choice", "urgency": "score", "angry": "probability_of_yes"}.items():
         wanted = {field: getattr(expected[name], field) for field in (*shared, own)}
         wanted["promises"] = list(wanted["promises"])
-        assert output["decision"][name] == {
+        exact = {
+            "model": expected.model,
+            "scoring": expected[name].scoring,
+            "unfamiliar_fields": {},
+        }
+        assert output["decision"][name] == exact | {
             field: pytest.approx(value, abs=1e-3) for field, value in wanted.items()
         }
     [sent] = map(json.loads, sagemaker.bodies)
