@@ -53,7 +53,8 @@ def test_a_lambda_function_needs_only_the_sdks_folder(site, gateway, tmp_path):
         if entry.name.startswith(in_lambda):
             (tmp_path / entry.name).symlink_to(entry)
     shutil.copytree(site / "decision_client", tmp_path / "decision_client")
-    code = f"{APPLICATION}assert not any(map(find_spec, ['decision_cli', 'decision_core', 'pydantic']))"
+    absent = ["decision_cli", "decision_core", "pydantic"]
+    code = f"{APPLICATION}assert not any(map(find_spec, {absent}))"
     output = run(sys.executable, "-S", "-c", code, gateway, cwd=tmp_path, env=only(tmp_path))
     assert output == "a b\na b\n"
 
