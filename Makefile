@@ -4,6 +4,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-warn-conf
 LOCK := uv pip compile --quiet --generate-hashes --no-header --no-annotate --universal --python-version 3.11
 LAYER = $(LOCK) pyproject.toml -c requirements/dev.txt
 WITHOUT_CDK := --excludes requirements/cdk-names.txt
+WITHOUT_HUB := --excludes requirements/hub-names.txt
 WITHOUT_TORCH := --excludes requirements/torch.txt
 EXTRAS := --extra train --extra parquet
 # Two workers on any machine, because each keeps gigabytes of emulators and engines running.
@@ -59,14 +60,14 @@ reference: .venv/.has-setup
 # Needs uv. Add UPGRADE=1 to move every pin forward.
 lock: LOCK += $(if $(UPGRADE),--upgrade)
 lock:
-	$(LOCK) --group runtime -o runtime/decision_runtime/requirements.txt
+	$(LOCK) --group runtime $(WITHOUT_HUB) -o runtime/decision_runtime/requirements.txt
 	$(LOCK) pyproject.toml $(EXTRAS) --group dev -c runtime/decision_runtime/requirements.txt -o requirements/dev.txt
 	$(LAYER) --extra local --group editable $(WITHOUT_CDK) -o requirements/demo.txt
 	$(LAYER) $(EXTRAS) --group bench $(WITHOUT_CDK) -o requirements/bench.txt
 	$(LAYER) $(EXTRAS) --group editable -o requirements/setup.txt
 	$(LAYER) $(EXTRAS) --group test -o requirements/test.txt
-	$(LOCK) --group training-image -c requirements/dev.txt -o lab/decision_lab/training/job/requirements.txt
 	$(LOCK) pyproject.toml --extra lora --group lora $(WITHOUT_CDK) $(WITHOUT_TORCH) -o requirements/lora.txt
+	$(LOCK) --group training-image $(WITHOUT_HUB) -c requirements/lora.txt -o lab/decision_lab/training/job/requirements.txt
 	$(LOCK) --group engine -o core/decision_core/provisioning/engine_recipe/tools.txt
 	$(LOCK) --group emulator -o requirements/emulator.txt
 	$(LOCK) --group frameworks -o requirements/frameworks.txt
