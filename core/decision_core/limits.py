@@ -9,3 +9,5 @@ LEAST_PROMPT_TOKENS, LEAST_BODY_BYTES = 16, 48
 #: The name of a SageMaker quota, and its value in a new account, as users report it.
 SERVERLESS_MEMORY = "Memory size in MB per serverless endpoint"
 USUAL_SERVERLESS_MB = 3072
+#: The most candidates in one ranking.
+MAX_CANDIDATES = 1000

@@ -17,6 +17,7 @@ from decision_core.errors import StartupError
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY = 8, 9
 _SPECIAL_TOKEN_TYPES = {2, 3, 4}  # unknown, control, user-defined
+_RANK_POOLING = 4
 _FIRST_PART = re.compile(r"-00001(-of-\d{5}\.gguf)$", re.IGNORECASE)
 
 
@@ -44,6 +45,11 @@ class ModelFile:
     def decision_type(self) -> str | None:
         """Set for a native decision model."""
         return self.get("decision.type") or None
+
+    @property
+    def is_ranker(self) -> bool:
+        """Whether it is a cross-encoder, which scores a query and a candidate together."""
+        return bool(self.get("pooling_type") == _RANK_POOLING)
 
     @property
     def shares_state(self) -> bool:
