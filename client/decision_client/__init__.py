@@ -24,6 +24,7 @@ from decision_client.errors import (
 from decision_client.openai_route import OpenAIRoute
 from decision_client.questions import Choice, Question, Score, YesNo
 from decision_client.questions.file import load_questions
+from decision_client.ranking import Ranked, Ranking
 from decision_client.retry import Retry
 
 __all__ = [
@@ -47,6 +48,8 @@ __all__ = [
     "NoCapacityError",
     "OpenAIRoute",
     "Question",
+    "Ranked",
+    "Ranking",
     "Reply",
     "Retry",
     "Score",

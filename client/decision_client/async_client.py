@@ -23,6 +23,7 @@ from decision_client.errors import EndpointError
 from decision_client.images import Image
 from decision_client.pausing import Pause, Steps, advance
 from decision_client.questions import ONLY_QUESTION, Content, Question
+from decision_client.ranking import CandidateT, Ranking, rerank_body
 
 T = TypeVar("T")
 States = Iterable[Content] | AsyncIterable[Content]
@@ -139,6 +140,21 @@ class AsyncDecisionClient(ClientBase):
             concurrency,
             on_error,
         )
+
+    async def rank(
+        self,
+        query: Content,
+        candidates: Iterable[CandidateT],
+        *,
+        top_n: int | None = None,
+        criterion: str | None = None,
+    ) -> Ranking[CandidateT]:
+        """Texts or objects, best first. A language model scores each by the `criterion`."""
+        body = rerank_body(query, candidates, top_n, criterion)
+        steps = self._ranking(await self._connected(), body)
+        ranking = await self._pauses.finish(steps, self._threads)
+        self._warn_once(ranking.raw)
+        return ranking
 
     async def invoke(self, body: Mapping[str, Any]) -> dict[str, Any]:
         """A request in any format that the endpoint takes, with the same errors and retries."""

@@ -10,6 +10,7 @@ from decision_client.errors import EndpointError
 from decision_client.images import Image
 from decision_client.pausing import finish
 from decision_client.questions import ONLY_QUESTION, Content, Question
+from decision_client.ranking import CandidateT, Ranking, rerank_body
 
 T = TypeVar("T")
 
@@ -117,6 +118,20 @@ class DecisionClient(ClientBase):
         return _for_each(
             lambda state: self.ask(state, questions, orders=orders), states, concurrency, on_error
         )
+
+    def rank(
+        self,
+        query: Content,
+        candidates: Iterable[CandidateT],
+        *,
+        top_n: int | None = None,
+        criterion: str | None = None,
+    ) -> Ranking[CandidateT]:
+        """Texts or objects, best first. A language model scores each by the `criterion`."""
+        body = rerank_body(query, candidates, top_n, criterion)
+        ranking = finish(self._ranking(self._connection, body))
+        self._warn_once(ranking.raw)
+        return ranking
 
     def invoke(self, body: Mapping[str, Any]) -> dict[str, Any]:
         """A request in any format that the endpoint takes, with the same errors and retries."""

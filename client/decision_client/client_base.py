@@ -29,6 +29,7 @@ from decision_client.questions import (
     request_options,
     require_list,
 )
+from decision_client.ranking import Ranking
 from decision_client.replies import json_object
 from decision_client.retry import Retry
 from decision_client.values import json_state
@@ -111,6 +112,12 @@ class ClientBase(ConnectionOptions):
                 raise invalid_response(f"does not answer {name!r}", answers.request_id)
         return answers
 
+    def _ranking(self, connection: Connection, body: Mapping[str, Any]) -> Steps[Ranking[Any]]:
+        if not (candidates := body["documents"]):  # a search that found nothing is no error
+            return Ranking({"results": []}, candidates=[])
+        response, request_id = yield from self._sending(connection, body)
+        return Ranking(response, request_id, candidates=candidates, top_n=body.get("top_n"))
+
     def _invoking(self, connection: Connection, body: Mapping[str, Any]) -> Steps[dict[str, Any]]:
         if body.get("stream"):
             raise InvalidRequestError('this client does not stream; remove "stream"')
@@ -122,6 +129,9 @@ class ClientBase(ConnectionOptions):
         try:
             if "state" in body:
                 body = {**body, "state": json_state(body["state"])}
+            elif "query" in body and isinstance(body.get("documents"), list):
+                documents = [json_state(document) for document in body["documents"]]
+                body = {**body, "query": json_state(body["query"]), "documents": documents}
             content = json.dumps(
                 body, ensure_ascii=False, allow_nan=False, default=_as_json
             ).encode()

@@ -17,6 +17,7 @@ __all__ = ["FakeAnswer", "FakeEndpoint", "FakeRequest"]
 
 #: The runtime's limits, which no setting changes.
 _MOST_CRITERIA = {"choice": 255, "score": 10}
+_MOST_CANDIDATES = 1000
 _SCORING = {
     "model_sha256": "0" * 64,
     "prompt_version": "fake",
@@ -28,9 +29,10 @@ _SCORING = {
 class FakeAnswer:
     """An answer with its flags. Where the defaults will do, a script can hold the bare value."""
 
-    value: str | bool | float | Mapping[Any, float]
+    value: str | bool | float | Mapping[Any, float] | Sequence[float]
     """An option's name, a level's number, True or False, the probability of yes, or the
-    probabilities by the keys of `Answer.probabilities`, where one that is left out is 0."""
+    probabilities by the keys of `Answer.probabilities`, where one that is left out is 0.
+    For `rank`, the scores in the candidates' order, or by their texts in the same way."""
     _: KW_ONLY
     needs_review: bool = False
     promises: Sequence[str] = ("accuracy",)
@@ -53,6 +55,14 @@ class FakeRequest:
     def questions(self) -> dict[str, Any]:
         """By name, as `Question.to_json` writes them. `decide` names its question "decision"."""
         return dict(self.body.get("questions", {}))
+
+    @property
+    def query(self) -> Any:
+        return self.body.get("query")
+
+    @property
+    def candidates(self) -> list[Any]:
+        return list(self.body.get("documents", ()))
 
 
 class FakeEndpoint:
@@ -96,10 +106,28 @@ def _is_system_one(request: FakeRequest) -> bool:
     return isinstance(request.body.get("questions"), dict)
 
 
+def _is_rerank(request: FakeRequest) -> bool:
+    return isinstance(request.body.get("documents"), list)
+
+
 def _refuse_as_the_runtime_does(request: FakeRequest) -> None:
-    """Otherwise a test would pass with questions that no endpoint takes."""
-    if not _is_system_one(request):
-        return
+    """Otherwise a test would pass with a request that no endpoint takes."""
+    if _is_system_one(request):
+        _check_questions(request)
+    elif _is_rerank(request):
+        _check_candidates(request)
+
+
+def _check_candidates(request: FakeRequest) -> None:
+    if not 1 <= len(request.candidates) <= _MOST_CANDIDATES:
+        raise InvalidRequestError(f"documents: there must be 1 to {_MOST_CANDIDATES}")
+    named = {f"documents[{index}]": each for index, each in enumerate(request.candidates)}
+    for name, content in {"query": request.query, **named}.items():
+        if not isinstance(content, str | dict | list):
+            raise InvalidRequestError(f"{name}: it must be a text or an object")
+
+
+def _check_questions(request: FakeRequest) -> None:
     if not request.questions:
         raise InvalidRequestError("questions: there must be at least 1", status=422)
     for name, question in request.questions.items():
@@ -119,7 +147,9 @@ def _refuse_as_the_runtime_does(request: FakeRequest) -> None:
 
 def _response(request: FakeRequest, step: object) -> dict[str, Any]:
     if not _is_system_one(request):
-        raise AssertionError("only System One's answers are written for you; script a Reply")
+        if _is_rerank(request):
+            return _ranking(request, step)
+        raise AssertionError("only answers and rankings are written for you; script a Reply")
     questions = request.questions
     by_name = _by_name(list(questions), step)
     return {
@@ -128,6 +158,36 @@ def _response(request: FakeRequest, step: object) -> dict[str, Any]:
         "scoring": _SCORING | {"orders": request.body.get("orders", 1)},
         "usage": {"input_tokens": 0, "output_tokens": 0, "evaluated_tokens": 0},
     }
+
+
+def _ranking(request: FakeRequest, step: object) -> dict[str, Any]:
+    fake = step if isinstance(step, FakeAnswer) else FakeAnswer(step)  # type: ignore[arg-type]
+    scores = _scores(request.candidates, fake.value)
+    best = sorted(range(len(scores)), key=lambda index: -scores[index])[: request.body.get("top_n")]
+    return {
+        "id": "fake",
+        "results": [{"index": index, "relevance_score": scores[index]} for index in best],
+        "meta": {},
+        "model": "fake",
+        "scoring": _SCORING | {"orders": 1},
+        "answered_by": fake.answered_by,
+        "usage": {"input_tokens": 0, "evaluated_tokens": 0},
+    }
+
+
+def _scores(candidates: list[Any], value: object) -> list[float]:
+    if isinstance(value, Mapping):
+        if unknown := [text for text in value if text not in candidates]:
+            raise AssertionError(f"the script scores {unknown[0]!r}, which is not a candidate")
+        value = [value.get(each, 0) if isinstance(each, str) else 0 for each in candidates]
+    if not isinstance(value, list | tuple) or len(value) != len(candidates):
+        raise AssertionError(
+            f"the request ranks {len(candidates)} candidates; "
+            f"script a list with a score for each, not {value!r}"
+        )
+    if not all(isinstance(score, int | float) and 0 <= score <= 1 for score in value):
+        raise AssertionError(f"the script has the scores {value}; each must be from 0 to 1")
+    return [float(score) for score in value]
 
 
 def _by_name(names: list[str], step: object) -> Mapping[str, object]:
