@@ -16,6 +16,7 @@ KEY = "decisions.classifier"
 ENCODER_KEY = f"{KEY}.encoder"
 _ARRAYS, _SHA256 = f"{KEY}.arrays", f"{KEY}.sha256"
 
+Arithmetic = Literal["float32", "int8"]
 Kind = Literal["text", "number", "date", "set", "category"]
 #: What a user may state about a field. Four of these also say how its values are written.
 FIELD_TYPES: Mapping[str, Kind] = {
@@ -40,6 +41,8 @@ class Encoder:
     licence: str | None
     part_tokens: int
     """The longest text that it reads at once. A longer one is read in parts."""
+    arithmetic: Arithmetic = "float32"
+    """What the heads were fitted on, and so what they must be served with."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Reads the header of a GGUF. The `gguf` package would bring numpy into the image for this."""
+"""Reads the header of a GGUF. The `gguf` package needs NumPy, which the constructs lack."""
 
 import hashlib
 import math
@@ -6,19 +6,30 @@ import os
 import re
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
-from decision_core.classifier import ENCODER_KEY, Classifier
+from decision_core.classifier import ENCODER_KEY, Arithmetic, Classifier
 from decision_core.errors import StartupError
 
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
-_STRING, _ARRAY = 8, 9
+_STRING, _ARRAY, _UINT64 = 8, 9, 10
 _SPECIAL_TOKEN_TYPES = {2, 3, 4}  # unknown, control, user-defined
 _RANK_POOLING = 4
+_TOKENIZER = "tokenizer.ggml."
+#: A ranker that is known to do as well in int8 has this key, with that value.
+ARITHMETIC_KEY = "decisions.arithmetic"
 _FIRST_PART = re.compile(r"-00001(-of-\d{5}\.gguf)$", re.IGNORECASE)
+
+
+class Tensor(NamedTuple):
+    kind: int
+    shape: tuple[int, ...]
+    """In NumPy's order."""
+    offset: int
+    """From the start of the file."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +43,8 @@ class ModelFile:
     special_tokens: Mapping[int, str]
     classifier: Classifier | None = None
     """Set for a model that `decisions train` made."""
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)
+    """Only a BERT's, which the runtime may run itself."""
 
     @property
     def name(self) -> str:
@@ -50,6 +63,18 @@ class ModelFile:
     def is_ranker(self) -> bool:
         """Whether it is a cross-encoder, which scores a query and a candidate together."""
         return bool(self.get("pooling_type") == _RANK_POOLING)
+
+    @property
+    def is_encoder(self) -> bool:
+        """Whether it is a trained model or a ranker, and so has no prompts."""
+        return self.classifier is not None or self.is_ranker
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        """What an encoder's products are computed in."""
+        if self.classifier:
+            return self.classifier.encoder.arithmetic
+        return "int8" if self.metadata.get(ARITHMETIC_KEY) == "int8" else "float32"
 
     @property
     def shares_state(self) -> bool:
@@ -103,7 +128,7 @@ class ModelFile:
 def read_model_file(path: Path) -> ModelFile:
     try:
         with path.open("rb") as file:
-            metadata = _read_metadata(file, path.stat().st_size)
+            metadata, tensors = _read_header(file, path.stat().st_size)
             classifier = Classifier.from_metadata(metadata)
             if ENCODER_KEY in metadata and not _ends_with(file, str(metadata[ENCODER_KEY])):
                 raise StartupError(
@@ -122,6 +147,7 @@ def read_model_file(path: Path) -> ModelFile:
         size_bytes=sum(part.stat().st_size for part in _parts(path)),
         metadata=metadata,
         classifier=classifier,
+        tensors=tensors,
         vocab_size=len(tokens),
         special_tokens={
             index: text
@@ -129,6 +155,13 @@ def read_model_file(path: Path) -> ModelFile:
             if kind in _SPECIAL_TOKEN_TYPES
         },
     )
+
+
+def read_tokenizer(path: Path) -> dict[str, Any]:
+    """The tokenizer's keys without their prefix, long lists included."""
+    with path.open("rb") as file:
+        metadata, _ = _read_header(file, path.stat().st_size)
+    return {k.removeprefix(_TOKENIZER): v for k, v in metadata.items() if k.startswith(_TOKENIZER)}
 
 
 def seal_of_rest(file: BinaryIO) -> str:
@@ -157,7 +190,7 @@ def _parts(path: Path) -> list[Path]:
     return parts
 
 
-def _read_metadata(file: BinaryIO, file_size: int) -> dict[str, Any]:
+def _read_header(file: BinaryIO, file_size: int) -> tuple[dict[str, Any], dict[str, Tensor]]:
     def take(size: int) -> bytes:
         if size > file_size or len(data := file.read(size)) < size:
             raise struct.error
@@ -186,14 +219,20 @@ def _read_metadata(file: BinaryIO, file_size: int) -> dict[str, Any]:
         raise ValueError("it is a Git LFS pointer; download the file that it points to")
     if not start.startswith(b"GGUF"):
         raise ValueError("it does not start with the letters GGUF")
-    version, _tensors, entries = struct.unpack("<IQQ", start[4:])
+    version, tensor_count, entries = struct.unpack("<IQQ", start[4:])
     if version not in (2, 3):
         raise ValueError(f"its format version is {version}, not 2 or 3")
     metadata = {}
     for _ in range(entries):
         key = text()
         metadata[key] = value(int.from_bytes(take(4), "little"), not key.endswith(".merges"))
-    return metadata
+    tensors = {}
+    for _ in range(tensor_count if metadata.get("general.architecture") == "bert" else 0):
+        name, shape = text(), numbers(_UINT64, int.from_bytes(take(4), "little"))
+        kind, offset = struct.unpack("<IQ", take(12))
+        tensors[name] = Tensor(kind, shape[::-1], offset)
+    data = file.tell() + -file.tell() % (metadata.get("general.alignment") or 32)
+    return metadata, {name: t._replace(offset=data + t.offset) for name, t in tensors.items()}
 
 
 def _largest(value: int | tuple[int, ...]) -> int:
