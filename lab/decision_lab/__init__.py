@@ -1,4 +1,4 @@
-"""Train, evaluate and calibrate decision models, and label tables with them, from Python.
+"""Train, load, evaluate and calibrate decision models, and label tables with them, from Python.
 
 The commands of the same names call these functions. They print nothing: set the logger
 `decision_lab` to INFO to see their progress.
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from decision_lab.evaluation.hosting import Hosting
     from decision_lab.evaluation.limits import Limits
     from decision_lab.evaluation.results import Evaluation
+    from decision_lab.local.in_process import load
     from decision_lab.prediction.api import Predictions, predict
     from decision_lab.tables.options import TableOptions
     from decision_lab.training.api import Training, train
@@ -30,6 +31,7 @@ __all__ = [
     "Training",
     "calibrate",
     "evaluate",
+    "load",
     "predict",
     "train",
 ]
@@ -42,6 +44,7 @@ _MODULES = {
     "evaluation.hosting": ("Hosting",),
     "evaluation.limits": ("Limits",),
     "evaluation.results": ("Evaluation",),
+    "local.in_process": ("load",),
     "prediction.api": ("Predictions", "predict"),
     "tables.options": ("TableOptions",),
     "training.api": ("Training", "train"),

@@ -5,10 +5,12 @@ from typing import Any, Literal
 
 from decision_core.calibration import EVEN_ODDS, Calibration, Scoring
 from decision_core.errors import StartupError
+from decision_core.model_file import ModelFile
 from decision_core.names import Env
 from decision_core.questions import question_hash
+from decision_runtime.encoder import Encoder
 from decision_runtime.engine.chat import Chat
-from decision_runtime.engine.setup import Engine
+from decision_runtime.engine.setup import Backend, Engine
 from decision_runtime.errors import InvalidRequest, TooLong
 from decision_runtime.flags import MOST_OMITTED, RuleResult, is_empty
 from decision_runtime.instruct.decider import InstructDecider
@@ -32,35 +34,45 @@ Ability = Literal["chat", "chat with images", "decision with images"]
 
 
 async def load_decider(engine: Engine) -> Decider:
-    """The one place that tells the kinds of model apart."""
-    if classifier := engine.setup.file.classifier:
-        # Only here, so that other models do without NumPy's memory and threads.
-        from decision_runtime.trained.decider import TrainedDecider
+    """With `decider_on`, the one place that tells the kinds of model apart."""
+    file = engine.setup.file
+    if file.is_encoder:
+        from decision_runtime.engine.encoders import engine_encoder
 
-        return await TrainedDecider.load(engine, classifier)
-    if engine.setup.file.decision_type:
-        return NativeDecider(engine)
-    return await InstructDecider.load(engine)
+        return decider_on(await engine_encoder(engine.client, file, engine.backlog), file)
+    return NativeDecider(engine) if file.decision_type else await InstructDecider.load(engine)
+
+
+def decider_on(encoder: Encoder, file: ModelFile) -> Decider:
+    # Only here, so that other models do without NumPy's memory and threads.
+    from decision_runtime.trained.decider import TrainedDecider
+
+    if not file.classifier:
+        raise StartupError(
+            f"{file.path.name} is a sentence encoder, which decides nothing by itself; "
+            "give it to `decisions train` as --encoder"
+        )
+    return TrainedDecider(encoder, file, file.classifier)
 
 
 class LoadedModel:
-    def __init__(self, engine: Engine, decider: Decider) -> None:
-        settings, file = engine.setup.settings, engine.setup.file
-        self._engine = engine
+    def __init__(self, backend: Backend, decider: Decider) -> None:
+        settings, file = backend.setup.settings, backend.setup.file
+        self._backend = backend
         self._decider = decider
         self._calibration = settings.calibration
         self._calibration_hash = self._calibration.short_hash() if self._calibration else None
-        self._chat = Chat(engine)
+        self._chat = Chat(backend) if isinstance(backend, Engine) and decider.chats else None
         self.name = file.name
         self.summary = f"{decider.kind} from {settings.source or file.path.name}"
         self.created = int(file.path.stat().st_mtime)
         self.classifier = file.classifier
         self.readout = decider.readout
         self.default_orders = settings.orders
-        self.context_tokens = engine.context_tokens
+        self.context_tokens = backend.context_tokens
         self.max_tokens = settings.max_tokens
         if decider.uses_prompts:
-            self.max_tokens = min(settings.max_tokens, engine.context_tokens - 1)
+            self.max_tokens = min(settings.max_tokens, backend.context_tokens - 1)
         able: dict[Ability, bool] = {
             "chat": decider.chats,
             "chat with images": decider.chats and settings.mmproj_path is not None,
@@ -79,7 +91,7 @@ class LoadedModel:
         if self._calibration:
             served = await self.scoring(self.default_orders)
             if found := self._calibration.scoring.differences(served):
-                variable = self._engine.setup.settings.variable(Env.CALIBRATION)
+                variable = self._backend.setup.settings.variable(Env.CALIBRATION)
                 raise StartupError(
                     f"the calibration in {variable} does not apply here: "
                     f"{'; '.join(found)}. Serve the model and settings that it was fitted with, "
@@ -87,17 +99,17 @@ class LoadedModel:
                 )
 
     async def scoring(self, orders: int) -> Scoring:
-        return self._decider.scoring(await self._engine.setup.checksum(), orders)
+        return self._decider.scoring(await self._backend.setup.checksum(), orders)
 
     async def describe(self, max_request_tokens: int) -> dict[str, Any]:
         """The `model` field of a SemIf reply. Some of its keys mean nothing here."""
-        setup = self._engine.setup
+        setup = self._backend.setup
         settings, file = setup.settings, setup.file
         checksum = await setup.checksum()
         return {
             "source": settings.source or file.name,
             "revision": settings.revision,
-            "backend": "llamacpp",
+            "backend": "llamacpp" if setup.program else "onnxruntime",
             "dtype": "gguf-f32" if file.full_precision else "gguf-quantized",
             "gguf": {"file": file.path.name, "bytes": file.size_bytes, "sha256": checksum},
             "vocab_size": file.vocab_size,
@@ -114,7 +126,7 @@ class LoadedModel:
             # The sample refuses control tokens. Here they are scored as text.
             "reserved_prompt_token_count": 0,
             "serving_config": "repeatable" if settings.repeatable else "prefix-reuse",
-            "engine_build": self._engine.build,
+            "engine_build": self._backend.build,
         }
 
     def knows(self, question: Question) -> bool:
@@ -125,14 +137,14 @@ class LoadedModel:
         return self._decider.near_miss(question)
 
     def chat(self) -> Chat:
-        if not self._decider.chats:
+        if not self._chat:
             raise InvalidRequest("this endpoint's model only decides; send questions or a decision")
         return self._chat
 
     async def decide(self, job: Job, usage: Usage) -> list[Verdict]:
         self._require_readable(job)
         asked = replace(job, questions=list(filter(self._needs_model, job.questions)))
-        seconds = self._engine.backlog.deadline - usage.elapsed
+        seconds = self._backend.backlog.deadline - usage.elapsed
         decided = iter(await self._decider.decide(asked, usage, seconds) if asked.questions else ())
         verdicts, orders = [], job.orders if self._decider.uses_prompts else 1
         if empty := not job.images and is_empty(job.state):

@@ -53,7 +53,7 @@ def test_every_kind_of_question_is_answered_and_calibrated(served):
 def test_served_probabilities_are_the_fitted_ones(served):
     file = read_model_file(trained_model())
     classifier, texts = file.classifier, [*TEXTS, f"{LATE} " * 60]
-    vectors, _ = embed_all(file, classifier.encoder.part_tokens, texts)
+    vectors, _ = embed_all(file, classifier.encoder, texts)
     features = Features.of(list(map(StateReader(classifier.fields).read, texts)))
     features = features.with_vectors(vectors[:, None])
     fitted = Heads.unpack(classifier.arrays, 3).heads[0].probabilities(features)

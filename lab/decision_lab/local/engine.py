@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from decision_core.errors import StartupError
-from decision_core.model_file import read_model_file
+from decision_core.model_file import ModelFile, read_model_file
 from decision_core.provisioning.engine_recipe import recipe_hash
 from decision_lab.errors import LocalError
 from decision_lab.installed import require
@@ -24,12 +24,24 @@ _COMPILER = "decision_core.provisioning.engine_recipe.compile"
 BUILD_TOOLS = ("cc", "c++", "ar", "ranlib")
 
 
-def engine_for(*weights: Path) -> Path:
-    """The path of a llama-server that can run all these models."""
+def engine_for(*weights: Path) -> Path | None:
+    """None if the runtime runs all these models in its own process."""
+    from decision_runtime.encoder import runs_in_process  # not in the client alone
+
+    needing = [each for each in weights if not runs_in_process(read_local(each))]
+    return llama_server_for(*needing) if needing else None
+
+
+def read_local(weights: Path) -> ModelFile:
     try:
-        native = [each for each in weights if read_model_file(each).decision_type]
+        return read_model_file(weights)
     except StartupError as error:
         raise LocalError(str(error)) from error
+
+
+def llama_server_for(*weights: Path) -> Path:
+    """The path of a llama-server that can run all these models."""
+    native = [each for each in weights if read_local(each).decision_type]
     if found := shutil.which("llama-server"):
         if not native or runs_native_models(Path(found)):
             return Path(found)

@@ -58,7 +58,7 @@ class RuntimeProcess:
 @contextmanager
 def running_runtime(
     model: LocalModel,
-    engine: Path,
+    engine: Path | None,
     settings: Mapping[str, str],
     on_record: Callable[[Record], object] = lambda _record: None,
 ) -> Iterator[RuntimeProcess]:
@@ -75,8 +75,9 @@ def running_runtime(
         **settings,
         Env.HOST: "127.0.0.1",
         Env.PORT: str(port),
-        "PATH": f"{engine.parent}{os.pathsep}{os.environ.get('PATH', '')}",
     }
+    if engine:
+        environment["PATH"] = f"{engine.parent}{os.pathsep}{os.environ.get('PATH', '')}"
     with subprocess.Popen(
         [sys.executable, "-m", "decision_runtime", "serve"],
         env=environment,

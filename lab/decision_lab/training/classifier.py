@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from decision_core.calibration import Rule
 from decision_core.calibration_methods import Identity
-from decision_core.classifier import Classifier, TrainedQuestion
+from decision_core.classifier import Classifier, Encoder, TrainedQuestion
 from decision_core.model_file import ModelFile
 from decision_lab.calibration.rules import Fit, Served, fit_each
 from decision_lab.calibration.targets import Target
@@ -88,7 +88,7 @@ def train_classifier(
     if schema.fields[0].name is not None:
         log.info(schema.describe())
     encoder, file = find_encoder(encoder_name or choose_encoder(states, datasets))
-    encoded = _encode(states, datasets, file, encoder.part_tokens)
+    encoded = _encode(states, datasets, file, encoder)
     with progress_bar("Fitting", STEPS * len(datasets), "steps") as progress:
         fitted = [_fit_question(each, encoded, progress.update) for each in datasets]
     fits = _calibrate(fitted, target)
@@ -153,11 +153,11 @@ def _on_topic_rows(datasets: Sequence[Dataset]) -> list[int]:
 
 
 def _encode(
-    states: Sequence[State], datasets: Sequence[Dataset], encoder: ModelFile, part_tokens: int
+    states: Sequence[State], datasets: Sequence[Dataset], file: ModelFile, encoder: Encoder
 ) -> _Encoded:
     on_topic, shape = _on_topic_rows(datasets), (len(states), len(states[0].texts))
     texts = [text for state in states for text in state.texts]
-    embedded, tokens = embed_all(encoder, part_tokens, [PROBE, *texts])
+    embedded, tokens = embed_all(file, encoder, [PROBE, *texts])
     vectors = embedded[1:].reshape(*shape, embedded.shape[1])
     idf = fit_idf(text for row in on_topic for text in states[row].texts) if shape[1] > 1 else None
     finest = max(datasets, key=lambda dataset: len(dataset.options))

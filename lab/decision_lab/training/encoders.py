@@ -30,7 +30,8 @@ class _Pin:
     sha256: str
 
 
-#: Each is read in parts of the length that its makers trained it for.
+#: Each is read in parts of the length that its makers trained it for. Both were measured to
+#: do as well in int8, which is not known of a user's own.
 PINNED = {
     "english": _Pin(
         encoder=Encoder(
@@ -38,6 +39,7 @@ PINNED = {
             revision="1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
             licence="Apache-2.0",
             part_tokens=256,
+            arithmetic="int8",
         ),
         sha256="53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
     ),
@@ -47,6 +49,7 @@ PINNED = {
             revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
             licence="Apache-2.0",
             part_tokens=128,
+            arithmetic="int8",
         ),
         sha256="eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b",
     ),

@@ -40,20 +40,13 @@ async def read_body(
     multipart = kind == "multipart/form-data"
     if not (lines or multipart or kind == "application/json" or kind.endswith("+json")):
         raise UnsupportedMediaType("Content-Type must be application/json")
-    limit = LINES_MIB * MIB if lines else settings.max_body_bytes
-    too_large = f"the body is larger than the limit of {limit} bytes"
-    if not (lines or settings.expects_images):
-        too_large += ", and this endpoint's model reads no images"
-    if (request.content_length or 0) > limit:
-        raise BodyTooLarge(too_large)
+    require_size(request.content_length or 0, settings, lines=lines)
 
     chunks = []
     try:
         async with asyncio.timeout(settings.deadline_seconds):
             while chunk := await request.content.read(_CHUNK_BYTES):
-                size += len(chunk)
-                if size > limit:
-                    raise BodyTooLarge(too_large)
+                require_size(size := size + len(chunk), settings, lines=lines)
                 reserve((LINES_COPIES if lines else _JSON_COPIES) * len(chunk))
                 chunks.append(chunk)
     except TimeoutError:
@@ -64,6 +57,16 @@ async def read_body(
         return b"".join(chunks), {}
     boundary = parse_mimetype(request.headers["Content-Type"]).parameters.get("boundary", "")
     return _split_parts(b"".join([b"\r\n", *chunks]), boundary)
+
+
+def require_size(size: int, settings: ServerSettings, *, lines: bool = False) -> None:
+    if size > (limit := LINES_MIB * MIB if lines else settings.max_body_bytes):
+        note = (
+            ""
+            if lines or settings.expects_images
+            else ", and this endpoint's model reads no images"
+        )
+        raise BodyTooLarge(f"the body is larger than the limit of {limit} bytes{note}")
 
 
 def _split_parts(content: bytes, boundary: str) -> tuple[bytes, dict[str, bytes]]:

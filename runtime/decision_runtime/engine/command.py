@@ -42,7 +42,7 @@ def plan_for(
     settings: ModelSettings, model: ModelFile, gpus: Mapping[str, int], taken_mib: int = 0
 ) -> EnginePlan:
     """`taken_mib` is another model's part of the memory that holds the weights."""
-    if model.classifier:
+    if model.is_encoder:
         return plan_encoder(settings.threads or usable_cores())
     context_tokens = context_for(settings.max_tokens)
     ubatch = settings.engine_flags.get("ubatch-size", "")

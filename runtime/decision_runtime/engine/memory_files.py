@@ -3,7 +3,6 @@
 SageMaker's /dev/shm is reported to have 64 MB. These files need no folder, and vanish with us.
 """
 
-import fcntl
 import os
 import subprocess
 import tempfile
@@ -46,5 +45,7 @@ class MemoryFile:
     def seal(self) -> None:
         """From now on, nothing can change it."""
         if self._in_memory:
+            import fcntl  # not at the top, since `load` also runs on Windows
+
             seals = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
             fcntl.fcntl(self._descriptor, fcntl.F_ADD_SEALS, seals)

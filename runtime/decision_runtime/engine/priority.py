@@ -1,7 +1,8 @@
-"""Runs the fallback's engine at a lower priority than the rest of the container."""
+"""Runs the fallback at a lower priority than the rest of the container."""
 
 import os
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +19,12 @@ def lower_priority() -> None:
         # If memory runs out, the kernel ends this process first.
         with suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def lower_thread_priority() -> None:
+    """For an encoder's thread. It is not made idle, since it sometimes holds Python's lock."""
+    if sys.platform == "linux":  # elsewhere, a priority is the whole process's
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
 
 
 class Starvation:

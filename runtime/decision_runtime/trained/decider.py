@@ -1,25 +1,26 @@
 """Answers the questions that a model was trained on, with one pass of its encoder for them all."""
 
-import time
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 from decision_core.calibration import Rule, Scoring
 from decision_core.classifier import Classifier
 from decision_core.errors import StartupError
-from decision_runtime.engine.setup import Engine
+from decision_core.model_file import ModelFile
+from decision_runtime.encoder import Encoder
 from decision_runtime.errors import TooLong, UnknownQuestion
 from decision_runtime.flags import is_empty, renormalized
 from decision_runtime.job import Decider, Job, Outcome, Question, WholeQuestion
-from decision_runtime.trained.embedder import PROBE, Embedder
+from decision_runtime.trained.embedder import PROBE, Embedder, count_tokens
 from decision_runtime.trained.heads import Array, Features, Heads
 from decision_runtime.trained.matching import KnownQuestions, Match
 from decision_runtime.trained.states import State, StateReader
 from decision_runtime.usage import Usage
 
-# Engines and processors agree to about 0.9999.
-_LEAST_PROBE_SIMILARITY = 0.999
+# Engines and processors agree to about 0.9999, and to about 0.995 where int8 rounds another way.
+_LEAST_PROBE_SIMILARITY = {"float32": 0.999, "int8": 0.97}
+_WARM_UP_SECONDS = 600
 _MOST_NAMED_FIELDS = 8
 
 
@@ -29,30 +30,26 @@ class TrainedDecider(Decider):
     uses_prompts = False
     knows_every_question = False
 
-    def __init__(self, engine: Engine, classifier: Classifier, embedder: Embedder) -> None:
-        self._engine = engine
+    def __init__(self, encoder: Encoder, file: ModelFile, classifier: Classifier) -> None:
+        self._file = file
         self._fields = classifier.fields
         self._reader = StateReader(
             classifier.fields, classifier.left_out, classifier.constants, classifier.version
         )
-        self._embedder = embedder
+        self._embedder = Embedder(
+            encoder, file.get("embedding_length"), classifier.encoder.part_tokens
+        )
         self._known = KnownQuestions(classifier.questions)
         self._heads = Heads.unpack(classifier.arrays, len(classifier.questions))
         self._rules = [Rule.from_json(each.rule) for each in classifier.questions]
         self.has_threshold = any(rule.has_threshold for rule in self._rules)
 
-    @classmethod
-    async def load(cls, engine: Engine, classifier: Classifier) -> Self:
-        part_tokens = classifier.encoder.part_tokens
-        return cls(
-            engine, classifier, await Embedder.start(engine.client, engine.setup.file, part_tokens)
-        )
-
     async def warm_up(self, limits: Mapping[str, int]) -> None:
-        [vector] = await self._embedder.embed_texts([PROBE])
-        if not vector @ self._heads.probe >= _LEAST_PROBE_SIMILARITY:
+        probe = [await self._embedder.split(PROBE)]
+        [vector] = await self._embedder.embed(probe, Usage(), _WARM_UP_SECONDS)
+        if not vector @ self._heads.probe >= _LEAST_PROBE_SIMILARITY[self._file.arithmetic]:
             raise StartupError(
-                f"{self._engine.setup.file.path.name} is damaged: its encoder does not give the "
+                f"{self._file.path.name} is damaged: its encoder does not give the "
                 "vectors that it gave in training; copy the file again"
             )
 
@@ -119,25 +116,13 @@ class TrainedDecider(Decider):
     async def _vectors(self, state: State, job: Job, usage: Usage, seconds: float) -> Array:
         with usage.timed("encode"):
             texts = [await self._embedder.split(text) for text in state.texts]
-        parts = [part for text in texts for part in text]
-        if (tokens := sum(part.tokens for part in parts)) > job.max_tokens:
+        if (tokens := count_tokens(texts)) > job.max_tokens:
             raise TooLong(
                 f"state has {tokens} tokens, and the limit is {job.max_tokens}; shorten it"
             )
-        backlog = self._engine.backlog
-        async with backlog.admit(tokens, seconds, "state", self._trial) as ticket:
-            usage.release_turn()
-            with backlog.working(), usage.timed("prefill"):
-                vectors = await self._embedder.embed(texts)
-                backlog.progress(ticket, tokens)
-        usage.queue_seconds = max((part.queue_seconds for part in parts), default=0.0)
-        usage.input_tokens = usage.evaluated_tokens = sum(part.tokens for part in parts)
+        vectors = await self._embedder.embed(texts, usage, seconds)
+        usage.input_tokens = usage.evaluated_tokens = tokens
         return vectors
-
-    async def _trial(self, tokens: int) -> tuple[int, float]:
-        started = time.monotonic()
-        await self._embedder.embed_texts(["a " * tokens])
-        return tokens, time.monotonic() - started
 
 
 def _identity(match: Match | None) -> list[Any]:

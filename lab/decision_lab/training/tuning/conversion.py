@@ -9,7 +9,7 @@ from pathlib import Path
 from decision_core.provisioning.engine_recipe import recipe_hash
 from decision_lab.errors import LocalError
 from decision_lab.local.cache import cache_entry
-from decision_lab.local.engine import engine_for
+from decision_lab.local.engine import llama_server_for
 from decision_lab.local.llama_source import llama_source
 from decision_lab.progress import log
 from decision_lab.training.tuning.base import TOKENIZER_FILES, BaseWeights
@@ -43,7 +43,7 @@ def convert(checkpoint: Path, target: Path, quantization: str, name: str) -> Non
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".converting-") as folder:
         halves = Path(folder, "f16.gguf")
         _run("converter", *converter, "--outtype=f16", f"--outfile={halves}")
-        quantize(engine_for(halves), halves, target)
+        quantize(llama_server_for(halves), halves, target)
 
 
 def quantize(engine: Path, source: Path, target: Path) -> None:

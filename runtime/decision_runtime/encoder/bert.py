@@ -1,0 +1,73 @@
+"""A loaded BERT, which any number of threads may call at once."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+import onnxruntime
+
+from decision_core.classifier import Arithmetic
+from decision_core.errors import StartupError
+from decision_core.model_file import ModelFile
+from decision_runtime.encoder import Encoder, Input
+from decision_runtime.encoder.graph import Array, bert_graph, read_tensor
+from decision_runtime.encoder.vocabulary import Vocabulary
+from decision_runtime.usage import Usage
+
+# A short text has too little work for more.
+_MOST_THREADS_FOR_ONE = 4
+
+
+class Bert(Encoder):
+    """Each run holds one input, since int8 takes its scale from all that a run holds.
+
+    An input that is alone gets several cores, and its result is the same to the last bit.
+    """
+
+    def __init__(self, file: ModelFile, arithmetic: Arithmetic, cores: int) -> None:
+        self._is_ranker = file.is_ranker
+        self._running: set[int] = set()
+        try:
+            self._vocabulary = Vocabulary(file)
+            self._words = read_tensor(file, "token_embd.weight")
+            graph, threads = bert_graph(file, arithmetic), min(cores, _MOST_THREADS_FOR_ONE)
+            self._on_one_core = _session(graph, 1)
+            self._on_several = _session(graph, threads) if threads > 1 else self._on_one_core
+            self.ends = self._vocabulary.ends
+            self.run(Input([self.ends[0], file.vocab_size - 1, self.ends[1]]))
+        except Exception as error:  # neither library's exceptions share a base
+            raise StartupError(f"{file.path} is damaged: its encoder fails with {error}") from error
+
+    async def tokenize(self, text: str) -> Sequence[int]:
+        return self._vocabulary.tokenize(text)
+
+    async def encode(
+        self, inputs: Sequence[Input], usage: Usage, seconds: float, field: str
+    ) -> list[Array]:
+        """In the caller's thread, and with no deadline. A server puts a queue in front of `run`."""
+        with usage.timed("prefill"):
+            return [self.run(each) for each in inputs]
+
+    def run(self, given: Input, *, others_wait: bool = False) -> Array:
+        inputs = {"words": self._words.take(given.tokens, axis=0)[None]}
+        if self._is_ranker:
+            inputs["segments"] = np.zeros((1, len(given.tokens)), np.int64)
+            inputs["segments"][0, given.second_from or len(given.tokens) :] = 1
+        session = self._on_one_core if others_wait or self._running else self._on_several
+        self._running.add(thread := threading.get_ident())
+        try:
+            result: Array = session.run(None, inputs)[0][0]
+        finally:
+            self._running.discard(thread)
+        return result
+
+
+def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # it raises its errors too
+    # It would keep a plan of memory for each length of text.
+    options.enable_mem_pattern = False
+    # Threads that spin after a run take a core from the reply, and look like load to autoscaling.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
