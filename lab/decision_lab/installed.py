@@ -12,7 +12,6 @@ def require(purpose: str, extra: str, *modules: str) -> None:
         )
 
 
-def require_runtime(purpose: str) -> None:
-    if find_spec("decision_runtime") is None:
-        advice = "install cdk-decision-endpoints[local] in place of the client alone"
-        raise ConfigurationError(f"{purpose} needs decision_runtime: {advice}")
+def require_runtime(purpose: str, extra: str = "runtime") -> None:
+    """`extra` may be a larger one that holds [runtime], so that one install is enough."""
+    require(purpose, extra, "aiohttp", "numpy", "onnx", "onnxruntime", "tokenizers")

@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import os
 import signal
 import sys
 from pathlib import Path
 
 from decision_cli.serving.endpoint import local_endpoint
+from decision_cli.serving.host import KEY_VARIABLE, Host, tls_context
 from decision_core.calibration import Calibration
 from decision_core.long_values import pack
 from decision_core.names import Env
@@ -41,6 +43,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--port", type=int, default=8080, help="0 picks a free one (default: 8080)")
     parser.add_argument("--verbose", action="store_true", help="print the runtime's whole log")
+    others = parser.add_argument_group("serving other machines")
+    others.add_argument(
+        "--host",
+        metavar="ADDRESS",
+        help=f"listen here, such as 0.0.0.0, for callers that have the key in {KEY_VARIABLE}",
+    )
+    encryption = others.add_mutually_exclusive_group()
+    encryption.add_argument(
+        "--tls-cert", type=Path, metavar="FILE", help="serve HTTPS with this PEM certificate chain"
+    )
+    encryption.add_argument(
+        "--no-tls", action="store_true", help="serve plain HTTP, to a proxy that adds TLS"
+    )
+    others.add_argument(
+        "--tls-key", type=Path, metavar="FILE", help="the private key, unless --tls-cert holds it"
+    )
     parser.epilog = "SEMIF_* and SM_LLAMA_CPP_* variables apply as they do on SageMaker."
 
 
@@ -50,11 +68,13 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.verbose or troubled:
             print(json.dumps(record), file=sys.stderr, flush=True)
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    host = _host(arguments)
+    signal.signal(signal.SIGTERM, _stop)
     with local_endpoint(
         arguments.model,
         fallback=arguments.fallback,
         port=arguments.port,
+        host=host,
         settings=_settings(arguments),
         accept_licence=arguments.accept_licence,
         on_record=show,
@@ -63,12 +83,37 @@ def run(arguments: argparse.Namespace) -> int:
             "Open that address in a browser to try questions.\n"
             "Use it as `decisions invoke --url`, or as boto3's endpoint_url. Ctrl-C stops."
         )
+        if host:
+            usage = f"Callers need the key in {KEY_VARIABLE}, except at GET /ping. Ctrl-C stops."
         beside = f" with the fallback {arguments.fallback}" if arguments.fallback else ""
         print(f"Serving {arguments.model}{beside} at {endpoint.url}\n{usage}", flush=True)
         if endpoint.runtime.process.wait():
             endpoint.runtime.stop()
             raise LocalError(f"the runtime stopped: {endpoint.runtime.error}")
     return 0
+
+
+def _stop(*_signal: object) -> None:
+    # A second signal would cut the draining short. Unlike SIG_IGN, no child inherits a handler.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    sys.exit(0)
+
+
+def _host(arguments: argparse.Namespace) -> Host | None:
+    if arguments.tls_key and not arguments.tls_cert:
+        raise BadInputError("--tls-key needs a --tls-cert")
+    if arguments.host is None:
+        if arguments.tls_cert or arguments.no_tls:
+            raise BadInputError("--tls-cert and --no-tls need a --host")
+        return None
+    tls = tls_context(arguments.tls_cert, arguments.tls_key) if arguments.tls_cert else None
+    host = Host(arguments.host, os.environ.get(KEY_VARIABLE, "").strip(), tls)
+    if not (tls or arguments.no_tls or host.is_loopback):
+        raise BadInputError(
+            "the key and the requests would cross the network unencrypted. Give --tls-cert and "
+            "--tls-key (see docs/own-server.md), or --no-tls behind a proxy that adds TLS"
+        )
+    return host
 
 
 def _settings(arguments: argparse.Namespace) -> dict[str, str]:

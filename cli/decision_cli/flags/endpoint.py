@@ -4,12 +4,11 @@ import argparse
 import os
 from typing import Any
 
+from decision_cli.serving.host import KEY_VARIABLE
 from decision_client import ConfigurationError, DecisionClient
 from decision_client.connections import TIMEOUT_SECONDS, WAIT_SECONDS
 
 ENDPOINT_HELP = "the name of a deployed SageMaker endpoint"
-#: Not a flag, which other users of the machine and the shell's history would see.
-KEY_VARIABLE = "DECISIONS_KEY"
 
 
 def add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -36,6 +35,11 @@ def add_connection_settings(parser: argparse.ArgumentParser) -> None:
         default=TIMEOUT_SECONDS,
         metavar="SECONDS",
         help="how long to wait for one answer (default: %(default).0f)",
+    )
+    parser.add_argument(
+        "--ca-bundle",
+        metavar="FILE",
+        help="your own server's certificate or authority, to trust in place of the public ones",
     )
     idle = parser.add_argument_group("endpoints that scale to zero")
     idle.add_argument(
@@ -71,6 +75,7 @@ def connection_settings(arguments: argparse.Namespace) -> dict[str, Any]:
         "inference_component": arguments.inference_component,
         "asynchronous": arguments.asynchronous,
         "async_input": arguments.async_input,
+        "ca_bundle": arguments.ca_bundle,
     }
 
 

@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
+from decision_cli.serving.host import Host
 from decision_cli.terminal import showing_progress
 from decision_core.names import Env
 from decision_lab.installed import require_runtime
@@ -25,17 +27,21 @@ def local_endpoint(
     *,
     fallback: str | None = None,
     port: int = 0,
+    host: Host | None = None,
     settings: Mapping[str, str] | None = None,
     accept_licence: str | None = None,
     on_record: Callable[[Record], object] = lambda _record: None,
 ) -> Iterator[LocalEndpoint]:
-    """Serves a model, given by its name or a GGUF's path, on loopback until the block ends."""
-    require_runtime("serving a model")
+    """Serves a model, given by its name or a GGUF's path, until the block ends.
+
+    It serves only this machine, unless there is a `host`.
+    """
+    require_model(model, fallback)
     from decision_cli.serving.background import listen, serving
     from decision_cli.serving.gateway import Gateway
 
     # The port comes first, so that a busy one is reported before any download.
-    with listen(port) as listener:
+    with listen(port, host.address) if host else listen(port) as listener:
         with showing_progress():  # also in a script, since a download may take an hour
             weights = resolve_model(os.fspath(model), accept_licence=accept_licence)
             second = (
@@ -53,8 +59,18 @@ def local_endpoint(
             }
         environment = {str(name): str(value) for name, value in known.items() if value}
         environment |= settings or {}
-        with (
-            running_runtime(weights, engine, environment, on_record) as runtime,
-            serving(Gateway(runtime.url).application(), listener) as url,
-        ):
-            yield LocalEndpoint(url, runtime)
+        with running_runtime(weights, engine, environment, on_record) as runtime:
+            gateway = Gateway(runtime.url)
+            app = gateway.plain_application() if host else gateway.application()
+            with serving(app, listener, host) as url:
+                try:
+                    yield LocalEndpoint(url, runtime)
+                finally:
+                    if host:  # The runtime drains, while the gateway still relays its answers.
+                        runtime.stop()
+
+
+def require_model(*models: str | os.PathLike[str] | None) -> None:
+    """Names the one extra that runs these. A model that is no file must also be fetched."""
+    are_files = all(Path(each).expanduser().is_file() for each in models if each)
+    require_runtime("running a model", "runtime" if are_files else "local")

@@ -7,12 +7,14 @@ at `/`, and any other path goes straight to the runtime.
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Set
+from contextlib import suppress
 
 import aiohttp
 from aiohttp import web
 
 from decision_cli.serving import event_stream
+from decision_cli.serving.background import HEALTH_ROUTE
 from decision_cli.serving.bearer_token import check_bearer_token
 from decision_cli.serving.playground.route import playground
 
@@ -20,7 +22,18 @@ _MAX_BODY_BYTES = 6 * 1024 * 1024
 _MAX_MESSAGE_CHARACTERS = 2048
 _INVOKE_SECONDS, _STREAM_SECONDS = 60, 480
 _SAGEMAKER_HEADERS = ("Content-Type", "Accept", "X-Amzn-SageMaker-Custom-Attributes")
-_HOP_HEADERS = {"connection", "content-length", "content-encoding", "host", "transfer-encoding"}
+_HOP_HEADERS = {
+    "authorization",
+    "connection",
+    "content-length",
+    "expect",
+    "host",
+    "transfer-encoding",
+}
+# aiohttp decompresses a body, unless it is told not to.
+_DECODED_HOP_HEADERS = _HOP_HEADERS | {"content-encoding"}
+# More than the runtime takes, so that the refusal is the runtime's own.
+_MAX_RELAYED_BYTES = 64 * 1024 * 1024
 
 
 class Gateway:
@@ -29,7 +42,7 @@ class Gateway:
         self._session: aiohttp.ClientSession
 
     def application(self) -> web.Application:
-        app = web.Application(client_max_size=64 * 1024 * 1024)
+        app = web.Application(client_max_size=_MAX_RELAYED_BYTES)
         app.cleanup_ctx.append(self._connect)
         app.add_routes(
             [
@@ -47,12 +60,28 @@ class Gateway:
         )
         return app
 
+    def plain_application(self) -> web.Application:
+        """Only the runtime's own routes, since neither boto3 nor a browser sends a bearer key."""
+        # The body of a refused request is discarded, and must cost nothing to decompress.
+        app = web.Application(
+            client_max_size=_MAX_RELAYED_BYTES, handler_args={"auto_decompress": False}
+        )
+        app.cleanup_ctx.append(self._connect)
+        app.add_routes(
+            [
+                web.get("/ping", self._health, name=HEALTH_ROUTE),
+                web.route("*", "/{path:.*}", self._undecoded),
+            ]
+        )
+        return app
+
     async def _connect(self, _app: web.Application) -> AsyncIterator[None]:
         async with aiohttp.ClientSession(
             self._runtime_url,
             timeout=aiohttp.ClientTimeout(),
             connector=aiohttp.TCPConnector(limit=0),
-            skip_auto_headers=["Content-Type"],
+            skip_auto_headers=["Accept", "Accept-Encoding", "Content-Type", "User-Agent"],
+            cookie_jar=aiohttp.DummyCookieJar(),
         ) as self._session:
             yield
 
@@ -93,9 +122,26 @@ class Gateway:
             return _aws_error(403, "AccessDeniedException", error={"message": message})
         return await self._direct(request, "/v1/chat/completions")
 
-    async def _direct(self, request: web.Request, path: str | None = None) -> web.StreamResponse:
+    async def _health(self, _request: web.Request) -> web.Response:
+        """Anyone may ask, so nothing of the request goes in, and only the status comes out."""
+        with suppress(aiohttp.ClientError):
+            async with self._session.get("/ping") as reply:
+                await reply.read()
+                if reply.status == 200:
+                    return web.json_response({"status": "ok"})
+        return web.json_response({"status": "unavailable"}, status=503)
+
+    async def _undecoded(self, request: web.Request) -> web.StreamResponse:
+        return await self._direct(request, dropped=_HOP_HEADERS)
+
+    async def _direct(
+        self,
+        request: web.Request,
+        path: str | None = None,
+        dropped: Set[str] = _DECODED_HOP_HEADERS,
+    ) -> web.StreamResponse:
         """With a `path`, the request came by one of SageMaker's routes."""
-        headers = {k: v for k, v in request.headers.items() if k.lower() not in _HOP_HEADERS}
+        headers = {k: v for k, v in request.headers.items() if k.lower() not in dropped}
         try:
             async with self._session.request(
                 request.method, path or request.rel_url, data=await request.read(), headers=headers

@@ -1,7 +1,9 @@
 """The ways to reach an endpoint. None retries a failure, and each raises only `EndpointError`."""
 
 import math
+import os
 import re
+import ssl
 from dataclasses import dataclass
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -37,8 +39,12 @@ class ConnectionOptions:
     inference_component: str | None = None
     asynchronous: bool = False
     async_input: str | None = None
+    ca_bundle: str | os.PathLike[str] | None = None
+    """A PEM file of the certificates to trust, in place of the public authorities."""
 
     def __post_init__(self) -> None:
+        if self.ca_bundle is not None:
+            _check_certificates(self.ca_bundle)
         if not 0 < (limit := self.timeout_seconds) < math.inf:
             raise ConfigurationError(f"the timeout ({limit}) must be a positive number of seconds")
         if isinstance(self.asynchronous, str):
@@ -71,6 +77,15 @@ def checked_name(kind: str, name: str) -> str:
             "not an ARN or a URL"
         )
     return name
+
+
+def _check_certificates(file: str | os.PathLike[str]) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)
+    except (OSError, TypeError, ValueError) as error:
+        raise ConfigurationError(
+            f"the CA bundle ({file}) must be a file of PEM certificates: {error}"
+        ) from error
 
 
 def is_loopback(url: str) -> bool:

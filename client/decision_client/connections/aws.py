@@ -61,7 +61,10 @@ def runtime_client(session: boto3.Session, options: ConnectionOptions) -> "SageM
             proxies={} if url and is_loopback(url) else None,
         )
         region = _region(options.region, session)
-        client = session.client("sagemaker-runtime", region, endpoint_url=url, config=config)
+        bundle = os.fspath(options.ca_bundle) if options.ca_bundle else None
+        client = session.client(
+            "sagemaker-runtime", region, endpoint_url=url, verify=bundle, config=config
+        )
     bound_client(client)
     return client
 

@@ -45,6 +45,7 @@ _BY_STATUS: dict[int, type[EndpointError]] = {
 }
 # SageMaker has no codes for these: each is a ValidationError like any other.
 _NOT_FOUND = re.compile(r"(Endpoint|Inference ?Component) \S+ (of account \d+ )?not found", re.I)
+_UNKNOWN_ISSUER = re.compile(r"self.signed certificate|unable to get local issuer")
 _NO_CAPACITY = "has no capacity to process this request"
 _MESSAGE_CHARACTERS, _CODE_CHARACTERS = 4096, 100
 #: What boto3's parsers raise when a reply has another shape than AWS's.
@@ -71,7 +72,10 @@ def network_errors(target: str) -> Iterator[None]:
     try:
         yield
     except boto.SSLError as error:
-        raise EndpointError(f"cannot reach {target}: {error}", status=502, code="tls") from error
+        message = f"cannot reach {target}: {error}"
+        if _UNKNOWN_ISSUER.search(message):
+            message += "; name a certificate or authority of your own in ca_bundle or --ca-bundle"
+        raise EndpointError(message, status=502, code="tls") from error
     except boto.ConnectionError as error:
         message = f"cannot reach {target}: {error}"
         raise UnavailableError(message, code="connection_failed") from error

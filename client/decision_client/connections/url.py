@@ -1,6 +1,7 @@
 """A server at a URL, such as `decisions local` or a `DecisionApi`."""
 
 import json
+import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -36,7 +37,7 @@ class UrlConnection:
         self._key = None if api_key is None else _checked_key(api_key, self._url)
         self._timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=options.timeout_seconds)
         self._waiting = Waiting("the endpoint behind the url", options.wait_seconds)
-        self._pool = pool = _pool_for(self._url)
+        self._pool = pool = _pool_for(self._url, options.ca_bundle)
         pool.pool_classes_by_scheme = bound_pools(
             pool.pool_classes_by_scheme, options.timeout_seconds
         )
@@ -130,8 +131,10 @@ def _checked_key(key: str, url: str) -> str:
     return key.strip()
 
 
-def _pool_for(url: str) -> urllib3.PoolManager:
-    parts, authorities = urlsplit(url), _certificate_authorities()
+def _pool_for(url: str, ca_bundle: str | os.PathLike[str] | None) -> urllib3.PoolManager:
+    parts = urlsplit(url)
+    # Absolute, since it is read again for each new connection.
+    authorities = str(Path(ca_bundle).absolute()) if ca_bundle else _certificate_authorities()
     proxy = getproxies().get(parts.scheme)
     if not proxy or is_loopback(url) or proxy_bypass(parts.netloc):
         return urllib3.PoolManager(maxsize=POOL_SIZE, ca_certs=authorities)
