@@ -21,16 +21,21 @@ _LEFT_OUT = shutil.ignore_patterns(
 _MODE = 0o644
 
 
+def sources_folder(scope: Construct) -> Path:
+    """Not a temporary folder: under `--no-staging` the CLI reads it after the app has ended."""
+    stage = Stage.of(scope)
+    assert stage is not None, "every stack is in an App"
+    return Path(stage.outdir, "decision-sources").resolve()
+
+
 def gather(scope: Construct, *packages: str, under: str = "") -> str:
     """Copy installed packages side by side, for use as an asset, and return the folder.
 
     Only names and contents are copied, so any kind of install, under any umask, gives the same zip.
+    A single module keeps its full name.
     """
-    stage = Stage.of(scope)
-    assert stage is not None, "every stack is in an App"
     names = "-".join(package.rpartition(".")[2] for package in packages)
-    # Not a temporary folder: under `--no-staging` the CLI reads it after the app has ended.
-    folder = Path(stage.outdir, "decision-sources", names).resolve()
+    folder = sources_folder(scope) / names
     shutil.rmtree(folder, ignore_errors=True)
     for name, path in _files(packages):
         (folder / under / name).parent.mkdir(parents=True, exist_ok=True)
@@ -55,10 +60,20 @@ def locate(package: str) -> Path:
 
 
 def _files(packages: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
-    for root in map(locate, packages):
+    for package in packages:
+        root, (*parents, last) = locate(package), package.split(".")
+        if root.name != last:
+            yield from _module_files(root / f"{last}.py", parents)
+            continue
         for path in root.rglob("*"):
             if path.is_file() and not _LEFT_OUT(root, list(path.relative_to(root).parts)):
                 yield path.relative_to(root.parent).as_posix(), path
+
+
+def _module_files(module: Path, parents: list[str]) -> Iterator[tuple[str, Path]]:
+    top = module.parents[len(parents)]
+    inits = (folder / "__init__.py" for folder in module.parents[: len(parents)])
+    return ((path.relative_to(top).as_posix(), path) for path in (*inits, module))
 
 
 # Read from the file, because importing the client would load boto3.

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
@@ -16,11 +17,13 @@ from decision_cdk.artifacts._stager.contents import why_not_gguf
 from decision_core.classifier import KEY, Classifier
 from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
+from decision_core.provisioning.bert import WEIGHTS
 
 _SHARD = re.compile(r"(?P<stem>.*)-(?P<index>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.I)
 #: No weights are staged under this name, as `staged_name` never starts one with "_".
 PROJECTOR_NAME = "_projector.gguf"
 _LONGEST_HEADER = 256 * 1024 * 1024
+_RANKER_HEAD = ("cls.weight", "cls.output.weight")
 
 
 def shard_paths(problems: Problems, prop: str, path: str) -> list[str]:
@@ -28,7 +31,7 @@ def shard_paths(problems: Problems, prop: str, path: str) -> list[str]:
     if not is_known(path) or is_pending_lookup(path):
         return [path]
     if not path.lower().endswith(".gguf"):
-        problems.add(f"{prop} ({path!r}) does not end in .gguf; name a GGUF file")
+        problems.add(f"{prop} ({path!r}) does not end in .gguf; name a GGUF file{_hint(path)}")
     match = _SHARD.fullmatch(path)
     if match is None:
         return [path]
@@ -39,6 +42,12 @@ def shard_paths(problems: Problems, prop: str, path: str) -> list[str]:
     if path != paths[0]:
         problems.add(f"{prop} ({path!r}) is not the first shard; name {paths[0]!r}")
     return paths
+
+
+def _hint(path: str) -> str:
+    if not path.lower().endswith((".safetensors", ".bin", ".onnx")):
+        return ""
+    return f", or a BERT cross-encoder's {WEIGHTS} on Hugging Face or on your disk"
 
 
 def staged_name(path: str) -> str:
@@ -121,21 +130,44 @@ def hashed(path: Path, name: str) -> ModelFile:
     return ModelFile(name=name, path=str(path.resolve()), sha256=sha256)
 
 
-def read_kind(problems: Problems, path: Path) -> tuple[bool, Classifier | None]:
-    """Whether the header marks a native decision model, and what `decisions train` put there."""
+class Header(NamedTuple):
+    is_native: bool = False
+    is_ranker: bool = False
+    classifier: Classifier | None = None
+
+
+def read_kind(problems: Problems, path: Path) -> Header:
     try:
         header = read_model_file(path)
     except StartupError as error:
         # Whether any other GGUF can be served is the engine's to say.
-        if _mentions_classifier(path):
+        if _mentions(path, KEY):
             problems.add(str(error))
-        return False, None
-    return header.decision_type is not None, header.classifier
+        return Header()
+    is_native = header.decision_type is not None
+    is_ranker = header.is_ranker and not is_native
+    is_bert = header.metadata.get("general.architecture") == "bert"
+    if is_ranker and not (is_bert and all(_mentions(path, name) for name in _RANKER_HEAD)):
+        problems.add(
+            f"path ({str(path)!r}) is a ranker that would score wrongly, because it is not BERT or "
+            "its converter dropped the pooler; give a BERT cross-encoder's original files"
+        )
+    return Header(is_native, is_ranker, header.classifier)
 
 
-def _mentions_classifier(path: Path) -> bool:
+def _mentions(path: Path, text: str) -> bool:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(KEY.encode(), 0, _LONGEST_HEADER) >= 0
+        return content.find(text.encode(), 0, _LONGEST_HEADER) >= 0
+
+
+def ranker_name(source: str) -> str:
+    """Replies name a model after its file, so it is called as its repository or folder is."""
+    return staged_name(f"{source}.gguf")
+
+
+def check_plain_ranker(problems: Problems, **props: object) -> None:
+    for prop in filter(props.get, props):
+        problems.add(f"{prop} has no effect on a cross-encoder's original files; remove it")
 
 
 def check_kind(problems: Problems, native: bool, trained: bool) -> None:

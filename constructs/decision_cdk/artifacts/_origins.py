@@ -1,7 +1,7 @@
 """Where a model's files come from, and what the staging build needs to read them there."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 from urllib.parse import quote
 
@@ -14,7 +14,9 @@ from constructs import Construct
 
 from decision_cdk._deploy.build_manager import BuildManager
 from decision_cdk._deploy.keys import key_statements, secret_id, secret_statements
+from decision_cdk._deploy.packaging import sources_folder
 from decision_cdk._validation import is_known
+from decision_core.provisioning.bert import Gguf
 
 PUBLIC_HUB = "https://huggingface.co"
 _HUB_IN_CHINA = "decision-endpoints:hub-in-china"
@@ -69,6 +71,20 @@ class HubOrigin(Origin):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CrossEncoderOrigin(HubOrigin):
+    """Its one "file" is the GGUF that the build makes from the repository's original files."""
+
+    weights_sha256: str
+
+    def identity(self) -> list[str | None]:
+        return [*super().identity(), self.weights_sha256]
+
+    def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
+        access = super().bind(scope, files)
+        return access._replace(settings=access.settings | {"weights_sha256": self.weights_sha256})
+
+
+@dataclass(frozen=True, kw_only=True)
 class CheckpointOrigin(Origin):
     """Its "files" are whole repositories, each at a commit, which become folders."""
 
@@ -103,6 +119,20 @@ class DiskOrigin(Origin):
             for number, file in enumerate(files, start=1)
         ]
         return _bucket_access(assets[0].bucket, [asset.s3_object_key for asset in assets])
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderOrigin(DiskOrigin):
+    """A cross-encoder's original files on this machine. The asset is the GGUF made from them."""
+
+    gguf: Gguf = field(compare=False)
+
+    def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
+        [file] = files
+        if not (target := sources_folder(scope) / f"{file.sha256}.gguf").exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self.gguf.write(target)
+        return super().bind(scope, [replace(file, path=str(target))])
 
 
 @dataclass(frozen=True, kw_only=True)

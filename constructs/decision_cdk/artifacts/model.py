@@ -3,12 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import ClassVar, Self
 
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
 
-from decision_cdk._validation import Problems, is_known, is_pending_lookup
+from decision_cdk._validation import InvalidProps, Problems, is_known, is_pending_lookup
 from decision_cdk.artifacts._model_files import (
     PROJECTOR_NAME,
     check_commit,
@@ -16,12 +17,14 @@ from decision_cdk.artifacts._model_files import (
     check_inner_path,
     check_kind,
     check_object,
+    check_plain_ranker,
     checksums,
     disk_files,
     gguf_files,
     hashed,
     per_file,
     projector_files,
+    ranker_name,
     read_kind,
     staged_name,
 )
@@ -29,14 +32,17 @@ from decision_cdk.artifacts._origins import (
     PUBLIC_HUB,
     BucketOrigin,
     CheckpointOrigin,
+    CrossEncoderOrigin,
     DiskOrigin,
+    FolderOrigin,
     HubOrigin,
     ModelFile,
     Origin,
 )
 from decision_cdk.artifacts._stager.contents import ARCHIVE_NAME
-from decision_cdk.artifacts.model_kind import INSTRUCT, NATIVE, STRANDS, TRAINED, ModelKind
+from decision_cdk.artifacts.model_kind import INSTRUCT, NATIVE, RANKER, STRANDS, TRAINED, ModelKind
 from decision_core.classifier import Classifier
+from decision_core.provisioning.bert import WEIGHTS, CheckpointError, cross_encoder, in_folder
 from decision_core.provisioning.catalogue import CATALOGUE, CatalogueEntry
 from decision_core.provisioning.catalogue import plain_name as plain_name
 
@@ -62,6 +68,7 @@ class Model:
     OPENJEV: ClassVar["Model"]
     CLEF: ClassVar["Model"]
     CLEF_FLASH: ClassVar["Model"]
+    MINILM_RANKER: ClassVar["Model"]
     STRANDS_DECIDER_2B: ClassVar["Model"]
 
     source: str
@@ -78,6 +85,8 @@ class Model:
     """Whether it is made for decisions alone, and so cannot chat."""
     is_trained: bool = False
     """Whether `decisions train` made it."""
+    is_ranker: bool = False
+    """Whether it is a cross-encoder, which ranks candidates and answers no question."""
     classifier: Classifier | None = field(default=None, repr=False, compare=False)
     """The encoder and the questions of a trained model, if its file is on this machine."""
     projector_file: str | None = None
@@ -103,6 +112,8 @@ class Model:
             return STRANDS
         if self.is_trained:
             return TRAINED
+        if self.is_ranker:
+            return RANKER
         return NATIVE if self.is_native else INSTRUCT
 
     @property
@@ -125,7 +136,7 @@ class Model:
     def may_be_trained(self) -> bool:
         """True also for a remote file of undeclared kind, whose header synthesis cannot read."""
         is_unread = self.facts is None and not isinstance(self.origin, DiskOrigin)
-        return self.is_trained or (is_unread and not self.is_native)
+        return self.is_trained or (is_unread and self.kind is INSTRUCT)
 
     @property
     def training(self) -> tuple[str, str] | None:
@@ -157,10 +168,10 @@ class Model:
         token: secretsmanager.ISecret | None = None,
         hub_url: str = PUBLIC_HUB,
     ) -> Self:
-        """A GGUF on Hugging Face, which CodeBuild downloads.
+        """A GGUF or a BERT cross-encoder on Hugging Face, which CodeBuild downloads.
 
         :param repository: `owner/name`.
-        :param file: Its path in the repository.
+        :param file: Its path in the repository. For a cross-encoder, `model.safetensors`.
         :param revision: A full commit hash. Branches and tags move, so they are refused.
         :param sha256: As the file's page shows it.
         :param size_bytes: Of all files. Default: unknown, so sizes are not checked at synth.
@@ -178,6 +189,31 @@ class Model:
             problems.add("sha256 (None) is required; copy it from the file's page on the hub")
         check_hub(problems, hub_url, token)
         problems.check_count("size_bytes", size_bytes)
+        if file == WEIGHTS:
+            check_plain_ranker(
+                problems,
+                native=native,
+                trained=trained,
+                projector=projector,
+                projector_sha256=projector_sha256,
+            )
+            [checksum] = checksums(problems, sha256, 1)
+            problems.raise_if_any("Model.from_hugging_face")
+            return cls(
+                source=repository,
+                revision=revision,
+                size_bytes=size_bytes,
+                gguf_file=(name := ranker_name(repository)),
+                is_ranker=True,
+                files=(ModelFile(name=name, path=file, sha256=None, version_id=checksum),),
+                origin=CrossEncoderOrigin(
+                    hub_url=hub_url.rstrip("/"),
+                    repository=repository,
+                    revision=revision,
+                    token=token,
+                    weights_sha256=str(checksum),
+                ),
+            )
         files = gguf_files(problems, "file", file, sha256, None)
         files += projector_files(problems, projector, projector_sha256)
         problems.raise_if_any("Model.from_hugging_face")
@@ -292,15 +328,19 @@ class Model:
     def from_file(
         cls, path: str | os.PathLike[str], *, projector: str | os.PathLike[str] | None = None
     ) -> Self:
-        """A GGUF on this machine. It is hashed now, and uploaded by `cdk deploy`.
+        """A GGUF on this machine, or the folder of a BERT cross-encoder's original files.
 
-        Its header tells whether it is a native decision model or a trained one.
+        It is hashed now, and uploaded by `cdk deploy`. A GGUF's header tells its kind.
         """
-        problems = Problems()
+        problems, given = Problems(), Path(path).expanduser()
+        if given.is_dir() or (given.name == WEIGHTS and given.exists()):
+            check_plain_ranker(problems, projector=projector)
+            problems.raise_if_any("Model.from_file")
+            return cls._from_folder(given if given.is_dir() else given.parent)
         shards = disk_files(problems, "path", path)
         projectors = [] if projector is None else disk_files(problems, "projector", projector)[:1]
         problems.raise_if_any("Model.from_file")
-        is_native, classifier = read_kind(problems, shards[0])
+        is_native, is_ranker, classifier = read_kind(problems, shards[0])
         problems.raise_if_any("Model.from_file")
         files = (
             *(hashed(shard, staged_name(shard.name)) for shard in shards),
@@ -312,10 +352,27 @@ class Model:
             gguf_file=files[0].name,
             is_native=is_native,
             is_trained=classifier is not None,
+            is_ranker=is_ranker,
             classifier=classifier,
             projector_file=PROJECTOR_NAME if projectors else None,
             files=files,
             origin=DiskOrigin(),
+        )
+
+    @classmethod
+    def _from_folder(cls, folder: Path) -> Self:
+        try:
+            gguf = cross_encoder(in_folder(folder.resolve()))
+        except CheckpointError as error:
+            raise InvalidProps(f"Model.from_file: path ({str(folder)!r}) {error}") from None
+        name = ranker_name(folder.resolve().name)
+        return cls(
+            source=name,
+            size_bytes=gguf.size_bytes,
+            gguf_file=name,
+            is_ranker=True,
+            files=(ModelFile(name=name, path=str(folder), sha256=gguf.sha256()),),
+            origin=FolderOrigin(gguf=gguf),
         )
 
     @classmethod
@@ -383,6 +440,9 @@ def _from_catalogue(entry: CatalogueEntry) -> Model:
         projector=projector.name if projector else None,
         projector_sha256=projector.sha256 if projector else None,
     )
+    if gguf := entry.converted:
+        file = ModelFile(name=gguf.name, path=entry.weights.name, sha256=gguf.sha256)
+        model = replace(model, gguf_file=gguf.name, files=(file,), size_bytes=gguf.size_bytes)
     return replace(model, facts=entry)
 
 

@@ -26,6 +26,7 @@ from decision_cdk.artifacts._origins import Access, BucketOrigin, StagedOrigin
 from decision_cdk.artifacts._stager.contents import ARCHIVE_NAME
 from decision_cdk.artifacts.bucket import ArtifactBucket, grant_key_of, grant_models
 from decision_cdk.artifacts.model import Model, catalogue_name
+from decision_core.provisioning import bert
 from decision_core.provisioning.release import MODELS_FOLDER
 
 _SHARED_ID = "DecisionWeights"
@@ -104,6 +105,7 @@ class ModelArtifact(Built):
             Build,
             description="Verifies model weights and stages them in S3",
             script=f"{__package__}._stager",
+            packages=[bert.__name__],
             script_needs=[],
             compute_type=compute_type,
             props=self._props,

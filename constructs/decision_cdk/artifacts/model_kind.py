@@ -17,7 +17,10 @@ class ModelKind:
     builds_prompts: bool = False
     """Whether our runtime writes its prompts, so that their wording and layout can be chosen."""
     is_language_model: bool = True
-    """Whether each decision is a prompt, which needs a slot. It then answers any question."""
+    """Whether each decision is a prompt, which needs a slot. It then answers any question.
+
+    Any other model is an encoder, which runs in the runtime's own process and uses no GPU.
+    """
     chats: bool = False
     reads_images: bool = False
     reads_lines: bool = True
@@ -34,6 +37,7 @@ NATIVE = ModelKind(title="a native decision model", needs_recent_engine=True, re
 TRAINED = ModelKind(
     title="a trained model", is_language_model=False, default_instance_type="ml.c6i.large"
 )
+RANKER = ModelKind(title="a ranker", is_language_model=False, default_instance_type="ml.c6i.large")
 STRANDS = ModelKind(
     title="a Strands Decider model",
     container=AwsContainer.STRANDS_DECIDER,

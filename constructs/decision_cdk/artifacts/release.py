@@ -13,7 +13,7 @@ from constructs import Construct
 from decision_cdk._validation import InvalidProps, is_known
 from decision_cdk.artifacts._origins import Access, ModelFile, Origin
 from decision_cdk.artifacts.model import Model
-from decision_cdk.artifacts.model_kind import INSTRUCT, NATIVE, STRANDS, TRAINED, ModelKind
+from decision_cdk.artifacts.model_kind import INSTRUCT, NATIVE, RANKER, STRANDS, TRAINED, ModelKind
 from decision_core.provisioning.catalogue import CatalogueEntry, PinnedFile
 from decision_core.provisioning.release import CheckedFile, ModelFacts, ReleaseFile
 
@@ -21,6 +21,7 @@ _KINDS: dict[Any, ModelKind] = {
     "instruct": INSTRUCT,
     "native": NATIVE,
     "trained": TRAINED,
+    "ranker": RANKER,
     "strands": STRANDS,
 }
 
@@ -116,6 +117,7 @@ class ReleasedModel(Model):
             projector_file=facts.projector_file,
             is_native=facts.kind in ("native", "strands"),
             is_trained=facts.kind == "trained",
+            is_ranker=facts.kind == "ranker",
             facts=_entry(facts) if facts.title else None,
             files=tuple(ModelFile(name=f.name, path="", sha256=f.sha256) for f in facts.checksums),
             origin=_ReleaseOrigin(),

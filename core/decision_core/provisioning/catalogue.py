@@ -1,6 +1,6 @@
 """The models known by name, for the constructs and the command line. Standard library only.
 
-No checksum was recomputed for this project: see docs/status.md. Whoever downloads a file checks it.
+Only the ranker's checksums were recomputed: see docs/status.md. Whoever downloads a file checks it.
 """
 
 import re
@@ -31,6 +31,8 @@ class CatalogueEntry:
     weights: PinnedFile
     projector: PinnedFile | None = None
     """What lets the model read images."""
+    converted: PinnedFile | None = None
+    """For a ranker, the GGUF made from `weights`. It pins the config and the vocabulary too."""
     licence: str = "Apache-2.0"
     commercial: bool = True
     """Whether the licence allows commercial use."""
@@ -39,8 +41,14 @@ class CatalogueEntry:
     """The longest prompt that the model is made for. None where that is unknown."""
     max_options: int = MAX_OPTIONS
     decision_type: str | None
-    """llama.cpp's name for a native decision model's kind. None for a plain instruct model."""
+    """llama.cpp's name for a native decision model's kind. None for any other model."""
     default_instance_type: str
+
+    @property
+    def kind(self) -> str:
+        if self.converted:
+            return "ranker"
+        return "native" if self.decision_type else "instruct"
 
     @property
     def files(self) -> tuple[PinnedFile, ...]:
@@ -193,6 +201,27 @@ _ENTRIES = (
         context_tokens=None,
         decision_type="clef",
         default_instance_type="ml.g6.xlarge",
+    ),
+    CatalogueEntry(
+        name="MINILM_RANKER",
+        title="MS MARCO MiniLM-L6 23M",
+        repository="cross-encoder/ms-marco-MiniLM-L6-v2",
+        revision="233902d25c440f23af6f7d6e94d2946bac0bee0a",
+        weights=PinnedFile(
+            "model.safetensors",
+            90_870_598,
+            "821d1aa69520101d6e0737f78a042ae25b19e5cb9160701909d10434f4aeb0ae",
+        ),
+        converted=PinnedFile(
+            "ms-marco-MiniLM-L6-v2.gguf",
+            91_491_040,
+            "f88f3f10857cf67dc62783bede9a2619130596a17053ab6418a51c40f0def12f",
+        ),
+        languages="en",
+        context_tokens=512,
+        max_options=0,
+        decision_type=None,
+        default_instance_type="ml.c6i.large",
     ),
 )
 CATALOGUE: Mapping[str, CatalogueEntry] = MappingProxyType({e.name: e for e in _ENTRIES})

@@ -75,7 +75,7 @@ class CheckedFile:
 class ModelFacts:
     source: Text
     revision: Text | None
-    kind: Literal["instruct", "native", "trained", "strands", "unread"]
+    kind: Literal["instruct", "native", "trained", "ranker", "strands", "unread"]
     """Unread: a GGUF whose header only the container sees."""
     licence: Text | None
     commercial: bool

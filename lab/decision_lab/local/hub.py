@@ -1,5 +1,6 @@
 """Downloads pinned files from Hugging Face, or from the mirror that HF_ENDPOINT names."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ from decision_lab.files.io import sha256_of
 from decision_lab.installed import require
 from decision_lab.local.cache import cache_entry
 from decision_lab.progress import bar_options, log
+
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def download_pinned(repository: str, revision: str, files: Sequence[PinnedFile]) -> list[Path]:
@@ -61,6 +64,32 @@ def download(repository: str, revision: str, file: str) -> Path:
         return Path(hf_hub_download(repository, file, revision=revision, tqdm_class=HubProgress))
     except Exception as error:  # the hub lets its HTTP library's errors through
         raise LocalError(f"could not download {file} of {repository}: {error}") from error
+
+
+def download_if_there(repository: str, revision: str, file: str) -> Path | None:
+    require("Downloading a model", "local", "huggingface_hub")
+    from huggingface_hub import try_to_load_from_cache
+
+    # The hub's cache also remembers that a commit lacks a file, which spares the network.
+    cached = try_to_load_from_cache(repository, file, revision=revision)
+    if cached is not None and not isinstance(cached, str) and _COMMIT.fullmatch(revision):
+        return None
+    try:
+        return download(repository, revision, file)
+    except LocalError as error:
+        if _says_no_such_file(error):
+            return None
+        raise
+
+
+def _says_no_such_file(error: BaseException | None) -> bool:
+    """A mirror may leave out the hub's code, and its 404 then comes wrapped in other errors."""
+    while error and not hasattr(error, "response"):
+        error = error.__cause__
+    response = getattr(error, "response", None)
+    if response is None or response.status_code != 404:
+        return False
+    return response.headers.get("X-Error-Code") in (None, "EntryNotFound")
 
 
 def verify(path: Path, sha256: str) -> None:

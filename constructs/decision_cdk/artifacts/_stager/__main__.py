@@ -10,6 +10,7 @@ from pathlib import Path
 from .buckets import SourceBucket, Staged
 from .checkpoint import Checkpoint
 from .contents import verify
+from .cross_encoder import CrossEncoder
 from .hub import Hub
 from .job import StagingError, StagingJob
 from .staging import Source, Staging
@@ -25,6 +26,8 @@ def stage(job: StagingJob, folder: Path) -> None:
 
 
 def _source(origin: dict[str, str]) -> Source:
+    if "weights_sha256" in origin:
+        return CrossEncoder(**origin)
     if "url" in origin:
         return Hub(**origin)
     return SourceBucket(**origin) if "bucket" in origin else Staged()

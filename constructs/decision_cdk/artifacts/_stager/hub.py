@@ -20,6 +20,10 @@ _LONGEST_PAUSE_SECONDS = 300
 _CHUNK_BYTES = 1 << 20
 
 
+class NotOnHub(StagingError):
+    pass
+
+
 class Hub:
     def __init__(self, url: str, token_secret: str | None = None) -> None:
         self._url = url
@@ -46,7 +50,8 @@ class Hub:
                     return self._download_rest(url, token, output)
                 except HTTPError as error:
                     if error.code < 500 and error.code not in (408, 429):
-                        raise StagingError(_refusal(url, error.code, bool(token))) from None
+                        kind = NotOnHub if error.code == 404 else StagingError
+                        raise kind(_refusal(url, error.code, bool(token))) from None
                     cause, asked_pause = f"HTTP {error.code}", _retry_after(error)
                 except (URLError, HTTPException, _Broken) as error:
                     cause = str(error)
