@@ -72,7 +72,7 @@ class Env(StrEnum):
     MAX_QUESTIONS = "SEMIF_MAX_QUESTIONS"
     """The most `questions` in one request."""
     MAX_BODY_BYTES = "SEMIF_MAX_BODY_BYTES"
-    """The largest body. If a model reads images, the default is 6 MiB."""
+    """The largest body. The default is 2 MiB with a ranker, and 6 MiB if a model reads images."""
     MAX_IN_FLIGHT = "SEMIF_MAX_IN_FLIGHT"
     """The most requests that may be running or queued. AWS's sample allows 1."""
     FALLBACK_GGUF_PATH = "SEMIF_FALLBACK_GGUF_PATH"

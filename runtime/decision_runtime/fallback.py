@@ -1,14 +1,14 @@
 """The second model in a container, whose failures must not affect the first model."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TypeVar
 
 from decision_core.errors import StartupError
 from decision_core.names import Env, Metric, Role
 from decision_runtime.engine.setup import ModelSetup
 from decision_runtime.errors import Busy, RequestError
-from decision_runtime.job import Job, Verdict
 from decision_runtime.logs import about_engine, log
 from decision_runtime.metrics import Metrics
 from decision_runtime.model import LoadedModel
@@ -16,6 +16,7 @@ from decision_runtime.settings import ServerSettings
 from decision_runtime.supervisor import Supervisor
 from decision_runtime.usage import Usage
 
+T = TypeVar("T")
 _PAUSE_SECONDS = 60
 
 
@@ -58,7 +59,9 @@ class Fallback:
                 error.args = (f"the fallback model: {error}",)
                 raise
 
-    async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Verdict]:
+    async def ask(
+        self, call: Callable[[LoadedModel], Awaitable[T]], usage: Usage, seconds: float
+    ) -> T:
         """Prepares one job at a time, to leave the event loop free. `usage` is a `Usage.part`."""
         with self.asked() as model, ExitStack() as turn:
             try:
@@ -66,7 +69,7 @@ class Fallback:
                     await self._turn.acquire()
                     turn.callback(self._turn.release)
                     usage.release_turn = turn.close
-                    return await model.decide(job, usage)
+                    return await call(model)
             except TimeoutError:
                 raise Busy(
                     f"no answer was ready within {seconds:.0f} s; retry the request"

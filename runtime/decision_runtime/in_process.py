@@ -25,6 +25,7 @@ class InProcess:
 
     def __init__(self, settings: Settings) -> None:
         setup = ModelSetup(settings.model)
+        settings = settings.for_a_ranker() if setup.file.is_ranker else settings
         bert = Bert(setup.file, setup.file.arithmetic, setup.plan.threads)
         setup.hashed.result()
         self._model = LoadedModel(Backend.in_process(setup, math.inf), decider_on(bert, setup.file))

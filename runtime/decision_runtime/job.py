@@ -14,10 +14,23 @@ from decision_runtime.usage import Usage
 
 Tokens = tuple[int, ...]
 _QUOTED_CHARACTERS = 60
+_DEFAULT_CRITERION = "Does this candidate answer or match what the situation asks for?"
+# All of a ranking's prompts are in memory at once.
+_MAX_REPEATED = 4_000_000
 
 
 def as_text(value: JsonValue) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def as_prose(value: JsonValue) -> str:
+    """An object as a line for each field, which rankers read better than JSON."""
+    if not isinstance(value, dict):
+        return as_text(value)
+    if value.keys() == {"text"}:  # Cohere's way to write a plain text
+        return as_text(value["text"])
+    fields = ((name, each) for name, each in value.items() if each is not None)
+    return "\n".join(f"{name}: {as_text(each)}" for name, each in fields)
 
 
 def quoted(wording: JsonValue) -> str:
@@ -31,6 +44,12 @@ class Option:
     description: JsonValue
     text: str
     """How a plain instruct model is shown it."""
+
+
+_YES_AND_NO = (
+    Option(key="true", description=None, text="Yes"),
+    Option(key="false", description=None, text="No"),
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,14 +88,52 @@ class Job:
     orders: int = 1
     max_tokens: int
     """The limit on each question's prompt."""
+    is_ranking: bool = False
+    """Then the state is read first, and no question may see another, whatever the model."""
 
     def require_fit(self, question: Question, tokens: int) -> None:
         if tokens > self.max_tokens:
             each = f" for each of {len(self.questions)}" if len(self.questions) > 1 else ""
+            parts = (
+                "it or the query" if self.is_ranking else "the state, the question or its options"
+            )
             raise TooLong(
                 f"{question.field} makes a prompt of {tokens} tokens, and the limit{each} is "
-                f"{self.max_tokens}; shorten the state, the question or its options"
+                f"{self.max_tokens}; shorten {parts}"
             )
+
+
+@dataclass(frozen=True)
+class Ranking:
+    query: JsonValue
+    candidates: Sequence[str]
+    criterion: str | None = None
+
+    def as_job(self, max_tokens: int) -> Job:
+        """For a language model: the query is the state, and each candidate is a question."""
+        criterion = self.criterion or _DEFAULT_CRITERION
+        if (size := len(self.candidates) * len(as_text(self.query) + criterion)) > _MAX_REPEATED:
+            raise TooLong(
+                f"the query and the criterion, once for each document, make {size} characters, "
+                f"and the limit is {_MAX_REPEATED}; send fewer documents"
+            )
+        questions = [
+            Question(
+                field=f"documents[{at}]",
+                key="candidate",
+                kind="noul",
+                instructions=f"Here is a candidate: {text}\n{criterion}",
+                options=_YES_AND_NO,
+            )
+            for at, text in enumerate(self.candidates)
+        ]
+        return Job(
+            field="documents",
+            state=self.query,
+            questions=questions,
+            max_tokens=max_tokens,
+            is_ranking=True,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +224,8 @@ class Decider(Protocol):
     uses_prompts: bool = True
     """Without prompts there is no order of options, and the engine's context limits nothing."""
     knows_every_question: bool = True
+    ranks: bool = True
+    takes_a_criterion: bool = True
     has_threshold: bool = False
     """Whether the model's own file holds a threshold for review."""
 
@@ -188,6 +247,13 @@ class Decider(Protocol):
 
     async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Outcome]:
         """One outcome for each question, within `seconds`."""
+
+    async def rank(
+        self, ranking: Ranking, max_tokens: int, usage: Usage, seconds: float
+    ) -> list[float]:
+        """A score from 0 to 1 for each candidate. A language model's is its probability of yes."""
+        outcomes = await self.decide(ranking.as_job(max_tokens), usage, seconds)
+        return [outcome.probabilities[0] for outcome in outcomes]
 
     def close(self) -> None:
         """Frees what it holds for an engine that has stopped."""

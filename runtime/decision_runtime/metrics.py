@@ -29,8 +29,8 @@ class Metrics:
             self.flush()
 
     def record(self, usage: Usage) -> None:
-        if usage.top_probabilities:
-            self.count(Metric.DECISIONS, len(usage.top_probabilities))
+        if decisions := len(usage.top_probabilities) + usage.rankings:
+            self.count(Metric.DECISIONS, decisions)
             self.count(Metric.REVIEWS, usage.reviews)
             self.count(Metric.TOKENS_EVALUATED, usage.evaluated_tokens)
             self.count(Metric.TOKENS_REUSED, usage.reused_tokens)

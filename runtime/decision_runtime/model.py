@@ -11,11 +11,12 @@ from decision_core.questions import question_hash
 from decision_runtime.encoder import Encoder
 from decision_runtime.engine.chat import Chat
 from decision_runtime.engine.setup import Backend, Engine
-from decision_runtime.errors import InvalidRequest, TooLong
+from decision_runtime.errors import InvalidRequest, TooLong, UnknownQuestion
 from decision_runtime.flags import MOST_OMITTED, RuleResult, is_empty
 from decision_runtime.instruct.decider import InstructDecider
-from decision_runtime.job import Decider, Job, Outcome, Question, Verdict, as_text, quoted
+from decision_runtime.job import Decider, Job, Outcome, Question, Ranking, Verdict, as_text, quoted
 from decision_runtime.native.decider import NativeDecider
+from decision_runtime.ranker import Ranker
 from decision_runtime.usage import Usage
 
 # No real text has longer tokens, so longer input is refused without being tokenized.
@@ -30,13 +31,15 @@ _OTHER_QUESTION = (
 _EMPTY_STATE = "the state has nothing to read, so its answers need review"
 
 #: What a model can be asked, which decides where a request goes.
-Ability = Literal["chat", "chat with images", "decision with images"]
+Ability = Literal[
+    "chat", "chat with images", "decision with images", "ranking", "ranking by a criterion"
+]
 
 
 async def load_decider(engine: Engine) -> Decider:
     """With `decider_on`, the one place that tells the kinds of model apart."""
     file = engine.setup.file
-    if file.is_encoder:
+    if file.classifier:
         from decision_runtime.engine.encoders import engine_encoder
 
         return decider_on(await engine_encoder(engine.client, file, engine.backlog), file)
@@ -44,6 +47,8 @@ async def load_decider(engine: Engine) -> Decider:
 
 
 def decider_on(encoder: Encoder, file: ModelFile) -> Decider:
+    if file.is_ranker:
+        return Ranker(encoder, file)
     # Only here, so that other models do without NumPy's memory and threads.
     from decision_runtime.trained.decider import TrainedDecider
 
@@ -77,6 +82,8 @@ class LoadedModel:
             "chat": decider.chats,
             "chat with images": decider.chats and settings.mmproj_path is not None,
             "decision with images": decider.reads_images,
+            "ranking": decider.ranks,
+            "ranking by a criterion": decider.takes_a_criterion,
         }
         self.abilities = {ability for ability, has in able.items() if has}
         self.knows_every_question = decider.knows_every_question
@@ -138,6 +145,8 @@ class LoadedModel:
 
     def chat(self) -> Chat:
         if not self._chat:
+            if isinstance(self._decider, Ranker):
+                raise InvalidRequest("this endpoint's model only ranks; send a query and documents")
             raise InvalidRequest("this endpoint's model only decides; send questions or a decision")
         return self._chat
 
@@ -159,6 +168,29 @@ class LoadedModel:
             usage.reviews += verdict.needs_review
             verdicts.append(verdict)
         return verdicts
+
+    async def rank(self, ranking: Ranking, usage: Usage) -> list[float]:
+        if not self._decider.ranks:
+            raise UnknownQuestion(
+                "a trained model does not rank; use a ranker or a language model, as the "
+                "endpoint's model or as its fallback"
+            )
+        if ranking.criterion and not self._decider.takes_a_criterion:
+            raise UnknownQuestion(
+                "this model ranks only by relevance; leave out the criterion, or give the endpoint "
+                "a language model as its fallback"
+            )
+        room = _CHARACTERS_PER_TOKEN * self.max_tokens - len(as_text(ranking.query))
+        for at, text in enumerate(ranking.candidates):
+            if len(text) > room:
+                raise TooLong(
+                    f"documents[{at}] and the query are far over the limit of {self.max_tokens} "
+                    "tokens; shorten them"
+                )
+        if not ranking.candidates:
+            return []
+        seconds = self._backend.backlog.deadline - usage.elapsed
+        return await self._decider.rank(ranking, self.max_tokens, usage, seconds)
 
     def _needs_model(self, question: Question) -> bool:
         """A lone option is the answer, but a trained model may know of likelier ones."""

@@ -9,7 +9,7 @@ from decision_core.names import Role
 from decision_runtime.concurrency import run_all
 from decision_runtime.errors import RequestError
 from decision_runtime.fallback import Fallback
-from decision_runtime.job import Job, Question, Verdict
+from decision_runtime.job import Job, Question, Ranking, Verdict
 from decision_runtime.logs import about_engine
 from decision_runtime.model import Ability, LoadedModel, not_calibrated
 from decision_runtime.settings import ServerSettings
@@ -86,6 +86,20 @@ class Models:
         usage.fallbacks = sum(each.answered_by is Role.FALLBACK for each in answers)
         return answers
 
+    async def rank(self, ranking: Ranking, usage: Usage) -> tuple[Role, LoadedModel, list[float]]:
+        """One model scores all the candidates, since two models' scores cannot be compared."""
+        usage.rankings = 1
+        wanted: Ability = "ranking by a criterion" if ranking.criterion else "ranking"
+        if not (self._fallback and self._only_fallback_takes(wanted)):
+            usage.fallbacks = 0 if self._fallback else None
+            return Role.MODEL, self._first, await self._first.rank(ranking, usage)
+        usage.move_to_fallback()
+        usage.release_turn()
+        usage.fallbacks, seconds = 1, self._settings.deadline_seconds
+        with usage.part() as part:
+            scores = await self._fallback.ask(lambda it: it.rank(ranking, part), part, seconds)
+        return Role.FALLBACK, self.by_role[Role.FALLBACK], scores
+
     def _guarded(self, question: Question, answer: RoutedVerdict, usage: Usage) -> RoutedVerdict:
         """Flags an uncalibrated answer that would bypass a threshold or a trained question."""
         verdict = answer.verdict
@@ -150,7 +164,7 @@ class Models:
         model = self.by_role[Role.FALLBACK]
         job = _fitted_to(model, replace(job, questions=questions))
         with usage.part() as part:
-            verdicts = await fallback.decide(job, part, seconds)
+            verdicts = await fallback.ask(lambda it: it.decide(job, part), part, seconds)
         answers = await _routed(verdicts, Role.FALLBACK, model, job, part.input_tokens)
         return dict(zip((each.key for each in questions), answers, strict=True))
 

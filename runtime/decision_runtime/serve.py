@@ -40,6 +40,8 @@ async def serve(settings: Settings) -> None:
         second = set_up(settings.fallback) if settings.fallback else None
         if second:
             first.share_with(second)
+        if any(each and each.file.is_ranker for each in (first, second)):
+            settings = settings.for_a_ranker()
         await _serve(settings, first, second, stop)
 
 

@@ -37,6 +37,7 @@ _RESERVED_FLAGS = {
 }
 # AWS's container reads these itself, and so do we, so they are not passed on as flags.
 _AWS_MODEL, _AWS_MODEL_DIR, _AWS_PORT = (ENGINE_PREFIX + n for n in ("MODEL", "MODEL_DIR", "PORT"))
+_RANKER_BODY_BYTES = 2 * MIB
 _SECRET_FLAG = re.compile(r"(^|-)(token|key|secret|password|url|code)$")
 _LATER_PART = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$", re.IGNORECASE)
 
@@ -188,6 +189,12 @@ class ServerSettings:
 class Settings(ServerSettings):
     model: ModelSettings
     fallback: ModelSettings | None = None
+    has_default_body_limit: bool = True
+
+    def for_a_ranker(self) -> "Settings":
+        """A thousand candidates need a larger body than a decision."""
+        larger = max(self.max_body_bytes, _RANKER_BODY_BYTES)
+        return replace(self, max_body_bytes=larger) if self.has_default_body_limit else self
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings:
@@ -212,6 +219,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         raise StartupError("; ".join(problems))
     if server.get("in_batch"):
         server.setdefault("deadline_seconds", 597.0)
+    server["has_default_body_limit"] = "max_body_bytes" not in server
     if expects_images := bool(model.mmproj_path or second.mmproj_path):
         server.setdefault("max_body_bytes", 6 * MIB)  # SageMaker's own limit
     known = {*Env, *_ACCEPTED_AND_UNUSED}

@@ -20,6 +20,7 @@ class Usage:
     engine_seconds: defaultdict[Phase, float] = field(default_factory=lambda: defaultdict(float))
     """Summed over slots, so it can exceed the request's own time."""
     reviews: int = 0
+    rankings: int = 0
     fallbacks: int | None = None
     """How many answers the fallback gave. None if there is no fallback."""
     top_probabilities: list[float] = field(default_factory=list)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from decision_core.classifier import Classifier
 from decision_core.questions import unique_names
-from decision_runtime.api import chat, openai_decisions, semif, system_one
+from decision_runtime.api import chat, openai_decisions, rerank, semif, system_one
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.strict_json import field_name
 from decision_runtime.errors import InvalidRequest, RequestError
@@ -49,6 +49,7 @@ async def _refuse_chat(*_: object) -> Reply:
 SEMIF = Format("semif", semif.answer, semif.describe_error)
 SYSTEM_ONE = Format("system_one", system_one.answer, system_one.describe_error)
 OPENAI = Format("openai_decisions", openai_decisions.answer, openai_decisions.describe_error)
+RERANK = Format("rerank", rerank.answer, rerank.describe_error)
 # A chat of its own is relayed, since it may be a stream.
 CHAT = Format("chat", _refuse_chat, chat.describe_error)
 MODELS = Format("models", list_models, system_one.describe_error)
@@ -58,6 +59,7 @@ BY_KEY = {
     "decisions": SEMIF,
     "questions": SYSTEM_ONE,
     "messages": CHAT,
+    "documents": RERANK,
     # SageMaker routes no GET, so this is how a deployed endpoint lists its model.
     "list_models": MODELS,
 }
@@ -66,6 +68,8 @@ BY_PATH = {
     "/v1/systemone": SYSTEM_ONE,
     "/v1/decisions": OPENAI,
     "/v1/chat/completions": CHAT,
+    "/v1/rerank": RERANK,
+    "/v2/rerank": RERANK,
 }
 
 

@@ -18,6 +18,8 @@ _COUNTED = {
     "questions": ("request", "question"),
     "decisions": ("request", "decision"),
     "levels": ("question", "level"),
+    "documents": ("request", "document"),
+    "rank_fields": ("request", "field"),
 }
 
 

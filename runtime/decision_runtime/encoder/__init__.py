@@ -3,8 +3,10 @@
 This file imports nothing heavy, so that a language model does without NumPy's memory and threads.
 """
 
+import math
 import os
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from decision_core.model_file import ModelFile
@@ -46,6 +48,13 @@ class Encoder(Protocol):
 
         No result depends on another input. `field` names them all in a refusal.
         """
+
+
+def equal_parts(tokens: Sequence[int], room: int) -> list[Sequence[int]]:
+    """As few parts as fit, so that none of a long text is left out. No tokens give no parts."""
+    count = math.ceil(len(tokens) / room)
+    cuts = pairwise(at * len(tokens) // max(count, 1) for at in range(count + 1))
+    return [tokens[start:end] for start, end in cuts]
 
 
 def runs_in_process(file: ModelFile) -> bool:

@@ -65,6 +65,8 @@ class Bert(Encoder):
 def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    # The graph is fused already, and another version might otherwise change its arithmetic.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # it raises its errors too
     # It would keep a plan of memory for each length of text.
     options.enable_mem_pattern = False

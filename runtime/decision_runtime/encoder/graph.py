@@ -48,6 +48,12 @@ def bert_graph(file: ModelFile, arithmetic: Arithmetic) -> bytes:
     return bytes(model.SerializeToString())
 
 
+def _quantized(weights: Array) -> tuple[Array, Array]:
+    """The transposed weights as whole numbers, and the scale of each output."""
+    scales = np.maximum(np.abs(weights).max(axis=1), 1e-12) / np.float32(_LARGEST_WEIGHT)
+    return np.rint(weights.T / scales).astype(np.int8), scales
+
+
 class _Graph:
     def __init__(self, file: ModelFile, arithmetic: Arithmetic) -> None:
         self.nodes: list[NodeProto] = []
@@ -73,19 +79,12 @@ class _Graph:
 
     def layer(self, states: str, name: str, *, first_only: bool) -> str:
         """With `first_only`, the result is for the first token alone, which saves most work."""
-        asking = states
+        attended = self._attention(states, name)
         if first_only:
-            asking = self.node("Slice", states, np.array([0]), np.array([1]), np.array([1]))
-        attended = self.node(
-            "MultiHeadAttention",
-            self._linear(asking, f"{name}.attn_q"),
-            self._linear(states, f"{name}.attn_k"),
-            self._linear(states, f"{name}.attn_v"),
-            num_heads=self._file.get("attention.head_count"),
-            domain=_FUSED,
-        )
+            first = (np.array([0]), np.array([1]), np.array([1]))
+            states, attended = (self.node("Slice", each, *first) for each in (states, attended))
         mixed = self._linear(attended, f"{name}.attn_output")
-        states = self._normalized(mixed, asking, f"{name}.attn_output_norm")
+        states = self._normalized(mixed, states, f"{name}.attn_output_norm")
         # Released models were fitted on llama.cpp, which approximates GELU.
         gelu = "Gelu" if self._file.is_ranker else "FastGelu"
         wide = self.node(gelu, self._linear(states, f"{name}.ffn_up"), domain=_FUSED)
@@ -96,24 +95,36 @@ class _Graph:
         pooled = self.node("Tanh", self._exact_linear(first, "cls"))
         return self._exact_linear(pooled, "cls.output")
 
+    def _attention(self, states: str, name: str) -> str:
+        weights, bias = (
+            np.concatenate([self._read(f"{name}.attn_{each}.{part}") for each in "qkv"])
+            for part in ("weight", "bias")
+        )
+        fused = {"num_heads": self._file.get("attention.head_count"), "domain": _FUSED}
+        if self._arithmetic == "float32":
+            return self.node("Attention", states, weights.T, bias, **fused)
+        quantized = self.node("DynamicQuantizeLinear", states)
+        self.nodes[-1].output.extend([scale := f"{quantized}.scale", zero := f"{quantized}.zero"])
+        whole, scales = _quantized(weights)
+        return self.node("QAttention", quantized, whole, bias, scale, scales, "", zero, **fused)
+
     def _linear(self, states: str, name: str) -> str:
         if self._arithmetic == "float32":
             return self._exact_linear(states, name)
-        weights, bias = self._read(f"{name}.weight"), self._read(f"{name}.bias")
-        scales = np.maximum(np.abs(weights).max(axis=1), 1e-12) / np.float32(_LARGEST_WEIGHT)
-        whole = np.rint(weights.T / scales).astype(np.int8)
-        return self.node("DynamicQuantizeMatMul", states, whole, scales, "", bias, domain=_FUSED)
+        weights, bias = _quantized(self._read(f"{name}.weight")), self._read(f"{name}.bias")
+        return self.node("DynamicQuantizeMatMul", states, *weights, "", bias, domain=_FUSED)
 
     def _exact_linear(self, states: str, name: str) -> str:
         product = self.node("MatMul", states, np.atleast_2d(self._read(f"{name}.weight")).T)
         return self.node("Add", product, self._read(f"{name}.bias"))
 
     def _normalized(self, states: str, skipped: str, name: str) -> str:
+        # The fused SkipLayerNormalization made a whole run a seventh slower.
         return self.node(
-            "SkipLayerNormalization",
-            *(states, skipped, self._read(f"{name}.weight"), self._read(f"{name}.bias")),
+            "LayerNormalization",
+            self.node("Add", states, skipped),
+            *(self._read(f"{name}.{part}") for part in ("weight", "bias")),
             epsilon=self._file.get("attention.layer_norm_epsilon"),
-            domain=_FUSED,
         )
 
     def _read(self, name: str) -> Array:

@@ -26,6 +26,7 @@ from decision_runtime.usage import Usage
 
 # No encoder has fewer positions.
 _TRIAL_TOKENS = 64
+_CHARACTERS_BETWEEN_PAUSES = 32_768
 
 
 class QueuedEncoder(Encoder):
@@ -67,9 +68,13 @@ class ThreadedEncoder(QueuedEncoder):
         # While one input is being read, the next is ready for that thread.
         super().__init__(backlog, 2 * cores, bert.ends)
         self._bert, self._threads = bert, threads
-        self._submitted = 0
+        self._submitted = self._characters = 0
 
     async def tokenize(self, text: str) -> Sequence[int]:
+        self._characters += len(text)
+        if self._characters > _CHARACTERS_BETWEEN_PAUSES:
+            self._characters = 0
+            await asyncio.sleep(0)  # or a ranking's many texts would keep /ping waiting
         return await self._bert.tokenize(text)
 
     async def _run(self, given: Input, others_wait: bool) -> tuple[Array, float]:

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
 from decision_core.sizing import MIB, Footprint, share_memory
 from decision_runtime.encoder import runs_in_process
@@ -28,6 +29,12 @@ class ModelSetup:
         """`other` is the fallback's file, which is not this model wherever it lies."""
         self.settings = settings
         self.file = read_model_file(settings.find_gguf(other))
+        if self.file.is_ranker and not runs_in_process(self.file):
+            raise StartupError(
+                f"{self.file.path.name} is a ranker that cannot be run rightly: it must be an "
+                "unquantized BERT with its pooler, which llama.cpp's converter drops. Give the "
+                "model's original files instead"
+            )
         self.program = None if runs_in_process(self.file) else find_engine()
         self.gpus = find_gpus(self.program) if self.program and settings.gpu_layers else {}
         self.plan = plan_for(settings, self.file, self.gpus)

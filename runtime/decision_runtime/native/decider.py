@@ -18,6 +18,8 @@ from decision_runtime.usage import Usage
 
 # Roughly what a model's template adds to each question. It only guides the queue.
 _TEMPLATE_TOKENS = 32
+# So that other callers get a turn during a long ranking.
+_CANDIDATES_AT_ONCE = 32
 _TRIAL_QUESTION = {"type": "noul", "instructions": "Wet?"}
 # The engine trims these models' input by rules that we do not check.
 _TRIMMED_SILENTLY = {"lfm2-d1-omni", "h2o-lightning"}
@@ -77,34 +79,43 @@ class NativeDecider(Decider):
         # The engine fixes the order of levels and of yes and no, and sorts Clef's options.
         wanted = 1 if self._model.answers_jointly else job.orders
         orders = [each.orders(wanted if each.kind == "choice" else 1) for each in job.questions]
-        asked: dict[str, tuple[Question, dict[str, Any]]] = {}
-        for question, each in zip(map(self._shown, job.questions), orders, strict=True):
-            for order in each:
-                key = self._quoter.text(question.key)
-                while key in asked:
-                    key += "'"
-                asked[key] = question, self._translate(question, order)
+        asked = [
+            (question, self._translate(question, order))
+            for question, each in zip(map(self._shown, job.questions), orders, strict=True)
+            for order in each
+        ]
+        size = len(asked)
+        if job.is_ranking:
+            size = 1 if self._model.answers_jointly else _CANDIDATES_AT_ONCE
+        groups = [asked[start : start + size] for start in range(0, len(asked), size)]
         state, backlog = self._quoter.value(job.state), self._engine.backlog
         with usage.timed("encode"):
-            cost = await self._check_and_estimate(job, state, list(asked.values()))
-        body = {
-            "state": state,
-            "questions": {key: sent for key, (_, sent) in asked.items()},
-            "images": job.images,
-        }
+            costs = [await self._check_and_estimate(job, state, group) for group in groups]
         usage.release_turn()
-        async with (
-            backlog.admit(cost, seconds, job.field, self._time_trial) as ticket,
-            self._engine.slots.take((), cost, usage),
-        ):
-            with usage.timed("suffix_forward"), backlog.working():
-                reply = await self._ask(body, job.field)
-            backlog.progress(ticket, cost)
-        # The engine does not say how much of this it reused.
-        usage.input_tokens += reply["usage"]["input_tokens"]
-        usage.evaluated_tokens += reply["usage"]["input_tokens"]
-        results = (_probabilities(sent, reply["answers"][key]) for key, (_, sent) in asked.items())
+        found: list[list[float]] = []
+        async with backlog.admit(sum(costs), seconds, job.field, self._time_trial) as ticket:
+            for group, cost in zip(groups, costs, strict=True):
+                questions = self._by_key(group)
+                body = {"state": state, "questions": questions, "images": job.images}
+                async with self._engine.slots.take((), cost, usage):
+                    with usage.timed("suffix_forward"), backlog.working():
+                        reply = await self._ask(body, job.field)
+                    backlog.progress(ticket, cost)
+                found += (_probabilities(q, reply["answers"][key]) for key, q in questions.items())
+                # The engine does not say how much of this it reused.
+                usage.input_tokens += reply["usage"]["input_tokens"]
+                usage.evaluated_tokens += reply["usage"]["input_tokens"]
+        results = iter(found)
         return [Outcome(average(each, [next(results) for _ in each]), len(each)) for each in orders]
+
+    def _by_key(self, asked: Sequence[tuple[Question, dict[str, Any]]]) -> dict[str, Any]:
+        questions: dict[str, Any] = {}
+        for question, sent in asked:
+            key = self._quoter.text(question.key)
+            while key in questions:
+                key += "'"
+            questions[key] = sent
+        return questions
 
     def _translate(self, question: Question, order: Sequence[int]) -> dict[str, Any]:
         options = [question.options[index] for index in order]

@@ -29,6 +29,7 @@ class TrainedDecider(Decider):
     readout = "trained heads on the encoder's vector"
     uses_prompts = False
     knows_every_question = False
+    ranks = takes_a_criterion = False
 
     def __init__(self, encoder: Encoder, file: ModelFile, classifier: Classifier) -> None:
         self._file = file

@@ -1,12 +1,11 @@
 """Turns texts of any length into vectors. Training uses this same code."""
 
-import math
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 
-from decision_runtime.encoder import Encoder, Input
+from decision_runtime.encoder import Encoder, Input, equal_parts
 from decision_runtime.trained.heads import Array, unit
 from decision_runtime.usage import Usage
 
@@ -18,11 +17,8 @@ class Embedder:
         self._encoder, self._width, self._room = encoder, width, part_tokens - 2
 
     async def split(self, text: str) -> list[Input]:
-        """A long text becomes parts of equal length, so that none of it is left out."""
         tokens, ends = await self._encoder.tokenize(text) if text else (), self._encoder.ends
-        count = math.ceil(len(tokens) / self._room)
-        cuts = pairwise(at * len(tokens) // max(count, 1) for at in range(count + 1))
-        return [Input([*ends[:1], *tokens[start:end], *ends[1:]]) for start, end in cuts]
+        return [Input([*ends[:1], *part, *ends[1:]]) for part in equal_parts(tokens, self._room)]
 
     async def embed(self, texts: Sequence[Sequence[Input]], usage: Usage, seconds: float) -> Array:
         """A row for each text: the mean of its parts at unit length, or zeros if it has none."""
