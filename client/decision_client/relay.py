@@ -11,8 +11,9 @@ from decision_client.errors import EndpointError, EndpointNotFoundError, Invalid
 from decision_client.replies import json_object
 
 OPENAI_PATH = "/v1/decisions"
+_RERANK_PATHS = ("/v1/rerank", "/v2/rerank")
 #: Each is sent on as it is, since the container tells the formats apart by their bodies.
-DECISION_PATHS = ("/v1/systemone", OPENAI_PATH)
+DECISION_PATHS = ("/v1/systemone", OPENAI_PATH, *_RERANK_PATHS)
 POST_PATHS = ("/invocations", *DECISION_PATHS, "/v1/chat/completions")
 _OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
 # A brace, a short key with any `true` after it, or another string.
@@ -76,19 +77,22 @@ def failed(error: EndpointError, path: str = "") -> HttpReply:
     `path` is the one that the caller asked for, which the container never sees.
     """
     body = error.body
-    if path.endswith(OPENAI_PATH) and not _has_openais_shape(body):
-        body = None  # the container refused the request before it knew the format
-    # Both TypeSafe's SDK and OpenAI's read this shape.
-    ours = {"error": {"message": str(error), "code": error.code}, "code": error.code}
-    body = body or json.dumps(ours | {"retryable": error.retryable}).encode()
+    if not body or not _has_the_shape_of(path, body):
+        # TypeSafe's SDK and OpenAI's read `error`, and Cohere's users read `message`.
+        ours = {"message": str(error), "code": error.code}
+        body = json.dumps({"error": ours, **ours, "retryable": error.retryable}).encode()
     advice = {"Retry-After": "1"} if error.retryable else {}
     # OpenAI's SDK would otherwise resend after any 5xx, even while the first attempt still runs.
     advice["x-should-retry"] = json.dumps(error.retryable)
     return HttpReply(error.status, _headers(JSON, error.request_id) | advice, body)
 
 
-def _has_openais_shape(body: bytes | None) -> bool:
-    return isinstance((json_object(body or b"") or {}).get("error"), dict)
+def _has_the_shape_of(path: str, body: bytes) -> bool:
+    """It does not if the container refused the request before it knew the format."""
+    fields = json_object(body) or {}
+    if path.endswith(OPENAI_PATH):
+        return isinstance(fields.get("error"), dict)
+    return "message" in fields or not path.endswith(_RERANK_PATHS)
 
 
 def _succeeded(reply: Reply) -> HttpReply:

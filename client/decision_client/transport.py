@@ -1,6 +1,8 @@
-"""Lets TypeSafe's SDK and OpenAI's, unchanged, call a deployed endpoint."""
+"""Lets TypeSafe's SDK, OpenAI's and Cohere's, unchanged, call a deployed endpoint."""
 
 from dataclasses import dataclass
+from importlib import import_module
+from typing import cast
 
 from decision_client import relay
 from decision_client.connections import JSON, ConnectionOptions
@@ -11,14 +13,14 @@ try:
     import anyio.to_thread
     import httpx2
 except ModuleNotFoundError as missing:
-    missing.add_note("SageMakerTransport needs an SDK: pip install typesafe-sdk, or openai")
+    missing.add_note("SageMakerTransport needs httpx2: pip install httpx2")
     raise
 
 
 @dataclass(eq=False, repr=False)
 class SageMakerTransport(ConnectionOptions, httpx2.BaseTransport, httpx2.AsyncBaseTransport):
-    """The `transport` of a `TypeSafeClient` or an `AsyncTypeSafeClient`, or of the
-    `http_client` of an `OpenAI` or an `AsyncOpenAI`.
+    """The `transport` of a `TypeSafeClient` or an `AsyncTypeSafeClient`, or of OpenAI's
+    `http_client` or Cohere's `httpx_client`.
 
     Retries are left to the SDK. `timeout_seconds` replaces the SDK's timeout, which could
     abandon and resend a request that the endpoint is still working on.
@@ -31,17 +33,20 @@ class SageMakerTransport(ConnectionOptions, httpx2.BaseTransport, httpx2.AsyncBa
         self._connection = SageMakerConnection(self.endpoint, self)
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        # Cohere's SDK uses httpx, whose classes look like httpx2's but cannot be mixed with them.
+        http = httpx2 if isinstance(request, httpx2.Request) else import_module("httpx")
         try:
             reply = self._relay(request)
         except EndpointError as error:
             # OpenAI's SDK resends after a timeout, and only a reply can tell it not to.
             is_openai = request.url.path.endswith(relay.OPENAI_PATH)
             if error.body is None and isinstance(error, NoAnswerError) and not is_openai:
-                raise httpx2.ReadTimeout(str(error), request=request) from error
+                raise http.ReadTimeout(str(error), request=request) from error
             if error.code == "connection_failed":
-                raise httpx2.ConnectError(str(error), request=request) from error
+                raise http.ConnectError(str(error), request=request) from error
             reply = relay.failed(error, request.url.path)
-        return httpx2.Response(reply.status, headers=reply.headers, content=reply.body)
+        response = http.Response(reply.status, headers=reply.headers, content=reply.body)
+        return cast(httpx2.Response, response)
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         await request.aread()

@@ -1,4 +1,4 @@
-"""API Gateway's own refusals, in the shape of the relay's, which both vendors' SDKs read."""
+"""API Gateway's own refusals, in the shape of the relay's, which each vendor's SDK reads."""
 
 import json
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ def add_gateway_errors(api: apigateway.RestApi, *, has_keys: bool) -> None:
         if retryable:
             headers["Retry-After"] = f"'{refusal.retry_seconds}'"
         error = {"message": refusal.message, "code": refusal.code}
-        body = json.dumps({"error": error, "code": refusal.code, "retryable": retryable})
+        body = json.dumps({"error": error, **error, "retryable": retryable})
         api.add_gateway_response(
             kind,
             type=apigateway.ResponseType.of(kind),

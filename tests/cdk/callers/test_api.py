@@ -116,6 +116,8 @@ def test_a_caller_is_told_to_retry_when_lambda_throttles_the_relay(default, kind
     assert response["StatusCode"] == "503"
     assert headers["gatewayresponse.header.Retry-After"] == "'1'"
     assert headers["gatewayresponse.header.x-should-retry"] == "'true'"
+    body = json.loads(response["ResponseTemplates"]["application/json"])
+    assert body["message"] == body["error"]["message"]  # Cohere's shape, and the others'
 
 
 def test_iam_authorization_has_no_keys_and_grants_its_own_routes():

@@ -65,6 +65,19 @@ def test_the_owner_finds_the_cause_and_the_iam_caller_in_the_log(call, script, c
     assert (access["caller"], access["status"]) == ("arn:caller", 502)
 
 
+@pytest.mark.parametrize("path", ["v1/rerank", "v2/rerank"])
+def test_a_ranking_is_relayed_and_its_errors_have_coheres_message(call, script, path):
+    body = b'{"query": "q", "documents": ["a"]}'
+    ranking, refusal = {"results": [{"index": 0, "relevance_score": 0.5}]}, {"message": "long"}
+    script.play(reply(ranking), model_error(400, refusal), BUSY, NOT_FOUND)
+    ranked, refused, busy, missing = (call(body, path=path)[::2] for _ in range(4))
+
+    assert script.bodies == [body] * 4
+    assert (ranked, refused) == ((200, ranking), (400, refusal))
+    assert (busy[0], busy[1]["message"], busy[1]["retryable"]) == (503, "the queue is full", True)
+    assert (missing[0], "cannot reach its endpoint" in missing[1]["message"]) == (502, True)
+
+
 def test_a_body_in_zstd_is_sent_on_plain(call, script):
     assert call(zstd.compress(REQUEST))[0] == 200
     assert script.bodies == [REQUEST]
