@@ -4,18 +4,27 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from decision_client import Answer, Answers, ScoreAnswer
+from decision_client import Answer, Answers, Ranking, ScoreAnswer
 from decision_client.answers import read_answer
 from decision_client.replies import answer_names
 from decision_core.names import Role
+from decision_lab.cases.case import as_text
+from decision_lab.evaluation.wording import shortened
 from decision_lab.text import printable, printable_lines, probability_bars
 
+_CANDIDATE_CHARACTERS = 80
 
-def describe_response(response: Mapping[str, Any]) -> str:
-    """A chat's text, or bars for each answer. Anything else is shown as JSON."""
+
+def describe_response(request: Mapping[str, Any], response: Mapping[str, Any]) -> str:
+    """A chat's text, a ranking, or bars for each answer. Anything else is shown as JSON."""
     if isinstance(response.get("answers"), dict):  # System One's, which is an error if malformed
         return "\n\n".join(_describe_answer(*named) for named in Answers(response).items())
     try:
+        if "documents" in request and "query" in request:
+            top_n = request.get("top_n")
+            return _describe_ranking(
+                Ranking(response, candidates=request["documents"], top_n=top_n)
+            )
         if "choices" in response:
             return printable_lines(response["choices"][0]["message"]["content"])
         return "\n\n".join(
@@ -24,6 +33,16 @@ def describe_response(response: Mapping[str, Any]) -> str:
         )
     except (AttributeError, LookupError, TypeError, ValueError):
         return json.dumps(response, indent=2)
+
+
+def _describe_ranking(ranking: Ranking[Any]) -> str:
+    lines = ["   score  index  candidate"]
+    for each in ranking:
+        text = shortened(" ".join(as_text(each.candidate).split()), _CANDIDATE_CHARACTERS)
+        lines.append(printable(f"{each.score:8.6f}  {each.index:5}  {text}"))
+    if ranking.answered_by == Role.FALLBACK:
+        lines.append("Ranked by the fallback.")
+    return "\n".join(lines)
 
 
 def _describe_answer(name: str, answer: Answer) -> str:

@@ -125,6 +125,18 @@ def test_what_is_no_answered_decision_is_counted_and_skipped(captured, compare):
     assert "Skipped chat requests: 1." in compare().out
 
 
+def test_rankings_are_counted_apart_and_never_pass_for_agreement(captured, compare):
+    ranking = {"results": [{"index": 0, "relevance_score": 0.9}]}
+    captured.add({"query": "camping", "documents": ["a tent"]}, ranking, ranking)
+
+    ran = compare("--min-agreement=0.5")
+
+    assert (ran.status, "Skipped rankings" in ran.out, "Agreement" in ran.out) == (1, True, False)
+    captured.add(request("x"), BILLING, BILLING)
+    found = compare("--json").json
+    assert (found["paired"], found["skipped"]) == (1, {"ranking": 1})
+
+
 def test_latency_comes_from_the_replies_that_state_it(captured, compare):
     options = [{"id": name, "description": ""} for name in TEAMS]
     for number in range(1, 101):

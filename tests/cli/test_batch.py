@@ -67,6 +67,18 @@ def test_each_line_gets_the_answer_that_an_endpoint_gives(service, gateway, caps
     ]
 
 
+def test_a_line_may_be_a_ranking_and_keeps_its_id(service, gateway):
+    asked = {"query": "late parcel", "documents": [words(3, seed) for seed in range(3)]}
+    lines = [asked | {"id": "first"}, asked | {"id": 2, "top_n": 1}, {"id": 3, "documents": ["a"]}]
+    Path("in.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert main(START) == 3
+    whole, best, refused = rows()
+    assert [row["id"] for row in rows()] == ["first", 2, 3]
+    expected = [pytest.approx(each, abs=1e-4) for each in Caller(gateway).ok(asked)["results"]]
+    assert (whole["results"], best["results"]) == (expected, expected[:1])
+    assert (refused["code"], "query" in refused["error"]) == ("invalid_request", True)
+
+
 def test_no_bad_line_costs_another_its_result(service, capsys):
     lines = [
         json.dumps(DECISIONS[0]),

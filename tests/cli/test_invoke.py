@@ -62,6 +62,24 @@ def test_a_request_in_either_format_comes_from_stdin(invoke, monkeypatch, body, 
     assert invoke("--request", "-").count("%") == rows
 
 
+def test_a_ranking_is_shown_with_its_candidates(invoke, deployed, sagemaker_stand_in, tmp_path):
+    documents = ["a\nkettle \x1b[2J", {"name": "tént"}, "long " * 50, "left out"]
+    (file := tmp_path / "r.json").write_text(
+        json.dumps({"query": "camping", "documents": documents, "top_n": 3})
+    )
+    results = [{"index": i, "relevance_score": s} for i, s in [(1, 0.9), (0, 2e-5), (2, 1e-5)]]
+    sagemaker_stand_in.play(reply({"results": results, "answered_by": "fallback"}))
+    assert invoke("--request", file, target=deployed).splitlines() == [
+        "   score  index  candidate",
+        '0.900000      1  {"name": "tént"}',
+        r"0.000020      0  a kettle \x1b[2J",
+        f"0.000010      2  {documents[2][:79]}…",
+        "Ranked by the fallback.",
+    ]
+    sagemaker_stand_in.play(reply({"results": results[:1]}))
+    assert "ranks 1 candidates instead of 3" in invoke("--request", file, target=deployed, status=1)
+
+
 def test_an_image_is_sent(invoke, seeing_gateway, picture, tmp_path):
     (file := tmp_path / "red.png").write_bytes(picture("red"))
     plain, seen = (

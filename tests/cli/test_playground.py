@@ -178,6 +178,20 @@ def test_a_deployed_trained_model_answers_the_first_ask_and_is_not_called_before
         assert browser.on("[name=instructions]", "inputValue") == "My own?"
 
 
+def test_a_rankers_page_says_what_it_is_and_invites_no_question(browser, ranker, gateway):
+    with proxy_to(ranker) as url:
+        browser.open(url)
+        browser.on("#list", "click")
+        browser.on("#ranker", "waitFor")
+        assert browser.texts("#summary") == [""]
+        ask(browser)
+        [problem] = browser.texts(".answer .problem")
+        assert "rank" in problem
+    browser.open(gateway)
+    ask(browser)
+    assert browser.on("#ranker", "isHidden")
+
+
 def test_a_model_with_fields_and_77_awkward_options_is_asked_in_full(browser, trained_on_fields):
     browser.open(trained_on_fields, viewport={"width": 390, "height": 800})
     browser.on("#trained", "waitFor", {"timeout": 30_000})

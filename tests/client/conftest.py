@@ -8,6 +8,7 @@ from PIL import Image
 
 from decision_cli.serving.background import listen, serving
 from decision_cli.serving.gateway import Gateway
+from decision_lab.local.models import resolve_model
 from tests.client.scripted import scripted_server
 from tests.support.emulator import running_emulator
 from tests.support.native_models import native_model, projector
@@ -31,6 +32,11 @@ def gateway():
 @pytest.fixture(scope="session")
 def seeing_gateway():
     yield from behind_a_gateway("recent", native_model("openjev"), SEMIF_MMPROJ_PATH=projector())
+
+
+@pytest.fixture(scope="session")
+def ranker():
+    yield from behind_a_gateway("packaged", resolve_model("minilm-ranker"))
 
 
 @pytest.fixture(scope="session")

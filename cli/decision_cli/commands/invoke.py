@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InvalidRequestError("the request has images already; leave out --image")
     with client_for(arguments) as client:
         response = client.invoke(body | options)
-    print(json.dumps(response, indent=2) if arguments.json else describe_response(response))
+    print(json.dumps(response, indent=2) if arguments.json else describe_response(body, response))
     return 0
 
 

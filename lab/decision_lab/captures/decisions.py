@@ -21,6 +21,7 @@ from decision_lab.tables.names import tidy
 
 _MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _IMAGE_FIELDS = ("assets", "images", "files")
+_OTHER_REQUESTS = {"messages": "chat", "documents": "ranking"}
 _INLINE_IMAGE = re.compile(rb'"data:image\\?/')
 
 
@@ -90,7 +91,8 @@ def read_request(*records: Record | None) -> CapturedRequest:
     except _MALFORMED:
         known = []
     if not known:
-        raise UnusableError("chat" if "messages" in body else "not a decision")
+        others = (reason for key, reason in _OTHER_REQUESTS.items() if key in body)
+        raise UnusableError(next(others, "not a decision"))
     has_images = any(map(body.get, _IMAGE_FIELDS)) or bool(_INLINE_IMAGE.search(content))
     return CapturedRequest(body=body, state=state, questions=known, has_images=has_images)
 

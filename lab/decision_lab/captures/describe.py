@@ -18,6 +18,7 @@ _SKIPPED = {
     "unreadable": "lines that are no capture record",
     "own": "requests of the `decisions` commands",
     "chat": "chat requests",
+    "ranking": "rankings (compare rankers with `decisions evaluate`)",
     "not a decision": "other requests that are no decision in JSON",
     "failed": "failed replies",
     "request not captured": "records without their request (see DataCapture's requests)",

@@ -58,6 +58,7 @@ function showTrained(found) {
   trained = found;
   const questions = [...trained.questions];
   byId("list").hidden = true;
+  byId("ranker").hidden = !trained.isRanker;
   byId("trained").hidden = !questions.length;
   if (!questions.length) return;
   for (const [name, question] of questions) {
@@ -195,7 +196,7 @@ byId("list").hidden = !deployed.endpoint;
 byId("list").addEventListener("click", async () => {
   say("Asking…");
   await list();
-  if (listing) say(trained.questions.size ? "" : "This model has no questions of its own. Type any.");
+  if (listing) say(trained.questions.size || trained.isRanker ? "" : "This model has no questions of its own. Type any.");
   else say("The endpoint did not answer. Press Ask to see why.");
 });
 byId("ask").addEventListener("click", ask);

@@ -10,13 +10,14 @@ function parseInOrder(text) {
   return JSON.parse(marked, (_, value) => (isObject(value) ? asMap(value) : value));
 }
 
-/** Both are empty for a model that takes any question. Null if the endpoint did not say. */
+/** The questions and fields are empty for a model that takes any question. Null if the endpoint did not say. */
 async function fetchTrained() {
   try {
     const [model] = parseInOrder(await (await fetch("/v1/models")).text()).get("data");
     const fields = (model.get("fields") ?? []).map((field) => Object.fromEntries(field));
     const isOneText = fields.length === 1 && fields[0].kind === "text";
-    return { questions: model.get("questions") ?? new Map(), fields: isOneText ? [] : fields };
+    const isRanker = model.get("ranker") === true;
+    return { questions: model.get("questions") ?? new Map(), fields: isOneText ? [] : fields, isRanker };
   } catch {
     return null;
   }
