@@ -1,63 +1,51 @@
 """Decide whether to offer a shopper a discount, and which products to show first."""
 
-from decision_client import (
-    Answers,
-    Choice,
-    ChoiceAnswer,
-    DecisionClient,
-    EndpointError,
-    YesNo,
-    YesNoAnswer,
-)
+from decision_client import DecisionClient, EndpointError, YesNo
 from examples.command_line import may_act, run
 
-PRODUCTS = {
-    "tent": "a light two-person tent for camping",
-    "espresso machine": "makes coffee at home",
-    "running shoes": "for road running and races",
-}
-QUESTIONS: dict[str, YesNo | Choice] = {
-    "discount": YesNo(
-        "How does the shopper feel about the price?",
-        yes="it is too expensive for them",
-        no="they are happy to pay it",
-    ),
-    # A choice's probabilities rank all of its options at once.
-    "product": Choice("Which product does this shopper want?", PRODUCTS),
-}
+PRODUCTS = [
+    {"name": "espresso machine", "description": "makes coffee at home"},
+    {"name": "running shoes", "description": "for road running and marathons"},
+    {"name": "sleeping bag", "description": "keeps you warm on a camping trip"},
+    {"name": "tent", "description": "a light two-person tent for camping"},
+]
+PRICE = YesNo(
+    "How does the shopper feel about the price?",
+    yes="it is too expensive for them",
+    no="they are happy to pay it",
+)
 SHOPPERS = [
     "I need somewhere to sleep on a camping trip, but it is too expensive. I cannot afford it.",
     "I am training for a marathon and want the best. The price is fine, I am happy to pay.",
 ]
 
 
-def discount(answer: YesNoAnswer, threshold: float | None) -> str:
+def discount(client: DecisionClient, shopper: str, threshold: float | None) -> str:
+    try:
+        answer = client.decide(shopper, PRICE, orders=2)
+    except EndpointError as error:
+        return f"a person (no decision: {error.code})"
     # The model says whether price is the obstacle. The shop sets the amount.
     offer = "offer 10% off" if answer.top == "yes" else "no discount"
     action = offer if may_act(answer, threshold) else "a person"
     return f"{action} (put off by the price: {answer.probability_of_yes:.0%})"
 
 
-def ranking(answer: ChoiceAnswer, threshold: float | None) -> str:
-    if not may_act(answer, threshold):
-        return f"a person (perhaps {answer.choice}, {answer.top_probability:.0%})"
-    ranked = sorted(answer.probabilities.items(), key=lambda item: -item[1])
-    return "show " + ", ".join(f"{name} ({probability:.0%})" for name, probability in ranked)
-
-
-def advise(result: Answers | EndpointError, threshold: float | None) -> list[str]:
-    if isinstance(result, EndpointError):
-        return [f"a person (no decision: {result.code})"]
-    return [
-        discount(result.yes_no("discount"), threshold),
-        ranking(result.choice("product"), threshold),
-    ]
+def shelf(client: DecisionClient, shopper: str) -> str:
+    """Each product gets its own score, so several can suit one shopper."""
+    try:
+        best = client.rank(shopper, PRODUCTS, top_n=2, criterion="Would this shopper buy it?")
+    except EndpointError as error:
+        # A poor order does little harm, so it needs neither a promise nor a person.
+        return f"the usual products (no ranking: {error.code})"
+    return ", ".join(f"{each.candidate['name']} ({each.score:.2f})" for each in best)
 
 
 def main(client: DecisionClient, threshold: float | None) -> None:
-    results = client.ask_many(SHOPPERS, QUESTIONS, orders=3, on_error="return")
-    for shopper, result in zip(SHOPPERS, results, strict=True):
-        print(shopper, *advise(result, threshold), sep="\n  -> ")
+    for shopper in SHOPPERS:
+        print(shopper)
+        print("  ->", discount(client, shopper, threshold))
+        print("  show", shelf(client, shopper))
 
 
 if __name__ == "__main__":

@@ -41,9 +41,9 @@ def run(command, code, url, folder=ROOT):
     return done.stdout.splitlines()
 
 
-def run_python(section, then, url):
+def run_python(section, then, url, first=""):
     python = ROOT / ".venv-frameworks" / "bin" / "python"
-    code = "\n".join([*examples("integrations.md", section), then])
+    code = "\n".join([first, *examples("integrations.md", section), then])
     return run([python, "-P", Path(__file__).with_name("run_recipe.py")], code, url)
 
 

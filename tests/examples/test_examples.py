@@ -11,11 +11,12 @@ import pytest
 
 from decision_cli.serving.background import listen, serving
 from decision_cli.serving.gateway import Gateway
-from decision_client import Answers
+from decision_client import Answers, DecisionClient, ServerError
+from decision_client.testing import FakeEndpoint
 from tests.client.scripted import model_error, reply, scripted_server
 from tests.support.servers import ENGINES, model, server
 
-OUTCOMES = {"ticket_routing": 4, "content_moderation": 3, "agent_next_action": 1, "shop": 4}
+OUTCOMES = {"ticket_routing": 4, "content_moderation": 3, "agent_next_action": 1, "shop": 2}
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +65,14 @@ def test_one_command_starts_a_model_and_runs_an_example():
         text=True,
     )
     assert output.count("  -> ") == OUTCOMES["shop"]
+    assert len(re.findall(r"^  show [a-z ]+ \([\d.]+\), [a-z ]+ \([\d.]+\)$", output, re.M)) == 2
+
+
+def test_the_shop_shows_its_best_products_or_else_the_usual_ones():
+    shelf = runpy.run_module("examples.shop")["shelf"]
+    client = DecisionClient(connection=FakeEndpoint([0.1, 0.2, 0.8, 0.9], ServerError))
+    assert shelf(client, "Camping.") == "tent (0.90), sleeping bag (0.80)"
+    assert shelf(client, "Camping.").startswith("the usual products")
 
 
 @pytest.mark.parametrize(
@@ -99,7 +108,7 @@ def test_only_a_promise_or_a_given_threshold_keeps_a_case_from_a_person(
 ):
     async def answering(request):
         answers = {}
-        for key, question in (await request.json())["questions"].items():
+        for key, question in (await request.json()).get("questions", {}).items():
             first, second, *others = question["criteria"]
             given = {first: 0.9, second: 0.1} | dict.fromkeys(others, 0)
             answers[key] = {"type": question["type"], "confidence": 1, "calibrated": True} | flags

@@ -1,5 +1,8 @@
 """The Python for the HTTPS API and for AWS's own services runs as it is written."""
 
+import json
+import re
+
 from aws_cdk import aws_ec2 as ec2
 
 from decision_cdk import DecisionEndpoint
@@ -28,6 +31,14 @@ def test_the_function_the_state_machine_and_the_queues():
     template = run_in_a_stack(examples("integrations.md", each)[0] for each in sections)
     assert len(template.ids("AWS::StepFunctions::StateMachine")) == 1
     assert len(template.ids("AWS::Lambda::EventSourceMapping")) == 1
+
+
+def test_opensearchs_role_may_only_invoke_and_only_for_this_account():
+    template = run_in_a_stack(examples("integrations.md", "OpenSearch"))
+    text = json.dumps(template.template)
+    assert '"Service": "opensearchservice.amazonaws.com"' in text
+    assert f'"aws:SourceAccount": "{ENV.account}"' in text
+    assert re.findall(r'"sagemaker:(\w+)"', text) == ["InvokeEndpoint"]
 
 
 def test_the_functions_code(runtime_url, monkeypatch):
