@@ -1,4 +1,4 @@
-"""Score an endpoint on your own labelled cases, and write a report."""
+"""Score an endpoint on your own labelled cases or graded candidates, and write a report."""
 
 import argparse
 from pathlib import Path
@@ -14,7 +14,12 @@ from decision_cli.flags.evaluation import (
     hosting_of,
     limits_of,
 )
-from decision_cli.flags.tables import add_case_flags, questions_from, table_options
+from decision_cli.flags.tables import (
+    add_case_flags,
+    add_ranking_flags,
+    questions_from,
+    table_options,
+)
 from decision_cli.terminal import say
 from decision_lab.evaluation.api import evaluate
 
@@ -25,9 +30,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="a run that is there is resumed")
     add("--concurrency", type=count, default=4, metavar="N", help="requests at once (default: 4)")
     add("--orders", type=count, metavar="N", help="average over N option orders")
-    add("--limit", type=count, metavar="N", help="only a fixed random sample of N cases")
+    add("--limit", type=count, metavar="N", help="only a fixed random sample of N cases or queries")
     add_promise_flag(parser)
     add_case_flags(parser)
+    add_ranking_flags(parser, graded=True)
     add_hide_flag(parser)
     add_cost_flags(parser)
     add_limit_flags(parser)
@@ -43,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
             table=table_options(arguments),
             concurrency=arguments.concurrency,
             orders=arguments.orders,
+            criterion=arguments.criterion,
             limit=arguments.limit,
             promise=arguments.promise,
             hide_cases=hide_cases_of(arguments),

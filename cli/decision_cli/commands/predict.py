@@ -1,11 +1,11 @@
-"""Ask about each row of a table, and write the table back with the answers."""
+"""Ask about each row of a table, or rank the rows, and write the table back with the answers."""
 
 import argparse
 
 from decision_cli.flags import count
 from decision_cli.flags.endpoint import add_target, client_for
 from decision_cli.flags.prediction import SOME_FAILED, add_labelling_flags, row_questions
-from decision_cli.flags.tables import table_options
+from decision_cli.flags.tables import add_ranking_flags, asks_questions, table_options
 from decision_cli.terminal import say
 from decision_lab.prediction.api import predict
 
@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, metavar="FILE", help="its extension says what kind to write")
     add("--concurrency", type=count, default=4, metavar="N", help="requests at once (default: 4)")
     add_labelling_flags(parser)
+    add_ranking_flags(parser, graded=False)
     parser.epilog = (
         "Exit status: 0 if every row with a text has an answer, 3 if some failed, "
         "1 if the endpoint failed, 2 if the input or a flag must change."
@@ -24,7 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    questions, table = row_questions(arguments), table_options(arguments)
+    questions = row_questions(arguments) if asks_questions(arguments) else None
+    table = table_options(arguments)
     try:
         with client_for(arguments) as client:
             result = predict(
@@ -35,6 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
                 table=table,
                 concurrency=arguments.concurrency,
                 orders=arguments.orders,
+                criterion=arguments.criterion,
                 overwrite=arguments.overwrite,
                 keep_rows=False,
             )

@@ -67,12 +67,16 @@ def add_limit_flags(parser: argparse.ArgumentParser) -> None:
         help="exit with status 1 if that option's recall, or any option's, is lower; repeat it",
     )
     add("--max-ece", type=share, metavar="ECE", help="exit with status 1 above this")
+    add("--min-ndcg", type=share, metavar="NDCG", help="exit with status 1 if a ranking's is lower")
 
 
 def limits_of(arguments: argparse.Namespace) -> Limits:
     recalls = strictest(arguments.min_recall)
     return Limits(
-        min_accuracy=arguments.min_accuracy, min_recall=recalls, max_ece=arguments.max_ece
+        min_accuracy=arguments.min_accuracy,
+        min_recall=recalls,
+        max_ece=arguments.max_ece,
+        min_ndcg=arguments.min_ndcg,
     )
 
 

@@ -105,6 +105,32 @@ def add_case_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_ranking_flags(parser: argparse.ArgumentParser, *, graded: bool) -> None:
+    """With `graded`, the command has the flags of `add_case_flags` too."""
+    about = "With no question, each row is a candidate for its query."
+    if graded:
+        about += (
+            " Its grade is in the column grade or label, or in --label-column, and --group-column "
+            "tells apart queries with the same text (default: group, query_id or qid)."
+        )
+    add = parser.add_argument_group("ranking", about).add_argument
+    add("--query-column", action=Several, metavar="NAME", help="default: query; may be repeated")
+    add(
+        "--candidate-column",
+        action=Several,
+        metavar="NAME",
+        help="default: candidate; may be repeated",
+    )
+    if not graded:
+        add(
+            "--group-column",
+            action=Once,
+            metavar="NAME",
+            help="tells apart queries with the same text (default: group, query_id or qid)",
+        )
+    add("--criterion", action=Once, metavar="TEXT", help="what a language model ranks by")
+
+
 def _encoding(name: str) -> str:
     try:
         TableOptions(encoding=name)
@@ -123,7 +149,7 @@ def _field_type(flag: str) -> tuple[str, str]:
 
 
 def table_options(arguments: argparse.Namespace) -> TableOptions:
-    """From the flags of `add_table_flags`, and of `add_case_flags` if the command has them."""
+    """From the flags of `add_table_flags`, and those for cases or rankings if there are any."""
     given = {each.name: getattr(arguments, each.name, None) for each in fields(TableOptions)}
     given["field_type"] = dict(arguments.field_type or ())
     for name in ("text_column", "label_column"):  # a default, and not a list that was given

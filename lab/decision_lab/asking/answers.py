@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
-from decision_client import Answer, EndpointError, Question, YesNoAnswer
+from decision_client import Answer, EndpointError, Question, Ranking, YesNoAnswer
 from decision_client.answers import read_answer
 from decision_client.questions import request_options
 from decision_lab.cases.case import as_text, criteria_of
@@ -25,6 +25,13 @@ class Failure:
     message: str
 
 
+class Timing(NamedTuple):
+    seconds: float
+    """How long a request took."""
+    run_seconds: float
+    """Its share of the run's duration, so that these add up across interruptions."""
+
+
 #: A row's answers by question name, or why there are none.
 Result = Mapping[str, Answer] | Failure
 NO_TEXT = Failure("empty", "the row has nothing to ask about")
@@ -33,6 +40,9 @@ NO_TEXT = Failure("empty", "the row has nothing to ask about")
 @dataclass(frozen=True)
 class QuestionSet:
     """What is asked about every row. It is plain data, so that a batch job can store it."""
+
+    unit: ClassVar[str] = "rows"
+    settings: ClassVar[str] = "The question, --orders"
 
     questions: Mapping[str, Mapping[str, Any]]
     """As they are sent."""
@@ -52,17 +62,31 @@ class QuestionSet:
     def expected(self) -> Expected:
         return [(name, self.options(name)) for name in self.questions]
 
-    def result(self, reply: Reply) -> Result:
-        return self.result_of(read_answers(reply, self.expected))
+    def expected_of(self, _request: Mapping[str, Any]) -> Expected:
+        return self.expected
 
-    def result_of(self, answers: Sequence[Answer | Failure]) -> Result:
+    def result(self, reply: Reply) -> Result:
         """A row fails as a whole if any of its answers does."""
-        named = {}
+        named, answers = {}, read_answers(reply, self.expected)
         for name, answer in zip(self.questions, answers, strict=True):
             if isinstance(answer, Failure):
                 return answer
             named[name] = answer
         return named
+
+    def to_journal(self, answers: Sequence[Answer], _timing: Timing) -> dict[str, Any]:
+        flags = ("calibrated", "needs_review", "actionable")
+        return {
+            name: {"probabilities": by_option(each), **{f: getattr(each, f) for f in flags}}
+            for name, each in zip(self.questions, answers, strict=True)
+        }
+
+    def from_journal(self, stored: dict[str, Any]) -> Result:
+        for name, fields in stored.items():  # back into the form in which an endpoint sends them
+            fields["type"] = self.questions[name]["type"]
+            if fields["type"] == "noul":
+                fields["noul"] = fields["probabilities"]["true"]
+        return self.result({"answers": stored})
 
     def answer(self, name: str, answer: Answer) -> str:
         """The likeliest option, in the user's words."""
@@ -73,8 +97,13 @@ class QuestionSet:
         return as_text(words)
 
 
-def read_answers(reply: Reply | EndpointError, expected: Expected) -> list[Answer | Failure]:
-    """One for each question, with its probabilities in the order of the question's options."""
+def read_answers(reply: Reply | EndpointError, expected: Expected | int) -> list[Answer | Failure]:
+    """One for each question, with its probabilities in the order of the question's options.
+
+    For a ranking, `expected` is the number of candidates, and each score is the probability of yes.
+    """
+    if isinstance(expected, int):
+        return _read_scores(reply, expected)
     if isinstance(reply, EndpointError):
         return [Failure(reply.code, str(reply))] * len(expected)
     answers: list[Answer | Failure] = []
@@ -105,6 +134,21 @@ def stored_fields(answer: Answer) -> dict[str, Any]:
         **{name: sent.get(name) for name in flags},
         **{name: sent[name] for name in ("calibration_hash", "unfamiliar") if name in sent},
     }
+
+
+def _read_scores(reply: Reply | EndpointError, count: int) -> list[Answer | Failure]:
+    try:
+        if isinstance(reply, EndpointError):
+            raise reply
+        ranking = Ranking(reply, candidates=range(count))
+    except EndpointError as error:
+        return [Failure(error.code, str(error))] * count
+    source = {"model": ranking.model, "scoring": ranking.scoring}
+    answers = {
+        str(each.index): {"noul": each.score, "answered_by": str(ranking.answered_by)}
+        for each in ranking
+    }
+    return [read_answer({"answers": answers, **source}, str(index)) for index in range(count)]
 
 
 def _checked(answer: Answer, options: Sequence[str]) -> Answer:

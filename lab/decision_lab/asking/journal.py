@@ -3,14 +3,14 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from decision_client import Answer, ConfigurationError
-from decision_lab.asking.answers import Failure, QuestionSet, Result, by_option, stored_fields
+from decision_lab.asking.answers import Expected, Failure, Timing, stored_fields
 from decision_lab.asking.runner import Outcome, StoredSample, Task
 from decision_lab.files.io import PRIVATE, writing
 from decision_lab.progress import log
@@ -28,24 +28,43 @@ CREATE TEMP TABLE waiting (key UNIQUE, state, rows);
 DELETE FROM results WHERE failed;
 """
 
+ResultT_co = TypeVar("ResultT_co", covariant=True)
 
-class Journal:
+
+class Asked(Protocol[ResultT_co]):
+    """What is asked about each state. Its attributes are JSON, and tell one run from another."""
+
+    unit: ClassVar[str]
+    """What a message calls the states."""
+    settings: ClassVar[str]
+    """What a message calls its attributes."""
+
+    def request(self, state: Any, /) -> dict[str, Any]: ...
+
+    def expected_of(self, request: Mapping[str, Any], /) -> Expected | int: ...
+
+    def to_journal(self, answers: Sequence[Answer], timing: Timing, /) -> dict[str, Any]: ...
+
+    def from_journal(self, stored: dict[str, Any], /) -> ResultT_co: ...
+
+
+class Journal(Generic[ResultT_co]):
     """A result is found by its state, so rows may be added, edited or moved between two runs."""
 
-    unit = "rows"
-
     def __init__(
-        self, path: Path, database: sqlite3.Connection, target: str, asked: QuestionSet
+        self, path: Path, database: sqlite3.Connection, target: str, asked: Asked[ResultT_co]
     ) -> None:
         self.path, self._execute, self._asked = path, database.execute, asked
+        self.unit, self._last = asked.unit, 0.0
         # All that an answer depends on, apart from the state.
-        self._run = _key((target, asdict(asked)))
+        self._run = _key((target, vars(asked)))
         self.total = self.done = 0
         found = self._execute("SELECT sample FROM samples WHERE run = ?", (self._run,)).fetchone()
         self.sample: StoredSample | None = None
         if found:
             stored = json.loads(found[0])
-            self.sample = StoredSample(Task(stored["request"], asked.expected), stored["answers"])
+            task = Task(stored["request"], asked.expected_of(stored["request"]))
+            self.sample = StoredSample(task, stored["answers"])
 
     def expect(self, states: Iterable[Any]) -> None:
         """Queues the states that have no answer. Copies of a state are asked about once."""
@@ -65,45 +84,48 @@ class Journal:
             log.info(f"The input has changed: {unused:,} earlier answers fit no row.")
         if not self.sample and self._count("SELECT count(*) FROM samples"):
             log.info(
-                "The question, --orders or the endpoint has changed, so every row is asked again."
+                f"{self._asked.settings} or the endpoint has changed, so every row is asked again."
             )
 
     def waiting(self) -> Iterator[Task]:
-        expected = self._asked.expected
-        for state, rows in self._execute("SELECT state, rows FROM waiting ORDER BY rowid"):
-            yield Task(self._asked.request(json.loads(state)), expected, rows=rows)
+        query = "SELECT key, state, rows FROM waiting ORDER BY rowid"
+        for key, state, rows in self._execute(query):
+            request = self._asked.request(json.loads(state))
+            yield Task(request, self._asked.expected_of(request), key, rows)
 
     def recording(self) -> AbstractContextManager[Callable[[Outcome], None]]:
+        self._last = time.monotonic()
         return nullcontext(self._record)
 
-    def result(self, state: Any) -> Result:
+    def result(self, state: Any) -> ResultT_co | Failure:
         failed, text = self._execute(
             "SELECT failed, result FROM results WHERE run = ? AND key = ?", (self._run, _key(state))
         ).fetchone()
         stored = json.loads(text)
-        if failed:
-            return Failure(**stored)
-        for name, fields in stored.items():  # back into the form in which an endpoint sends them
-            fields["type"] = self._asked.questions[name]["type"]
-            if fields["type"] == "noul":
-                fields["noul"] = fields["probabilities"]["true"]
-        return self._asked.result({"answers": stored})
+        return Failure(**stored) if failed else self._asked.from_journal(stored)
+
+    def reject(self, state: Any, failure: Failure) -> None:
+        """Makes a failure of an answer that proved useless, so that the next run asks again."""
+        query = "UPDATE results SET failed = 1, result = ? WHERE run = ? AND key = ?"
+        self._execute(query, (json.dumps(vars(failure)), self._run, _key(state)))
 
     def has_results(self, *, failed: bool) -> bool:
         return bool(self._count("SELECT count(*) FROM results WHERE failed = ?", failed))
 
     def _record(self, outcome: Outcome) -> None:
-        request, result = outcome.task.request, self._asked.result_of(outcome.answers)
-        if isinstance(result, Failure):
-            stored = vars(result)
+        now = time.monotonic()
+        timing, self._last = Timing(outcome.seconds, round(now - self._last, 7)), now
+        if failure := next((each for each in outcome.answers if isinstance(each, Failure)), None):
+            stored = vars(failure)
         else:
-            stored = {name: _stored(answer) for name, answer in result.items()}
+            answers = [each for each in outcome.answers if isinstance(each, Answer)]
+            stored = self._asked.to_journal(answers, timing)
             if not self.sample:
-                answers = list(map(stored_fields, result.values()))
-                self.sample = StoredSample(outcome.task, answers)
-                sample = json.dumps({"request": request, "answers": answers})
+                fields = list(map(stored_fields, answers))
+                self.sample = StoredSample(outcome.task, fields)
+                sample = json.dumps({"request": outcome.task.request, "answers": fields})
                 self._execute("INSERT INTO samples VALUES (?, ?)", (self._run, sample))
-        row = (self._run, _key(request["state"]), isinstance(result, Failure), json.dumps(stored))
+        row = (self._run, outcome.task.key, failure is not None, json.dumps(stored))
         self._execute("INSERT INTO results VALUES (?, ?, ?, ?)", row)
 
     def _count(self, query: str, *values: object) -> int:
@@ -112,9 +134,18 @@ class Journal:
 
 @contextmanager
 def open_journal(
-    path: Path, target: str, asked: QuestionSet, states: Iterable[Any], *, keep: bool
-) -> Iterator[Journal]:
-    """The file is removed afterwards, unless a later run could resume from it or `keep` is set."""
+    path: Path,
+    target: str,
+    asked: Asked[ResultT_co],
+    states: Iterable[Any],
+    *,
+    keep: bool,
+    part_of: Path | None = None,
+) -> Iterator[Journal[ResultT_co]]:
+    """The file is removed afterwards, unless a later run could resume from it or `keep` is set.
+
+    `part_of` is the folder to delete in order to start again, if the file alone is not enough.
+    """
     with writing(path):
         if is_new := not path.exists():
             path.touch(PRIVATE)  # SQLite gives its log the same mode
@@ -124,7 +155,7 @@ def open_journal(
             if is_new:
                 database.execute(f"PRAGMA user_version = {_WITH_RECEIPTS}")
             database.executescript(_SCHEMA)
-            journal, finished = Journal(path, database, target, asked), False
+            journal, finished = Journal(part_of or path, database, target, asked), False
             try:
                 journal.expect(states)
                 yield journal
@@ -146,11 +177,6 @@ def predates_receipts(path: Path) -> bool:
         header = file.read(_USER_VERSION.stop)
         return header.startswith(b"SQLite") and not any(header[_USER_VERSION])
     return False
-
-
-def _stored(answer: Answer) -> dict[str, Any]:
-    flags = {name: getattr(answer, name) for name in ("calibrated", "needs_review", "actionable")}
-    return {"probabilities": by_option(answer), **flags}
 
 
 def _key(value: object) -> bytes:

@@ -39,7 +39,8 @@ class Task:
     """One request of a run."""
 
     request: Mapping[str, Any]
-    expected: Expected
+    expected: Expected | int
+    """The questions, or how many candidates there are to score."""
     key: Any = None
     """Tells the store where the answers belong."""
     rows: int = 1

@@ -20,6 +20,7 @@ from decision_lab.errors import BadInputError
 from decision_lab.evaluation.evidence import separate_copies
 from decision_lab.evaluation.predictions import (
     METRICS,
+    NOT_DECISIONS,
     PREDICTIONS,
     UNUSED,
     Prediction,
@@ -128,6 +129,8 @@ def captured_answers(sheet: str) -> list[Prediction]:
 
 def _answers_of(run: Run) -> Sequence[Prediction]:
     if isinstance(run, Evaluation):
+        if run.ndcg is not None:
+            raise BadInputError(f"the run {NOT_DECISIONS}")
         return run.predictions
     is_sheet = (place := Path(run)).suffix.lower() in SHEET_SUFFIXES and not place.is_dir()
     return captured_answers(str(place)) if is_sheet else read_run(place)

@@ -8,10 +8,13 @@ from pathlib import Path
 
 from decision_client import ConfigurationError, DecisionClient
 from decision_lab.arguments import explains_arguments
-from decision_lab.cases.reading import read_cases, sample
+from decision_lab.asking.ranking import check_settings
+from decision_lab.cases.graded import GradedQueries
+from decision_lab.cases.reading import read_cases_or_queries, sample
 from decision_lab.evaluation.hosting import Hosting
 from decision_lab.evaluation.limits import Limits
 from decision_lab.evaluation.promises import promises_for_run, read_promises
+from decision_lab.evaluation.ranking.runner import evaluate_ranking
 from decision_lab.evaluation.results import Evaluation, check_folder, hides_cases, write_run
 from decision_lab.evaluation.runner import ask_cases
 from decision_lab.progress import log
@@ -28,6 +31,7 @@ def evaluate(
     table: TableOptions = TableOptions(),
     concurrency: int = 4,
     orders: int | None = None,
+    criterion: str | None = None,
     limit: int | None = None,
     promise: str | PathLike[str] | None = None,
     hide_cases: bool | None = None,
@@ -39,16 +43,21 @@ def evaluate(
         run = evaluate("tickets.csv", Choice("Which team?", ["billing", "sales"]), client=client)
         print(run.accuracy)
 
+    With no question, a table with the columns `query`, `candidate` and `grade` is a ranking:
+
+        print(evaluate("graded.csv", client=client).ndcg)
+
     Args:
         data: A file, a list of files, rows or a data frame, with the columns `text` and `label`.
         questions: One question, several by name, or a wording whose options are the labels.
-            Leave it out for JSON cases and review sheets, which hold their own.
+            Leave it out for a ranking, and for JSON cases and review sheets, which hold their own.
         out: A folder for the predictions, the metrics and the report. A run that is there is
             resumed. Without it nothing is kept, so an interrupted run starts again.
         table: Other names for the columns, and how to read them.
         concurrency: How many requests are sent at once.
         orders: Average each answer over this many orders of the options.
-        limit: Use only a fixed random sample of this many cases.
+        criterion: What a language model ranks by, such as "Would this shopper buy it?".
+        limit: Use only a fixed random sample of this many cases, or of whole queries.
         promise: The calibration or trained model that answers, to report if its promises held.
         hide_cases: Leave the cases' text, file names and hosts out of the report. `out` remembers
             the choice, and False undoes it.
@@ -58,11 +67,24 @@ def evaluate(
     for name, count in {"concurrency": concurrency, "orders": orders, "limit": limit}.items():
         if count is not None and count < 1:
             raise ConfigurationError(f"--{name} ({count}) must be 1 or more")
-    found = read_cases(data, questions, table)
+    found = read_cases_or_queries(data, questions, table, ranks=criterion is not None)
+    folder = None if out is None else Path(out)
+    if criterion is not None or isinstance(found, GradedQueries):
+        check_settings(criterion, question=questions, orders=orders, promise=promise)
+    if isinstance(found, GradedQueries):
+        return evaluate_ranking(
+            found.sample(limit) if limit else found,
+            client,
+            folder,
+            criterion=criterion,
+            concurrency=concurrency,
+            hide_cases=hide_cases,
+            hosting=hosting,
+            limits=limits,
+        )
     cases = sample(found.cases, limit) if limit else found.cases
     limits.check(label for case in cases for label in case.labels)
     promises = read_promises(Path(promise)) if promise else []
-    folder = None if out is None else Path(out)
     earlier = check_folder(folder) if folder else {}
     hide_cases = hides_cases(folder, hide_cases)  # now, since the run may be interrupted
     with nullcontext(folder) if folder else tempfile.TemporaryDirectory() as place:
@@ -73,7 +95,7 @@ def evaluate(
                 Path(place),
                 concurrency=concurrency,
                 orders=orders,
-                instance_types=" and ".join(sorted(hosting.deployed)) or hosting.instance_type,
+                instance_types=hosting.instance_types,
             )
         except KeyboardInterrupt:
             if folder:

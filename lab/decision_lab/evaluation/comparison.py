@@ -32,6 +32,7 @@ from decision_lab.evaluation.significance import (
     paired,
 )
 from decision_lab.evaluation.wording import (
+    RANKING_MEASURES,
     cost,
     duration,
     percent,
@@ -81,7 +82,7 @@ class RunComparison:
         """The comparison, as an HTML document."""
         runs, changes = self.runs, self.changes
         (first, second), right = runs, terms_of(*runs.values()).right.capitalize()
-        header, *rows = _difference_rows(self.differences, runs)
+        header, *rows = difference_rows(self.differences, runs)
         changed = [pair for pair in self.pairs if pair[0].is_mistake != pair[1].is_mistake]
         second_only = sum(not pair[1].is_mistake for pair in changed)
         if self.hide_cases:
@@ -112,7 +113,7 @@ class RunComparison:
     def __str__(self) -> str:
         lines = [
             printable(self.scope),
-            aligned(_difference_rows(self.differences, self.runs)),
+            aligned(difference_rows(self.differences, self.runs)),
         ]
         if clear := [change for change in self.changes if change.better]:
             lines += ["", aligned(_change_rows(clear, self.runs))]
@@ -186,7 +187,7 @@ def write_comparison(
     return comparison
 
 
-def _difference_rows(found: Iterable[Difference], runs: Mapping[str, Metrics]) -> list[list[str]]:
+def difference_rows(found: Iterable[Difference], runs: Mapping[str, Metrics]) -> list[list[str]]:
     """The table of a comparison, with its header."""
     names, terms = list(runs), terms_of(*runs.values())
     styles = {
@@ -194,6 +195,7 @@ def _difference_rows(found: Iterable[Difference], runs: Mapping[str, Metrics]) -
         "ece": ("ECE", score),
         "brier": ("Brier", score),
         "log_loss": ("Log loss", score),
+        **RANKING_MEASURES,
         "mean_seconds": ("Mean latency", duration),
     }
     rows = [["", *names, "Change", "Noise", "p", "Verdict"]]
@@ -211,10 +213,10 @@ def _untested_rows(runs: Sequence[Metrics]) -> list[list[str]]:
         [f"Latency {name}", *(duration(run["latency_seconds"][name]) for run in runs)]
         for name in ("p50", "p95")
     ]
-    passed = [run["off_topic"] and run["off_topic"]["unflagged_share"] for run in runs]
+    passed = [run.get("off_topic") and run["off_topic"]["unflagged_share"] for run in runs]
     off_topic = [["Off topic, unflagged", *map(percent, passed)]]
     return [
-        *(off_topic if any(run["off_topic"] for run in runs) else ()),
+        *(off_topic if any(run.get("off_topic") for run in runs) else ()),
         *latencies,
         ["Cost per 1,000", *(cost(run)[0] for run in runs)],
         ["Failed", *(f"{sum(run['errors'].values()):,}" for run in runs)],

@@ -30,6 +30,11 @@ class Hosting:
         if self.hourly_price is not None and not 0 < self.hourly_price < math.inf:
             raise ConfigurationError(f"--hourly-price ({self.hourly_price}) must be above 0")
 
+    @property
+    def instance_types(self) -> str | None:
+        """What a resumed run must share with the earlier one, if both know it."""
+        return " and ".join(sorted(self.deployed)) or self.instance_type
+
     def to_json(self, earlier: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """As metrics.json has it. What is not given comes from an `earlier` run's, if any."""
         earlier = earlier or {}

@@ -25,6 +25,8 @@ class Limits:
     """For every option, or by `OPTION` or `QUESTION:OPTION`, where None is each other option."""
     max_ece: float | None = None
     """The largest expected calibration error: the mean gap between probability and accuracy."""
+    min_ndcg: float | None = None
+    """The least nDCG@10 of a ranking, which has none of the other figures."""
 
     def __post_init__(self) -> None:
         for share in self._shares:
@@ -33,6 +35,8 @@ class Limits:
 
     def check(self, labels: Iterable[Label | Prediction]) -> None:
         """Refuses a limit that could never be met. It needs no answers, so call it before a run."""
+        if self.min_ndcg is not None:
+            raise ConfigurationError("--min-ndcg is for a ranking; use --min-accuracy")
         if not (named := [name for name in self._recalls if name is not None]):
             return
         classes = {(label.key, tuple(label.options), label.expected) for label in labels}
@@ -53,6 +57,19 @@ class Limits:
             missed.append("every case is off topic, so no limit can be met")
         return [*missed, *self._missed_recalls(predictions)] if self._recalls else missed
 
+    def check_for_ranking(self) -> None:
+        if len(self._shares) > (self.min_ndcg is not None):
+            raise ConfigurationError(
+                "a ranking has no --min-accuracy, --min-recall or --max-ece; use --min-ndcg"
+            )
+
+    def missed_by_ranking(self, metrics: Metrics) -> list[str]:
+        if metrics["failed"] == metrics["count"]:
+            return ["every request failed"]
+        if self.min_ndcg is not None and metrics["ndcg"] < self.min_ndcg:
+            return [f"nDCG@10 {metrics['ndcg']:.4f} is below --min-ndcg {self.min_ndcg}"]
+        return []
+
     @property
     def _recalls(self) -> Mapping[str | None, float]:
         if isinstance(self.min_recall, Mapping):
@@ -61,7 +78,7 @@ class Limits:
 
     @property
     def _shares(self) -> list[float]:
-        shares = (self.min_accuracy, self.max_ece, *self._recalls.values())
+        shares = (self.min_accuracy, self.max_ece, self.min_ndcg, *self._recalls.values())
         return [share for share in shares if share is not None]
 
     def _missed_overall(self, metrics: Metrics) -> Iterator[str]:

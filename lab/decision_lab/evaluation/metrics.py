@@ -34,8 +34,9 @@ from decision_lab.files.stored import (
 from decision_lab.grouping import grouped
 
 FORMAT, VERSION = "decision-metrics", 1
+RANKING_FORMAT, RANKING_VERSION = "decision-ranking-metrics", 1
 Metrics = dict[str, Any]
-_MOST_SLICES = 100
+MOST_SLICES = 100
 _PATH_OR_URL = re.compile(r"[/\\:]")
 
 
@@ -147,9 +148,10 @@ def stored_run(place: Path) -> dict[str, Any]:
         return {"unfinished": True}
     try:
         metrics = read_json_object(str(path))
-        if metrics.get("format") != FORMAT:
+        ranks = metrics.get("format") == RANKING_FORMAT
+        if not ranks and metrics.get("format") != FORMAT:
             raise ValueError(f'"format" must be "{FORMAT}"')
-        check_version(metrics.get("version"), VERSION, path)
+        check_version(metrics.get("version"), RANKING_VERSION if ranks else VERSION, path)
         validated(Facts, run := without_nulls(validated(_MetricsFile, metrics).run))
         if "hosting" in run:
             run["hosting"]["instances"] = run["hosting"].get("instances") or {}
@@ -165,16 +167,22 @@ def shareable(metrics: Metrics) -> Metrics:
     # A question about one case alone is a part of that case, and so are its options.
     questions = [question for question in metrics["questions"] if question["distinct_cases"] > 1]
     wordings = {question["question"] for question in questions}
-    return metrics | {
-        "files": [],
-        "target": "",
-        "model": None if _PATH_OR_URL.search(metrics["model"] or "") else metrics["model"],
+    return without_places(metrics) | {
         "questions": questions,
-        "by_file": {f"File {n}": part for n, part in enumerate(metrics["by_file"].values(), 1)},
         "by_question": {
             text if text in wordings else f"Question {number}": part
             for number, (text, part) in enumerate(metrics["by_question"].items(), 1)
         },
+    }
+
+
+def without_places(metrics: Metrics) -> Metrics:
+    """The figures without the name of any file or host."""
+    return metrics | {
+        "files": [],
+        "target": "",
+        "model": None if _PATH_OR_URL.search(metrics["model"] or "") else metrics["model"],
+        "by_file": {f"File {n}": part for n, part in enumerate(metrics["by_file"].values(), 1)},
     }
 
 
@@ -230,7 +238,7 @@ def _slices(
 ) -> Metrics:
     """The figures for each value of `key`, with those of its classes in each of `questions`."""
     slices = grouped(predictions, key)
-    if not 1 < len(slices) <= _MOST_SLICES:
+    if not 1 < len(slices) <= MOST_SLICES:
         return {}
     figures = {name: summary(members) for name, members in slices.items()}
     for number, asked in enumerate(questions, 1):

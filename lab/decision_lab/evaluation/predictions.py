@@ -20,7 +20,10 @@ VERSION = 3
 PREDICTIONS, METRICS, REPORT = "predictions.jsonl", "metrics.json", "report.html"
 #: Answers to cases that the latest run left out. They were paid for, and may be wanted again.
 UNUSED = "unused.jsonl"
-_STATE_CHARACTERS = 400
+#: The `format` of a line that holds a ranked query, in a file of the same name.
+RANKING = "decision-ranking"
+NOT_DECISIONS = "holds a ranking, which cannot be calibrated or mixed with answers to questions"
+STATE_CHARACTERS = 400
 _LONGEST_LINE = 32 << 20
 
 
@@ -93,7 +96,7 @@ class Prediction:
             group=case.group or f"{state_hash}-{copy}",
             family=case.family,
             picked=case.picked,
-            state=as_text(case.state)[:_STATE_CHARACTERS],
+            state=as_text(case.state)[:STATE_CHARACTERS],
             state_hash=state_hash,
             request_hash=request_hash,
             question=label.question,
@@ -203,6 +206,8 @@ def parse_prediction(line: object, shared: dict[str, Any], path: Path) -> Predic
     """Checks one line, and raises ValueError with the cause. `shared` caches common values."""
     if not isinstance(line, dict):
         raise ValueError("it must be a JSON object")
+    if line.get("format") == RANKING:
+        raise BadInputError(f"{path} {NOT_DECISIONS}")
     check_version(line.get("version"), VERSION, path)
     if line.get("group") is None:
         line["group"] = line.get("state_hash")

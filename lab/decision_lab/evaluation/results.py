@@ -35,9 +35,13 @@ class Evaluation:
 
     @property
     def accuracy(self) -> float | None:
-        """A failed request counts as a wrong answer. None if every case is off topic."""
-        accuracy: float | None = self.metrics["accuracy"]
-        return accuracy
+        """A failed request counts as a wrong answer. None for a ranking, or if all is off topic."""
+        return self.metrics.get("accuracy")
+
+    @property
+    def ndcg(self) -> float | None:
+        """A ranking's nDCG@10, in which a failed query counts as 0. None for questions."""
+        return self.metrics.get("ndcg")
 
     def page(self) -> str:
         """The report, as an HTML document."""
@@ -73,11 +77,15 @@ def write_run(
     """Writes metrics.json and report.html, unless `folder` is None. See `measure` for `facts`."""
     metrics = measure(predictions, facts)
     run = Evaluation(predictions=predictions, metrics=metrics, folder=folder, hide_cases=hide_cases)
-    if folder:
-        hides_cases(folder, hide_cases or None)  # also where the caller chose for a parent folder
-        write_json(folder / METRICS, metrics, private=True)
-        write_whole(folder / REPORT, [run.page()], private=not hide_cases)
+    write_report(run)
     return run
+
+
+def write_report(run: Evaluation) -> None:
+    if folder := run.folder:
+        hides_cases(folder, run.hide_cases or None)  # also if the caller chose for a parent folder
+        write_json(folder / METRICS, run.metrics, private=True)
+        write_whole(folder / REPORT, [run.page()], private=not run.hide_cases)
 
 
 def check_folder(folder: Path) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -20,6 +20,7 @@ _DRAWS = 1999
 #: Groups beyond this many are swapped in blocks, which bounds the work and keeps the test valid.
 _BLOCKS = 400
 _MEASURES = ("accuracy", "ece", "brier", "log_loss", "mean_seconds")
+_LOWER_IS_BETTER = _MEASURES[1:]
 _SUMS = 4 + BINS
 
 
@@ -80,10 +81,25 @@ def differences(pairs: Sequence[Pair]) -> list[Difference]:
     ]
 
 
+def mean_difference(
+    measure: str, groups: Mapping[str, Sequence[tuple[float, float]]]
+) -> Difference:
+    """The same test for a mean. `groups` holds the two runs' values for each case of a group."""
+    gains = [0.0] * min(len(groups), _BLOCKS)
+    for at, name in enumerate(sorted(groups)):
+        gains[at % _BLOCKS] += sum(second - first for first, second in groups[name])
+    pairs = [pair for group in groups.values() for pair in group]
+    first, second = (math.fsum(side) / len(pairs) for side in zip(*pairs, strict=True))
+    chance, total = random.Random(0), math.fsum(gains)
+    moved = (sum(compress(gains, chance.choices((0, 1), k=len(gains)))) for _ in range(_DRAWS))
+    null = sorted(abs(total - 2 * each) / len(pairs) for each in moved)
+    return _difference(measure, first, second, null)
+
+
 def _difference(measure: str, first: float, second: float, null: Sequence[float]) -> Difference:
     as_large = sum(draw >= abs(second - first) - 1e-12 for draw in null)
     p_value = (as_large + 1) / (len(null) + 1)
-    better = "second" if (second > first) == (measure == "accuracy") else "first"
+    better = "second" if (second > first) == (measure not in _LOWER_IS_BETTER) else "first"
     return Difference(
         measure=measure,
         first=first,

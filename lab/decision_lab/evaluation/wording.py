@@ -1,6 +1,6 @@
 """Figures in words, alike on the terminal and in the report."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from decision_client import ConfigurationError
@@ -40,6 +40,14 @@ def percent(share: float | None) -> str:
 
 def score(value: float | None) -> str:
     return _NO_VALUE if value is None else f"{value:.3f}"
+
+
+#: A ranking's figures: each one's key, its name, and how it is written.
+RANKING_MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
+    "ndcg": ("nDCG@10", score),
+    "mrr": ("MRR", score),
+    "top_hit": ("Top hit", percent),
+}
 
 
 def duration(seconds: float | None) -> str:
@@ -135,10 +143,7 @@ def cautions(metrics: Metrics) -> Iterator[str]:
             "Off-topic cases count as wrong among the automated answers, and are no part of the "
             f"{terms.accuracy}, the scores or the classes' figures."
         )
-    if metrics["mixed_models"]:
-        yield "The endpoint's model or prompt changed during this run."
-    if count := metrics["answered_by_fallback"]:
-        yield f"The fallback gave {count:,} of the answers."
+    yield from source_cautions(metrics)
     if count := run.get("unlabelled"):
         yield f"Left out for having no label: {count:,}."
     if run.get("teacher"):
@@ -155,6 +160,13 @@ def cautions(metrics: Metrics) -> Iterator[str]:
         )
         but = ", except the learning curve," if run.get("learning_curve") else ""
         yield f"Left out of the figures{but} for not being a random sample: {parts}."
+
+
+def source_cautions(metrics: Metrics) -> Iterator[str]:
+    if metrics["mixed_models"]:
+        yield "The endpoint's model or prompt changed during this run."
+    if count := metrics["answered_by_fallback"]:
+        yield f"The fallback gave {count:,} of the answers."
 
 
 def _class_cautions(metrics: Metrics) -> list[str]:

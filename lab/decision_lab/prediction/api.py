@@ -14,8 +14,10 @@ from decision_lab.arguments import explains_arguments
 from decision_lab.asking.answers import NO_TEXT, QuestionSet
 from decision_lab.asking.journal import predates_receipts
 from decision_lab.asking.labeller import Labeller, progress_file
+from decision_lab.asking.ranking import check_settings, score_queries
 from decision_lab.files.outputs import Output
-from decision_lab.prediction.labelled import open_labelled
+from decision_lab.prediction.labelled import AnsweredTable, open_labelled
+from decision_lab.prediction.ranked import open_ranked
 from decision_lab.tables.options import Data, Questions, TableOptions, named_questions
 from decision_lab.tables.writers import check_writable, extension_of, write_table
 from decision_lab.tables.writers.values import as_text
@@ -57,13 +59,14 @@ class Predictions:
 @explains_arguments
 def predict(
     data: Data,
-    questions: Questions,
+    questions: Questions | None = None,
     *,
     client: DecisionClient,
     out: str | os.PathLike[str] | None = None,
     table: TableOptions = TableOptions(),
     concurrency: int = 4,
     orders: int | None = None,
+    criterion: str | None = None,
     overwrite: bool = False,
     keep_rows: bool = True,
 ) -> Predictions:
@@ -71,6 +74,8 @@ def predict(
 
         result = predict(tickets, Choice("Which team?", ["billing", "sales"]), client=client)
         pandas.DataFrame(result.rows)
+
+    With no question, it ranks a table with the columns `query` and `candidate`.
 
     Args:
         data: A file, rows or a data frame, with the column `text`. It is not changed.
@@ -81,10 +86,13 @@ def predict(
         table: Other columns to ask about, and how to read them.
         concurrency: How many requests are sent at once.
         orders: Average each answer over this many orders of the options.
+        criterion: What a language model ranks by, such as "Would this shopper buy it?".
         overwrite: Replace `out` even if it was edited, or written by something else.
         keep_rows: False leaves the result's `rows` empty, for a file too large for memory.
     """
-    asked = asked_about_rows(questions, orders)
+    if questions is None or criterion is not None or table.names_ranking_columns:
+        check_settings(criterion, question=questions, orders=orders)
+    asked = None if questions is None else asked_about_rows(questions, orders)
     if concurrency < 1:
         raise ConfigurationError(f"--concurrency ({concurrency}) must be 1 or more")
     name = None if out is None else os.fspath(out)
@@ -92,14 +100,22 @@ def predict(
         raise ConfigurationError("keep_rows=False needs an out, or the answers would be lost")
     output = None if name is None else _checked_output(name, data, overwrite)
     with ExitStack() as stack:
-        labelled = stack.enter_context(open_labelled(data, table, asked))
         if output:
             path = output.path
         else:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "answers")
-        labeller = Labeller(client=client, asked=asked, out=path, concurrency=concurrency)
-        result_of = stack.enter_context(labeller.label(state for _, state in labelled.states(name)))
-        rows = labelled.rows(lambda _, state: result_of(state))
+        labelled: AnsweredTable
+        if asked:
+            labelled = stack.enter_context(open_labelled(data, table, asked))
+            labeller = Labeller(client=client, asked=asked, out=path, concurrency=concurrency)
+            states = (state for _, state in labelled.states(name))
+            result_of = stack.enter_context(labeller.label(states))
+            rows = labelled.rows(lambda _, state: result_of(state))
+        else:
+            labelled = stack.enter_context(open_ranked(data, table))
+            queries = labelled.queries(name)
+            scoring = score_queries(client, queries, criterion, out=path, concurrency=concurrency)
+            rows = labelled.rows(stack.enter_context(scoring))
         kept = list(rows) if keep_rows else []
         if output:
             with output.drafting() as draft:

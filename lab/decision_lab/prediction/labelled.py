@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import count
 from typing import IO, Any
@@ -27,19 +27,52 @@ _FOR_EACH_QUESTION = {"answer": str, "probability": float, "needs_review": bool,
 _LONGEST_ERROR = 500
 
 
-class LabelledTable(ExtendedTable):
-    def __init__(
-        self, table: Table, options: TableOptions, asked: QuestionSet, original: IO[bytes]
-    ) -> None:
-        super().__init__(table, _added_columns(list(asked.questions), table.columns), original)
-        # The options may be those of a training, whose labels and groups are no part of a state.
-        labels = [name for each in options.label_columns for name in (each, each.partition("=")[2])]
-        without = [*asked.questions, *labels, options.group_column or ""]
-        self._reader, self._asked = StateReader(table, options, without), asked
+class AnsweredTable(ExtendedTable):
+    """Adds these columns and `error`, and counts the rows that got them."""
+
+    def __init__(self, table: Table, added: Mapping[str, type], original: IO[bytes]) -> None:
+        super().__init__(table, _unused_names({**added, "error": str}, table.columns), original)
         self.answered = self.to_review = 0
         self.errors: Counter[str] = Counter()
         """By code."""
         self._examples: dict[str, str] = {}
+
+    def summary(self, out: str | None) -> str:
+        return "\n".join(map(printable, self._summary_lines(out)))
+
+    def _summary_lines(self, out: str | None) -> Iterator[str]:
+        where = f", in {out}" if out else ""
+        yield (
+            f"{self.answered + self.errors.total():,} rows: {self._answered_in_words()} "
+            f"and {self.errors.total():,} not{where}"
+        )
+        yield f"  Added columns: {', '.join(self.added)}"
+        for code, number in self.errors.most_common():
+            yield f"  {number:,} {code}, {self._examples[code]}"
+
+    def _answered_in_words(self) -> str:
+        return f"{self.answered:,} answered ({self.to_review:,} to review)"
+
+    def _gets_cells(self, row: Row) -> bool:
+        """A file's blank line is no row, but each row of a data frame needs its result."""
+        return self.table.is_data(row) or self.table.kind == "python"
+
+    def _error_cell(self, row: Row, failure: Failure) -> str:
+        self.errors[failure.code] += 1
+        example = f"first at {self.table.place(row)}: {failure.message}"
+        self._examples.setdefault(failure.code, example)
+        return printable(f"{failure.code}: {failure.message}")[:_LONGEST_ERROR]
+
+
+class LabelledTable(AnsweredTable):
+    def __init__(
+        self, table: Table, options: TableOptions, asked: QuestionSet, original: IO[bytes]
+    ) -> None:
+        super().__init__(table, _added_columns(list(asked.questions)), original)
+        # The options may be those of a training, whose labels and groups are no part of a state.
+        labels = [name for each in options.label_columns for name in (each, each.partition("=")[2])]
+        without = [*asked.questions, *labels, options.group_column or ""]
+        self._reader, self._asked = StateReader(table, options, without), asked
         self._unbacked: Counter[str] = Counter()
         """By question: the unflagged answers that no promise backs."""
 
@@ -59,35 +92,24 @@ class LabelledTable(ExtendedTable):
     def rows(self, result_of: Callable[[Row, Any], Result]) -> Rows:
         """Every row with its added cells. Reading them all also counts the answers."""
         for row in self.table.rows():
-            # A file's blank line is no row, but each row of a data frame needs its result.
-            if not (self.table.is_data(row) or self.table.kind == "python"):
+            if not self._gets_cells(row):
                 yield row, []
                 continue
             state = self._reader.state(row) if self.table.is_data(row) else None
             yield row, self._cells(row, NO_TEXT if state is None else result_of(row, state))
 
-    def summary(self, out: str | None) -> str:
-        where = f", in {out}" if out else ""
-        lines = [
-            f"{self.answered + self.errors.total():,} rows: {self.answered:,} answered "
-            f"({self.to_review:,} to review) and {self.errors.total():,} not{where}",
-            f"  Added columns: {', '.join(self.added)}",
-            *(f"  {n:,} {code}, {self._examples[code]}" for code, n in self.errors.most_common()),
-        ]
+    def _summary_lines(self, out: str | None) -> Iterator[str]:
+        yield from super()._summary_lines(out)
         if self._unbacked:
             which = f" to {', '.join(self._unbacked)}" if len(self._asked.questions) > 1 else ""
-            lines.append(
+            yield (
                 f"  No promise backs {self._unbacked.total():,} of the unflagged answers{which}, "
                 "so they are not actionable. Calibrate or train with --target-accuracy."
             )
-        return "\n".join(map(printable, lines))
 
     def _cells(self, row: Row, result: Result) -> list[Any]:
         if isinstance(result, Failure):
-            self.errors[result.code] += 1
-            example = f"first at {self.table.place(row)}: {result.message}"
-            self._examples.setdefault(result.code, example)
-            error = printable(f"{result.code}: {result.message}")[:_LONGEST_ERROR]
+            error = self._error_cell(row, result)
             return [*[None, None, True, False] * len(self._asked.questions), error]
         self.answered += 1
         self.to_review += any(answer.needs_review for answer in result.values())
@@ -105,6 +127,18 @@ class LabelledTable(ExtendedTable):
 def open_labelled(
     data: Data, options: TableOptions, asked: QuestionSet, stream: IO[bytes] | None = None
 ) -> Iterator[LabelledTable]:
+    with open_copy(data, options, Wanted(options.text_columns), stream) as (table, copy):
+        yield LabelledTable(table, options, asked, copy)
+
+
+@contextmanager
+def open_copy(
+    data: Data,
+    options: TableOptions,
+    wanted: Wanted,
+    stream: IO[bytes] | None = None,
+    max_mb: int | None = None,
+) -> Iterator[tuple[Table, IO[bytes]]]:
     """A file is copied first, since a run takes hours and the file may be saved again meanwhile.
 
     With `stream`, the bytes come from there, and `data` is only their name.
@@ -118,18 +152,19 @@ def open_labelled(
                 copy.seek(0)
             except OSError as error:
                 raise BadInputError(f"cannot copy {data} to a temporary file: {error}") from error
-        wanted = Wanted(options.text_columns)
-        table = stack.enter_context(
-            open_table(data, wanted, encoding=options.encoding, sheet=options.sheet, stream=copy)
+        opened = open_table(
+            data, wanted, encoding=options.encoding, sheet=options.sheet, stream=copy, max_mb=max_mb
         )
-        yield LabelledTable(table, options, asked, copy)
+        yield stack.enter_context(opened), copy
 
 
-def _added_columns(questions: Sequence[str], own: Sequence[str]) -> dict[str, type]:
-    """If the table has one of the names already, all of them get the same number."""
+def _added_columns(questions: Sequence[str]) -> dict[str, type]:
     prefixes = [""] if questions == [ONLY_QUESTION] else [f"{name}_" for name in questions]
-    added = {p + name: kind for p in prefixes for name, kind in _FOR_EACH_QUESTION.items()}
-    added["error"] = str
+    return {p + name: kind for p in prefixes for name, kind in _FOR_EACH_QUESTION.items()}
+
+
+def _unused_names(added: Mapping[str, type], own: Sequence[str]) -> dict[str, type]:
+    """If the table has one of the names already, all of them get the same number."""
     taken, suffix, numbers = {column_key(name) for name in own}, "", count(2)
     while any(column_key(name + suffix) in taken for name in added):
         suffix = f"_{next(numbers)}"

@@ -21,12 +21,12 @@ class Wanted:
     one_of: Sequence[str] = ()
     flags: str = "--text-column"
     """The flags that the error suggests when the columns are missing."""
-    or_else: Sequence[str] = ()
-    """Other columns that are accepted in their place, such as a review sheet's."""
+    or_else: Sequence[Sequence[str]] = ()
+    """Other sets of columns that are accepted in their place, such as a review sheet's."""
 
     def named_in(self, cells: Sequence[Any]) -> bool:
         names = {column_key(cell_text(cell)) for cell in cells if not is_blank(cell)}
-        if self.or_else and names.issuperset(map(column_key, self.or_else)):
+        if any(names.issuperset(map(column_key, other)) for other in self.or_else):
             return True
         return all(column_key(name) in names for name in self.all_of) and (
             not self.one_of or any(column_key(name) in names for name in self.one_of)

@@ -27,6 +27,8 @@ _JSON_START = re.compile(r'[\s\[\ufeff\x1e]*\{\s*"')
 _MB = 1_000_000
 #: A workbook's sheet is held in memory, whatever the caller does with its rows.
 _MAX_WORKBOOK_MB = 500
+#: The limits of a caller that keeps all the rows.
+MOST_MB, _MOST_ROWS = 500, 1_000_000
 
 
 @contextmanager
@@ -73,6 +75,15 @@ def open_table(
                 error.add_note("A string is a file's path. Give texts as rows: [{'text': ...}]")
             raise
         yield replace(table, gzipped=isinstance(data, gzip.GzipFile))
+
+
+def check_fits_memory(table: Table, rows: int) -> None:
+    """`rows` counts this table's, and those that were read before it."""
+    if rows > _MOST_ROWS:
+        raise BadInputError(
+            f"{table.name} brings the rows to {rows:,}, and the limit is {_MOST_ROWS:,}; "
+            "use a part of them"
+        )
 
 
 def _check_size(name: str, data: IO[bytes], max_mb: int | None) -> None:

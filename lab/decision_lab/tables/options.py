@@ -11,6 +11,7 @@ from decision_core.classifier import FIELD_TYPES
 from decision_lab.tables.names import column_key, listed
 
 JEVBENCH_FORMATS = ("semif", "system-one")
+QUERY, CANDIDATE = "query", "candidate"
 
 
 class DataFrame(Protocol):
@@ -62,6 +63,10 @@ class TableOptions:
     """The column by whose values a report splits its figures. By default it is `family`."""
     group_column: str | None = None
     """The column that marks related rows, which count as one. By default it is `group`."""
+    query_column: str | Sequence[str] = ()
+    """For a ranking: the query's column, or several for an object. By default it is `query`."""
+    candidate_column: str | Sequence[str] = ()
+    """For a ranking: the same for what is ranked. By default it is `candidate`."""
     jevbench_as: str = "semif"
     """The format in which JevBench's tasks are sent: `semif` or `system-one`."""
 
@@ -71,8 +76,10 @@ class TableOptions:
             raise ConfigurationError("give --text-column or --other-columns, and not both")
         if not (text or self.other_columns):
             raise ConfigurationError("--text-column names no column")
-        if len({column_key(name) for name in text}) < len(text):
-            raise ConfigurationError(f"--text-column names a column twice: {listed(text)}")
+        columns = {"text": text, "query": self.query_columns, "candidate": self.candidate_columns}
+        for flag, names in columns.items():
+            if len({column_key(name) for name in names}) < len(names):
+                raise ConfigurationError(f"--{flag}-column names a column twice: {listed(names)}")
         for name, kind in self.field_type.items():
             if kind not in FIELD_TYPES:
                 raise ConfigurationError(
@@ -93,6 +100,18 @@ class TableOptions:
     def text_columns(self) -> list[str]:
         """Empty with `other_columns`."""
         return [] if self.other_columns else _as_list(self.text_column)
+
+    @property
+    def names_ranking_columns(self) -> bool:
+        return bool(self.query_column or self.candidate_column)
+
+    @property
+    def query_columns(self) -> list[str]:
+        return _as_list(self.query_column) or [QUERY]
+
+    @property
+    def candidate_columns(self) -> list[str]:
+        return _as_list(self.candidate_column) or [CANDIDATE]
 
     @property
     def ignored_columns(self) -> list[str]:

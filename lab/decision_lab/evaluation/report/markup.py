@@ -41,6 +41,15 @@ def section(title: str, explanation: str, *content: str) -> Markup:
     return tag("section", tag("h2", title), tag("p", explanation, class_="note"), *content)
 
 
+def tiles(figures: Iterable[tuple[str, str, str]]) -> Markup:
+    """Each figure is a name, a value and a remark."""
+    items = (
+        tag("div", tag("dt", name), tag("dd", tag("b", value), tag("small", remark)))
+        for name, value, remark in figures
+    )
+    return tag("dl", *items, class_="figures")
+
+
 def document(title: str, *content: str) -> str:
     style = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
     return (

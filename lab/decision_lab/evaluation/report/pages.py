@@ -9,7 +9,7 @@ from decision_lab.evaluation.metrics import Metrics, shareable
 from decision_lab.evaluation.predictions import Prediction
 from decision_lab.evaluation.promises import PromiseStatus, check_promises
 from decision_lab.evaluation.report.charts import charts
-from decision_lab.evaluation.report.markup import Markup, document, section, table, tag
+from decision_lab.evaluation.report.markup import Markup, document, section, table, tag, tiles
 from decision_lab.evaluation.report.questions import question_sections, slice_sections
 from decision_lab.evaluation.report.sheet import surest_mistakes
 from decision_lab.evaluation.wording import Terms, percent, promise_scope, shortened
@@ -30,10 +30,6 @@ def run_page(predictions: Sequence[Prediction], metrics: Metrics, *, hide_cases:
     promise = _promise_section(predictions, metrics)  # which quotes no case
     if hide_cases:
         predictions = ()
-    figures = (
-        tag("div", tag("dt", name), tag("dd", tag("b", value), tag("small", remark)))
-        for name, value, remark in wording.headline(metrics)
-    )
     files = shortened(", ".join(metrics["files"]), 120)
     return document(
         f"Evaluation of {files}" if files else "Evaluation",
@@ -41,7 +37,7 @@ def run_page(predictions: Sequence[Prediction], metrics: Metrics, *, hide_cases:
         promise,
         *(tag("p", text, class_="caution") for text in wording.cautions(metrics)),
         *(tag("p", text, class_="remark") for text in metrics["run"].get("notes", ())),
-        tag("dl", *figures, class_="figures"),
+        tiles(wording.headline(metrics)),
         *_failures(predictions, metrics),
         *question_sections(metrics),
         charts({"": metrics}),

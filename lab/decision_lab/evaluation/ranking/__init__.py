@@ -1,0 +1,1 @@
+"""Scores a ranking against graded candidates: its stored run, figures, report and comparison."""
