@@ -58,7 +58,8 @@ SETTINGS = {
     "max_instances": "The largest fleet. Equal bounds turn autoscaling off. Default: 2.",
     "min_instances": "The smallest fleet, which can be 0. Default: 1, or 0 if asynchronous.",
     "model": "A catalogue name, hf://OWNER/REPOSITORY@COMMIT/FILE.gguf, s3://BUCKET/KEY or the "
-    "path of a .gguf file. Default: QWEN3_5_4B.",
+    "path of a .gguf file. For a BERT cross-encoder, FILE is model.safetensors, or the path is "
+    "its folder. Default: QWEN3_5_4B.",
     **{f"{model}_{key}": text for model in _MODELS for key, text in MODEL_OPTIONS.items()},
     "pause_scaling": "Turns autoscaling off and keeps the fleet's size. Default: false.",
     "permissions_boundary": "The name or ARN of every role's boundary policy. Default: none.",

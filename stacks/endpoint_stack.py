@@ -162,7 +162,7 @@ def _candidate(
         require_accelerator(context, stack, accelerator, candidate.model, "candidate")
         return candidate
     models = [each for each in (weights_of(candidate.model), fallback) if each]
-    models = models if models[0].is_trained else models[:1]
+    models = models[:1] if models[0].kind.is_language_model else models
     types = instance_types(context, stack, accelerator, models, keys=(key, "candidate"))
     return replace(candidate, instance_type=types)
 

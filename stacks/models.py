@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_secretsmanager as secretsmanager
@@ -25,7 +26,10 @@ from decision_cdk.workloads.release_rules import instance_type_for
 from stacks.context import MODEL_OPTIONS, Context
 
 DEFAULT_MODEL = "QWEN3_5_4B"
-_FORMS = "hf://OWNER/REPOSITORY@COMMIT/FILE.gguf, s3://BUCKET/KEY or the path of a .gguf file"
+_FORMS = (
+    "hf://OWNER/REPOSITORY@COMMIT/FILE.gguf, s3://BUCKET/KEY or the path of a .gguf file. For a "
+    "BERT cross-encoder, give its folder, or hf://OWNER/REPOSITORY@COMMIT/model.safetensors"
+)
 _OF_ANY_COPY = ("sha256", "native", "trained", "projector", "projector_sha256")
 
 
@@ -73,7 +77,7 @@ class _ModelKeys:
         if parts := re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])/(.+)", spec):
             self._allow_only(*_OF_ANY_COPY, "version_id")
             return self._from_s3(*parts.groups())
-        if "://" not in spec and spec.lower().endswith(".gguf"):
+        if "://" not in spec and (spec.lower().endswith(".gguf") or _is_on_disk(spec)):
             self._allow_only("projector")
             return Model.from_file(spec, projector=self._text("projector"))
         raise self._context.error(self._key, f"is not a model; use {', '.join(named)}, {_FORMS}")
@@ -153,6 +157,11 @@ class _ModelKeys:
             projector=self._text("projector"),
             projector_sha256=self._text("projector_sha256"),
         )
+
+
+def _is_on_disk(spec: str) -> bool:
+    """Whether it may be a cross-encoder's original files."""
+    return spec.endswith(".safetensors") or Path(spec).expanduser().is_dir()
 
 
 def instance_types(

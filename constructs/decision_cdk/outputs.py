@@ -15,6 +15,7 @@ from decision_cdk.artifacts.released import ReleasedArtifacts
 from decision_cdk.workloads.container import Artifacts
 from decision_cdk.workloads.hardware import Hardware, ServerlessWorker
 from decision_core.names import Env
+from decision_core.provisioning.bert import WEIGHTS
 from decision_core.provisioning.prices import hourly_price, serverless_price
 from decision_core.provisioning.release import BUILT_KEY, HOSTED_KEY
 
@@ -94,7 +95,7 @@ def _output_values(facts: Mapping[str, str]) -> dict[str, str]:
             + ("" if revision == "none" else f" at {revision}")
             + (f", SHA-256 {sha256}" if sha256 else "")
         )
-        shown = (prefix + key for key in ("Licence", "Encoder", "Questions"))
+        shown = (prefix + key for key in ("Licence", "ConvertedFrom", "Encoder", "Questions"))
         values |= {key: facts[key] for key in shown if key in facts}
     return values
 
@@ -142,6 +143,8 @@ def _model_facts(model: Model) -> dict[str, str]:
         **({"Sha256": model.sha256} if model.sha256 else {}),
         "Licence": plain_text(model.licence or _UNKNOWN) + restriction,
     }
+    if model.original_sha256:
+        facts["ConvertedFrom"] = f"{WEIGHTS}, SHA-256 {model.original_sha256}"
     if model.training:
         facts["Encoder"], facts["Questions"] = map(plain_text, model.training)
     return facts

@@ -24,6 +24,7 @@ from decision_runtime.settings import read_settings
 from tests.cdk.synth import Synthesized, new_stack, refused, synth, text
 
 ENGINE, RUNTIME = "Custom::EngineImage", "Custom::RuntimeImage"
+GGUFS = {name: entry for name, entry in CATALOGUE.items() if not entry.converted}
 STRANDS = Model.STRANDS_DECIDER_2B
 
 
@@ -32,7 +33,7 @@ def ours(**props):
     return Model.from_hugging_face("acme/model", **pins | props)
 
 
-@pytest.mark.parametrize("entry", CATALOGUE.values(), ids=list(CATALOGUE))
+@pytest.mark.parametrize("entry", GGUFS.values(), ids=list(GGUFS))
 def test_an_entry_brings_its_instance_its_engine_and_its_files(entry):
     template = synth(model=getattr(Model, entry.name), accept_licence=entry.licence)
     settings = read_settings(template.environment).model

@@ -51,7 +51,7 @@ def models_page() -> str:
         (
             code(entry.name),
             _on_the_hub(entry.repository, entry.revision),
-            "native" if entry.decision_type else "instruct",
+            entry.kind,
             f"{entry.size_bytes / 1e9:.1f} GB",
             entry.licence,
             entry.languages,

@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     rows = [_HEADINGS.split()] + [
         [
             entry.name,
-            "decision" if entry.decision_type else "instruct",
+            "decision" if entry.decision_type else entry.kind,
             f"{entry.size_bytes / 1e9:.1f} GB",
             entry.licence,
             entry.languages,

@@ -23,7 +23,7 @@ _SHARD = re.compile(r"(?P<stem>.*)-(?P<index>\d{5})-of-(?P<count>\d{5})(?P<suffi
 #: No weights are staged under this name, as `staged_name` never starts one with "_".
 PROJECTOR_NAME = "_projector.gguf"
 _LONGEST_HEADER = 256 * 1024 * 1024
-_RANKER_HEAD = ("cls.weight", "cls.output.weight")
+_RANKER_HEAD = {"cls.weight", "cls.output.weight"}
 
 
 def shard_paths(problems: Problems, prop: str, path: str) -> list[str]:
@@ -141,13 +141,12 @@ def read_kind(problems: Problems, path: Path) -> Header:
         header = read_model_file(path)
     except StartupError as error:
         # Whether any other GGUF can be served is the engine's to say.
-        if _mentions(path, KEY):
+        if _mentions_classifier(path):
             problems.add(str(error))
         return Header()
     is_native = header.decision_type is not None
     is_ranker = header.is_ranker and not is_native
-    is_bert = header.metadata.get("general.architecture") == "bert"
-    if is_ranker and not (is_bert and all(_mentions(path, name) for name in _RANKER_HEAD)):
+    if is_ranker and not header.tensors.keys() >= _RANKER_HEAD:
         problems.add(
             f"path ({str(path)!r}) is a ranker that would score wrongly, because it is not BERT or "
             "its converter dropped the pooler; give a BERT cross-encoder's original files"
@@ -155,9 +154,9 @@ def read_kind(problems: Problems, path: Path) -> Header:
     return Header(is_native, is_ranker, header.classifier)
 
 
-def _mentions(path: Path, text: str) -> bool:
+def _mentions_classifier(path: Path) -> bool:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(text.encode(), 0, _LONGEST_HEADER) >= 0
+        return content.find(KEY.encode(), 0, _LONGEST_HEADER) >= 0
 
 
 def ranker_name(source: str) -> str:

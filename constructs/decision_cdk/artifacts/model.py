@@ -102,6 +102,12 @@ class Model:
         return None if self.is_archive else self.files[0].sha256
 
     @property
+    def original_sha256(self) -> str | None:
+        """For a GGUF that the build converts, the checksum of the weights on the hub."""
+        origin = self.origin
+        return origin.weights_sha256 if isinstance(origin, CrossEncoderOrigin) else None
+
+    @property
     def is_strands(self) -> bool:
         """Whether AWS's Strands Decider container serves it, in place of llama.cpp."""
         return self.kind is STRANDS

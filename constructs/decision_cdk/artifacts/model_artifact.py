@@ -159,6 +159,8 @@ class ModelArtifact(Built):
             job["projector_file"] = self.model.projector_file
         if self.model.is_trained and not isinstance(self.model.origin, StagedOrigin):
             job["trained"] = True
+        if self.model.is_ranker:
+            job["ranker"] = True
         return json.dumps(job, separators=(",", ":"))
 
     def _write_access(self, own_objects: str) -> list[iam.PolicyStatement]:

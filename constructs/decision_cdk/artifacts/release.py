@@ -14,6 +14,7 @@ from decision_cdk._validation import InvalidProps, is_known
 from decision_cdk.artifacts._origins import Access, ModelFile, Origin
 from decision_cdk.artifacts.model import Model
 from decision_cdk.artifacts.model_kind import INSTRUCT, NATIVE, RANKER, STRANDS, TRAINED, ModelKind
+from decision_core.provisioning.bert import WEIGHTS
 from decision_core.provisioning.catalogue import CatalogueEntry, PinnedFile
 from decision_core.provisioning.release import CheckedFile, ModelFacts, ReleaseFile
 
@@ -66,6 +67,10 @@ def facts_of(model: Model) -> ModelFacts:
     """What a release file records of the model."""
     kind = next(name for name, each in _KINDS.items() if each is model.kind)
     entry, training = model.facts, model.training
+    checked = [
+        *((file.name, file.sha256) for file in model.files),
+        (WEIGHTS, model.original_sha256),
+    ]
     return ModelFacts(
         # A bucket of the same stack has no name yet.
         source=plain_text(model.source if is_known(model.source) else model.files[0].name, 1024),
@@ -76,7 +81,7 @@ def facts_of(model: Model) -> ModelFacts:
         size_bytes=model.size_bytes,
         gguf_file=model.gguf_file,
         projector_file=model.projector_file,
-        checksums=[CheckedFile(name=f.name, sha256=f.sha256) for f in model.files if f.sha256],
+        checksums=[CheckedFile(name=name, sha256=sha256) for name, sha256 in checked if sha256],
         title=entry.title if entry else None,
         context_tokens=entry.context_tokens if entry else None,
         decision_type=entry.decision_type if entry else None,
@@ -126,6 +131,10 @@ class ReleasedModel(Model):
     @property
     def sha256(self) -> str | None:
         return next((file.sha256 for file in self.files if file.name == self.gguf_file), None)
+
+    @property
+    def original_sha256(self) -> str | None:
+        return next((file.sha256 for file in self.files if file.name == WEIGHTS), None)
 
     @property
     def kind(self) -> ModelKind:

@@ -42,7 +42,8 @@ class Candidate:
         :param instance_type: One or several. Default: what the endpoint would use for this model.
         :param scaling: A fixed one. Default: its share of the endpoint's smallest fleet.
         :param calibration: The path of a file from `decisions calibrate`. Default: none.
-        :param fallback: A second model beside it. Default: the endpoint's, for a trained model.
+        :param fallback: A second model beside it. Default: the endpoint's, for a trained model or
+            a ranker.
         """
         return cls("shadow", model, percent, instance_type, scaling, calibration, fallback)
 

@@ -120,8 +120,9 @@ class HostedEndpoint(Endpoint):
         hardware = hosting.find_hardware(workload, problems)
         check_hosting(problems, hosting, hardware, Stack.of(self).region)
         workload.check(problems, hardware)
-        if hosting.routing and workload.is_trained_only:
-            problems.add("routing has no effect on a trained model, which has no cache; remove it")
+        if hosting.routing and workload.has_only_encoders:
+            title = workload.models[0].kind.title
+            problems.add(f"routing has no effect on {title}, which has no cache; remove it")
         if trial and isinstance(hosting.effective_scaling, Scaling):  # or it is reported above
             trial.check(problems, hosting)
         problems.raise_if_any(self.node.path)

@@ -21,7 +21,7 @@ from decision_core.limits import USUAL_SERVERLESS_MB
 
 _MEMORY_SIZES = range(1024, 6144 + 1, 1024)
 # A container's share of a processor grows with its memory. On Lambda, this much is a whole vCPU.
-_TRAINED_MODEL_MIB = 2048
+_ENCODER_MIB = 2048
 MAX_CONCURRENCY = 200
 _REAL_TIME_SECONDS = 60
 # A trained model answers in milliseconds. This leaves room for long texts.
@@ -73,7 +73,7 @@ class Serverless:
     memory_mib: int | None = None
     """1024 to 6144, in steps of 1024. Above 3072, a new account needs a higher quota.
 
-    Default: 2048 for a trained model, 3072 for others that are known to fit, and otherwise 6144.
+    Default: 2048 for a trained model or a small ranker, 3072 for others that fit, or else 6144.
     """
     max_concurrency: int = 5
     """The most requests at once, up to 200. Many accounts have a quota of 10. Default: 5."""
@@ -100,7 +100,7 @@ class Serverless:
     def worker_for(self, workload: Workload) -> ServerlessWorker:
         if self.memory_mib:
             return ServerlessWorker(memory_mib=self.memory_mib)
-        small = [_TRAINED_MODEL_MIB] if workload.is_trained_only else []
+        small = [_ENCODER_MIB] if workload.has_only_encoders else []
         for size in (*small, USUAL_SERVERLESS_MB):
             if workload.has_room(worker := ServerlessWorker(memory_mib=size)):
                 return worker
@@ -214,7 +214,12 @@ class Hosting(ModelProps):
 
     def thresholds_for(self, workload: Workload) -> Alarms:
         alarms = self.effective_alarms
-        if workload.is_trained_only and not self.asynchronous and alarms.latency is None:
+        # A long ranking takes many seconds, so a ranker keeps the usual threshold.
+        if (
+            all(model.is_trained for model in workload.models)
+            and not self.asynchronous
+            and alarms.latency is None
+        ):
             return replace(alarms, latency=Duration.seconds(_TRAINED_LATENCY_SECONDS))
         return alarms
 

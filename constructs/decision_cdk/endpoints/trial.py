@@ -125,7 +125,7 @@ def _model_props(candidate: Candidate, props: ModelProps) -> ModelProps:
 def _runtime_settings(candidate: Candidate, settings: RuntimeSettings) -> RuntimeSettings:
     model, fallback = candidate.model, candidate.fallback
     settings = replace(settings, calibration=candidate.calibration)
-    if fallback is None and (weights := weights_of(model)) and weights.is_trained:
+    if fallback is None and (weights := weights_of(model)) and not weights.kind.is_language_model:
         return settings  # with the endpoint's fallback
     has_fallback = fallback is not None
     if isinstance(model, Release):

@@ -23,6 +23,10 @@ from decision_core.sizing import (
 
 # A little more than the multilingual encoder.
 _ASSUMED_TRAINED_BYTES = 300 * MIB
+# That of BERT-base.
+_ASSUMED_RANKER_BYTES = 420 * MIB
+# Loading copies a ranker's F32 weights several times: BERT-base peaks at 1,850 MiB.
+_RANKER_COPIES = 4
 
 
 def usual_instance_type(models: Sequence[Model], otherwise: str = DEFAULT_CPU_INSTANCE) -> str:
@@ -49,6 +53,8 @@ def plans_for(
         first, fallback = (_footprint(each, hardware, max_tokens, ubatch_size) for each in models)
         room = hardware.gpu_memory_mib if hardware.gpus else hardware.memory_mib
         taken = share_memory(first, fallback, room)
+        if hardware.gpus and not all(model.kind.is_language_model for model in models):
+            taken = (0, 0)  # An encoder takes nothing of a GPU.
         shares = [
             replace(hardware, gpu_memory_mib=mib)
             if hardware.gpus
@@ -69,7 +75,8 @@ def check_fit(
     ubatch_size: int | None = None,
 ) -> None:
     for member in hardware.members:
-        needed = needed_mib(models, member, max_tokens, ubatch_size)
+        held = [model for model in models if model.kind.is_language_model or not member.gpus]
+        needed = needed_mib(held, member, max_tokens, ubatch_size)
         if needed > _room(models[0], member):
             problems.add(_too_large(models, member, needed))
 
@@ -78,6 +85,7 @@ def has_room(
     models: Sequence[Model], hardware: Hardware, max_tokens: int, ubatch_size: int | None
 ) -> bool:
     """Whether they are known to fit with one slot each. A trained model is taken to be small."""
+    models = [replace(m, size_bytes=_ranker_bytes(m)) if m.is_ranker else m for m in models]
     if any(model.size_bytes is None and not model.is_trained for model in models):
         return False
     if not (known := [model for model in models if model.size_bytes is not None]):
@@ -121,10 +129,16 @@ def _plan(
 def _footprint(
     model: Model, hardware: Hardware, max_tokens: int, ubatch_size: int | None
 ) -> Footprint:
+    if model.is_ranker:
+        return Footprint(model_bytes=_RANKER_COPIES * _ranker_bytes(model), trained=True)
     if not model.kind.is_language_model:
         return Footprint(model_bytes=model.size_bytes or _ASSUMED_TRAINED_BYTES, trained=True)
     working_mib = _plan(model, hardware, max_tokens, None, ubatch_size).working_mib
     return Footprint(model_bytes=model.size_bytes, working_mib=working_mib)
+
+
+def _ranker_bytes(model: Model) -> int:
+    return model.size_bytes or _ASSUMED_RANKER_BYTES
 
 
 def _too_large(models: Sequence[Model], hardware: Hardware, needed: int) -> str:

@@ -15,7 +15,9 @@ from decision_core.calibration import Calibration, Scoring
 from decision_core.names import TRAINED_PROMPT_VERSION, Layout
 from decision_core.provisioning.catalogue import plain_name
 
+_RANKER = "a ranker, which answers no question"
 _PROMPT_PROPS = ("instruction", "layout", "cache_mib")
+_QUESTION_LIMITS = ("max_questions", "max_request_tokens", "max_shared_decisions")
 
 
 def check_models(problems: Problems, settings: RuntimeSettings, models: Sequence[Model]) -> None:
@@ -23,8 +25,10 @@ def check_models(problems: Problems, settings: RuntimeSettings, models: Sequence
     _check_unused(problems, settings, models)
     for prop, model, fitted in zip(("model", "fallback"), models, calibrations, strict=False):
         _check_model(problems, settings, prop, model)
-        if fitted:
-            name = "calibration" if prop == "model" else "fallback_calibration"
+        name = "calibration" if prop == "model" else "fallback_calibration"
+        if fitted and model.is_ranker:
+            problems.add(f"{name} has no effect on {prop} ({model.source}), {_RANKER}; remove it")
+        elif fitted:
             _check_calibration(problems, settings, name, fitted, model)
     # A calibration that cannot be read is reported separately.
     if len(models) > 1 and (calibrations[0] or settings.calibration is None):
@@ -74,6 +78,12 @@ def usable_by(settings: RuntimeSettings, models: Sequence[Model]) -> RuntimeSett
         settings = replace(settings, instruction=None, layout=Layout.STATE_FIRST, cache_mib=None)
     if not any(kind.is_language_model for kind in kinds):
         settings = replace(settings, orders=1, repeatable=False, engine=None)
+    if any(model.is_ranker for model in models):
+        settings = replace(settings, fallback_when_unsure=False)
+    if all(model.is_ranker for model in models):
+        settings = replace(
+            settings, max_questions=None, max_request_tokens=None, max_shared_decisions=None
+        )
     return settings
 
 
@@ -82,6 +92,9 @@ def _check_unused(problems: Problems, settings: RuntimeSettings, models: Sequenc
     first, changed = models[0], settings.changed()
     where = f"model ({first.source}), {first.kind.title}"
     either = "".join(f", or on fallback ({each.source})" for each in models[1:])
+    if all(model.is_ranker for model in models):
+        for prop in (prop for prop in changed if prop in ("checks", *_QUESTION_LIMITS)):
+            problems.add(f"{prop} cannot apply to model ({first.source}), {_RANKER}; remove it")
     if not any(model.kind.is_language_model for model in models):
         unused = [prop for prop in changed if prop in (*_PROMPT_PROPS, "orders", "repeatable")]
         for prop in (*unused, *_unused_by_an_encoder(settings.effective_engine)):
@@ -113,7 +126,8 @@ def _check_model(problems: Problems, settings: RuntimeSettings, prop: str, model
         )
     facts, max_tokens = model.facts, settings.max_tokens
     title, longest = (facts.title, facts.context_tokens) if facts else (model.source, None)
-    if longest and isinstance(max_tokens, int) and max_tokens > longest:
+    # A ranker reads a longer candidate in parts.
+    if longest and not model.is_ranker and isinstance(max_tokens, int) and max_tokens > longest:
         problems.add(
             f"max_tokens ({max_tokens}) is more than the context of {title}; use {longest} or less"
         )
@@ -154,6 +168,25 @@ def _check_calibration(
         )
 
 
+def _check_beside_ranker(
+    problems: Problems, settings: RuntimeSettings, first: Model, fallback: Model
+) -> None:
+    if settings.fallback_when_unsure:
+        prop, ranker = ("model", first) if first.is_ranker else ("fallback", fallback)
+        problems.add(
+            f"fallback_when_unsure would never apply, because {prop} ({ranker.source}) is "
+            f"{_RANKER}; remove it"
+        )
+    if fallback.is_ranker and not first.may_be_trained:
+        fix = (
+            "remove one" if first.is_ranker else "make the ranker the model, and this its fallback"
+        )
+        problems.add(
+            f"fallback ({fallback.source}) would never be asked, because model ({first.source}) "
+            f"ranks too; {fix}"
+        )
+
+
 def _check_fallback_is_used(
     problems: Problems,
     settings: RuntimeSettings,
@@ -165,6 +198,8 @@ def _check_fallback_is_used(
         problems.add(
             f"fallback ({fallback.source}) is the model itself; name another, or remove it"
         )
+    elif first.is_ranker or fallback.is_ranker:
+        _check_beside_ranker(problems, settings, first, fallback)
     elif first.may_be_trained:
         return
     elif settings.fallback_when_unsure:

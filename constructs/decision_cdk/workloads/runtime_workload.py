@@ -24,7 +24,7 @@ from decision_core.names import Env
 _ALL_LAYERS = -1
 # The runtime gives up this long before SageMaker does, so that its reason gets back.
 _REPLY_SECONDS = 3
-# A trained model's requests are brief, so they add only a few to those that a slow model holds.
+# An encoder's requests are brief, so they add only a few to those that a slow model holds.
 _TRAINED_REQUESTS_IN_FLIGHT = 4
 _SERVERLESS_BODY_BYTES = 4 * 1024 * 1024
 _SERVERLESS_QUICK_START_BYTES = 10**9
@@ -69,6 +69,9 @@ class RuntimeWorkload(Workload):
             self._check_fallback(problems)
         if models and hardware and isinstance(settings.max_tokens, int):
             check_fit(problems, models, hardware, settings.max_tokens, self._ubatch_size)
+        if hardware and hardware.gpus and self.has_only_encoders:
+            for ranker in [model for model in models if model.is_ranker][:1]:
+                problems.add(_unused_gpu(ranker, hardware))
         if (image := self.props.image) is not None:
             for prop in filter(vars(settings).get, ("repository", "recent_engine")):
                 problems.add(f"{prop} has no effect beside image; remove one")
@@ -91,6 +94,11 @@ class RuntimeWorkload(Workload):
         if is_serverless:
             _warn_if_slow_to_start(scope, models)
             _warn_if_over_quota(scope, hardware.memory_mib)
+        if hardware.gpus and self.has_only_encoders:
+            # Not refused as a ranker is, since endpoints of earlier versions did use the GPU.
+            Annotations.of(scope).add_warning_v2(
+                "decision-endpoints:unused-gpu", _unused_gpu(models[0], hardware)
+            )
         plans = plans_for(
             models,
             hardware,
@@ -207,6 +215,14 @@ def _model_variables(models: Sequence[Model]) -> dict[Env, str | None]:
             Env.MODEL_SHA256: model.sha256,
         }.items()
     }
+
+
+def _unused_gpu(model: Model, hardware: Hardware) -> str:
+    return (
+        f"instance_type ({hardware.instance_type!r}) pays for a GPU, which {model.kind.title} does "
+        f"not use; use a CPU type such as {model.kind.default_instance_type}, or in the ready-made "
+        "app a CPU stack"
+    )
 
 
 def _warn_if_slow_to_start(scope: Construct, models: Sequence[Model]) -> None:

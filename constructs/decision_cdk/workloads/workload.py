@@ -81,8 +81,8 @@ class Workload(ABC):
         return usual_instance_type(self.models or [Model.QWEN3_5_4B])
 
     @property
-    def is_trained_only(self) -> bool:
-        """Whether it has no language model, so that every decision takes milliseconds."""
+    def has_only_encoders(self) -> bool:
+        """Whether it has trained models or rankers, and no language model."""
         return bool(self.models) and not any(m.kind.is_language_model for m in self.models)
 
     def check(self, problems: Problems, hardware: Hardware | None) -> None:

@@ -159,6 +159,8 @@ def _check_cross_encoder(config: Mapping[str, Any]) -> None:
     for key, wanted in _ARITHMETIC.items():
         if (value := config.get(key, wanted)) != wanted:
             raise CheckpointError(f"has the {key} {value!r}, and only {wanted!r} is supported")
+    if (heads := config["num_attention_heads"]) < 1 or config["hidden_size"] % heads:
+        raise CheckpointError(f"has {heads} attention heads, which do not divide its hidden_size")
     if config["type_vocab_size"] < 2:
         raise CheckpointError("has one segment type, and a query and a candidate need one each")
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 
-from decision_core.limits import MAX_OPTIONS
+from decision_core.limits import MAX_CANDIDATES, MAX_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class CatalogueEntry:
     context_tokens: int | None
     """The longest prompt that the model is made for. None where that is unknown."""
     max_options: int = MAX_OPTIONS
+    """For a ranker, the most candidates."""
     decision_type: str | None
     """llama.cpp's name for a native decision model's kind. None for any other model."""
     default_instance_type: str
@@ -219,7 +220,7 @@ _ENTRIES = (
         ),
         languages="en",
         context_tokens=512,
-        max_options=0,
+        max_options=MAX_CANDIDATES,
         decision_type=None,
         default_instance_type="ml.c6i.large",
     ),

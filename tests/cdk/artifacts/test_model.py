@@ -158,5 +158,5 @@ def test_a_file_that_is_no_gguf_is_refused(tmp_path, content, message):
     assert message in refusal(Model.from_file, tmp_path / "m.gguf")
 
 
-def test_a_folder_is_refused(tmp_path):
-    assert "name a readable GGUF file" in refusal(Model.from_file, tmp_path)
+def test_a_folder_without_a_cross_encoder_is_refused(tmp_path):
+    assert "has no config.json" in refusal(Model.from_file, tmp_path)

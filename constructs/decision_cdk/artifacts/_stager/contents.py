@@ -13,6 +13,7 @@ from .job import File, StagingError, StagingJob
 ARCHIVE_NAME = "model.tar.gz"
 # The key that `decisions train` adds to a GGUF's header, between its length and its value's type.
 _TRAINED_KEY = struct.pack("<Q20sI", 20, b"decisions.classifier", 8)
+_RANK_POOLING = struct.pack("<Q17sII", 17, b"bert.pooling_type", 4, 4)
 _LONGEST_HEADER = 256 * 1024 * 1024
 
 
@@ -28,15 +29,22 @@ def why_not_gguf(file: IO[bytes]) -> str | None:
 
 def verify(file: File, path: Path, job: StagingJob) -> bool:
     """Returns whether it holds a trained model."""
-    is_trained = False
+    marks: set[bytes] = set()
     # Check the kind of file first, because that error says more than a checksum mismatch.
     if file.name == ARCHIVE_NAME:
-        is_trained = _verify_archive(file, path, job.gguf_file, job.projector_file)
+        marks = _verify_archive(file, path, job.gguf_file, job.projector_file)
     elif job.gguf_file:  # a model to fine-tune has none
         with path.open("rb") as content:
             if reason := why_not_gguf(content):
                 raise StagingError(f"{file.path} {reason}")
-            is_trained = _is_trained(content)
+            marks = _marks_in(content)
+    # A job that joins two models has no origin, and each was checked when it was staged.
+    if _RANK_POOLING in marks and job.origin and not job.ranker:
+        raise StagingError(
+            f"{file.path} is a cross-encoder's GGUF, and published ones lack the pooler and score "
+            "wrongly; name its original model.safetensors on Hugging Face, or its folder on "
+            "your disk"
+        )
     with path.open("rb") as content:
         actual = hashlib.file_digest(content, "sha256").hexdigest()
     if file.sha256 not in (None, actual):
@@ -45,21 +53,24 @@ def verify(file: File, path: Path, job: StagingJob) -> bool:
             f"{file.sha256}; correct sha256 if this is the file you mean"
         )
     print(f"{file.name}: {path.stat().st_size} bytes, SHA-256 {actual}")
-    return is_trained
+    return _TRAINED_KEY in marks
 
 
-def _is_trained(gguf: IO[bytes]) -> bool:
-    return _TRAINED_KEY in gguf.read(_LONGEST_HEADER)
+def _marks_in(gguf: IO[bytes]) -> set[bytes]:
+    header = gguf.read(_LONGEST_HEADER)
+    return {mark for mark in (_TRAINED_KEY, _RANK_POOLING) if mark in header}
 
 
-def _verify_archive(file: File, path: Path, gguf_file: str | None, projector: str | None) -> bool:
-    faults, trained = {}, {}
+def _verify_archive(
+    file: File, path: Path, gguf_file: str | None, projector: str | None
+) -> set[bytes]:
+    faults, marks = {}, {}
     try:
         with tarfile.open(path, "r:gz") as archive:
             for member in archive:
                 if member.isfile() and (content := archive.extractfile(member)):
                     name = posixpath.normpath(member.name)
-                    faults[name], trained[name] = why_not_gguf(content), _is_trained(content)
+                    faults[name], marks[name] = why_not_gguf(content), _marks_in(content)
     except (tarfile.TarError, EOFError, OSError, zlib.error) as error:
         raise StagingError(f"{file.path} is not a complete .tar.gz archive: {error}") from error
 
@@ -77,4 +88,4 @@ def _verify_archive(file: File, path: Path, gguf_file: str | None, projector: st
     for name in filter(None, (served, projector)):
         if faults[name]:
             raise StagingError(f"{name} in {file.path} {faults[name]}")
-    return trained[served]
+    return marks[served]

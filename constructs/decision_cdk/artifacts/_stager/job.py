@@ -29,6 +29,8 @@ class StagingJob:
     projector_file: str | None = None
     trained: bool = False
     """Whether the model was declared as one that `decisions train` made."""
+    ranker: bool = False
+    """Whether the model is a cross-encoder that this library converts, or has checked."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
