@@ -66,6 +66,7 @@ lock:
 	$(LAYER) $(EXTRAS) --group bench $(WITHOUT_CDK) -o requirements/bench.txt
 	$(LAYER) $(EXTRAS) --group editable -o requirements/setup.txt
 	$(LAYER) $(EXTRAS) --group test -o requirements/test.txt
+	$(LOCK) client/pyproject.toml --extra runtime -c requirements/dev.txt $(WITHOUT_HUB) -o requirements/container.txt
 	$(LOCK) pyproject.toml --extra lora --group lora $(WITHOUT_CDK) $(WITHOUT_TORCH) -o requirements/lora.txt
 	$(LOCK) --group training-image $(WITHOUT_HUB) -c requirements/lora.txt -o lab/decision_lab/training/job/requirements.txt
 	$(LOCK) --group engine -o core/decision_core/provisioning/engine_recipe/tools.txt

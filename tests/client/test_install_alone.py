@@ -1,5 +1,6 @@
 """An application installs the client from a git URL, and gets boto3 and a few small libraries."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -12,13 +13,14 @@ import pytest
 from decision_client import __version__
 from tests.client.manual import examples
 from tests.packaging.test_install import ROOT, from_git, install, only, run
+from tests.support.trained_models import QUESTIONS, trained_model
 
 APPLICATION = """\
 import sys
 from importlib.util import find_spec
 from decision_client import Choice, DecisionClient, OpenAIRoute
 
-assert not any(map(find_spec, ["aws_cdk", "aiohttp", "numpy", "decision_runtime", "httpx2"]))
+assert not any(map(find_spec, ["aws_cdk", "aiohttp", "numpy", "onnxruntime", "httpx2"]))
 assert OpenAIRoute("router").token()
 for client in DecisionClient(url=sys.argv[1]), DecisionClient("router", endpoint_url=sys.argv[1]):
     print(*client.decide("Late.", Choice("Which?", ["a", "b"])).probabilities)
@@ -26,9 +28,22 @@ for client in DecisionClient(url=sys.argv[1]), DecisionClient("router", endpoint
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    install(f"{from_git(tmp_path_factory.mktemp('source'))}#subdirectory=client", folder)
+def git_url(tmp_path_factory):
+    return f"{from_git(tmp_path_factory.mktemp('source'))}#subdirectory=client"
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    build = (sys.executable, "-m", "build", "--no-isolation", f"--outdir={folder}")
+    run(*build, ROOT / "client", cwd=folder)
+    [built] = folder.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="module")
+def site(git_url, tmp_path_factory):
+    install(git_url, folder := tmp_path_factory.mktemp("site"))
     return folder
 
 
@@ -59,10 +74,7 @@ def test_a_lambda_function_needs_only_the_sdks_folder(site, gateway, tmp_path):
     assert output == "a b\na b\n"
 
 
-def test_a_wheel_built_through_the_sdist_holds_the_same_files(site, tmp_path):
-    build = (sys.executable, "-m", "build", "--no-isolation", f"--outdir={tmp_path}")
-    run(*build, ROOT / "client", cwd=tmp_path)
-    [wheel] = tmp_path.glob("*.whl")
+def test_a_wheel_built_through_the_sdist_holds_the_same_files(site, wheel):
     with zipfile.ZipFile(wheel) as archive:
         built = {name for name in archive.namelist() if ".dist-info/" not in name}
     files = (path for path in site.glob("decision_*/**/*") if path.is_file())
@@ -74,6 +86,7 @@ def test_a_wheel_built_through_the_sdist_holds_the_same_files(site, tmp_path):
         "decision_client",
         "decision_core",
         "decision_lab",
+        "decision_runtime",
     }
 
 
@@ -90,7 +103,8 @@ def test_commands_work_or_say_what_to_install(site, gateway):
         (["invoke", "--url", gateway, "--state", "s", "--question", "Is it?"], 0, "confidence"),
         (["batch", "absent.jsonl", "--model", "scorer"], 2, "no file at or under"),
         (["doctor", "--profile", "absent"], 2, "profile (absent) could not be found"),
-        (["local"], 2, "install cdk-decision-endpoints[local]"),
+        (["local"], 2, "tokenizers: install this package with its [local] extra"),
+        (["invoke", "--model", __file__, "--state=s", "--question=Is it?"], 2, "[runtime] extra"),
         (["models"], 0, "QWEN3_5_4B"),
         (["calibrate", "run"], 2, "numpy, scipy: install this package with its [evaluate] extra"),
         (["proxy", "--endpoint", "router"], 2, "[proxy] extra"),
@@ -99,6 +113,29 @@ def test_commands_work_or_say_what_to_install(site, gateway):
         result = subprocess.run(command, cwd=site, env=only(site), capture_output=True, text=True)
         assert result.returncode == status, result.stderr
         assert text in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("source", ["wheel", "git_url"])
+def test_with_the_runtime_extra_a_model_answers_with_no_network(source, request, tmp_path):
+    (site := tmp_path / "site").mkdir()
+    install(request.getfixturevalue(source), site, "runtime")
+    shutil.copy(trained_model(), tmp_path / "team.gguf")
+    (tmp_path / "questions.json").write_text(json.dumps({"team": QUESTIONS["team"]}))
+    (tmp_path / "inbox.csv").write_text("text\nMy parcel is late.\n")
+    [code] = examples("own-server.md", "In your process")
+    [command] = examples("own-server.md", "In your process", "sh")
+    # Not even loopback is up. There is no llama-server to be found, and no cache.
+    alone = (shutil.which("unshare"), "--net", "--map-root-user", sys.executable, "-S")
+    bare = {"PYTHONPATH": str(site), "PATH": "", "HOME": str(tmp_path)}
+
+    assert run(*alone, "-c", f"{code}print(answer.top)", cwd=tmp_path, env=bare) == "billing\n"
+    run(*alone, site / "bin/decisions", *command.split()[1:], cwd=tmp_path, env=bare)
+
+    assert "My parcel is late.,shipping," in (tmp_path / "labelled.csv").read_text()
+    installed = {each.name: each for each in metadata.distributions(path=[str(site)])}
+    assert not {"aws-cdk-lib", "torch", "scipy", "py-rattler"} & installed.keys()
+    files = [file for each in installed.values() for file in each.files if file.size]
+    assert sum(file.size for file in files) < 260e6  # pip's bytecode adds the rest of 300 MB
 
 
 def test_the_distribution_and_its_command_have_the_version(site):
@@ -115,5 +152,8 @@ def test_both_distributions_need_one_python_and_one_boto3():
     )
     for key in ("requires-python", "scripts"):
         assert client[key] == main[key]
-    assert client["optional-dependencies"]["evaluate"] == main["optional-dependencies"]["evaluate"]
     assert set(client["dependencies"]) < set(main["dependencies"])
+    # An error names an extra without knowing which of the two is installed.
+    for extra, needs in main["optional-dependencies"].items():
+        own = {each.replace("-client[", "[") for each in client["optional-dependencies"][extra]}
+        assert own - set(main["dependencies"]) == set(needs), extra

@@ -1,4 +1,4 @@
-"""The real Dockerfile, built by the real build script, and started as SageMaker starts it.
+"""The real Dockerfiles: SageMaker's, built and started as AWS does, and the one for own servers.
 
 buildah stands in for Docker. The packages come from a loopback index that wants a password.
 """
@@ -19,20 +19,23 @@ from urllib.parse import quote
 import pytest
 from aws_cdk import aws_secretsmanager as secretsmanager
 
-import decision_runtime
 from decision_cdk import BuildSettings, DecisionEndpoint, EngineSettings, Model, Serverless
 from decision_lab.local.cache import cache_entry
+from decision_lab.local.engine import recent_engine
 from tests.cdk.artifacts.loopback import serving
 from tests.cdk.artifacts.synthesis import ENV, new_stack
 from tests.cdk.synth import Synthesized, synth
-from tests.deploy.questions import known_and_new_question, who_answered
+from tests.deploy.questions import KNOWN, known_and_new_question, who_answered
 from tests.image import stand_in_base
+from tests.packaging.test_install import ROOT
+from tests.support.own_server import ADDRESS, key_and_certificate
 from tests.support.servers import decision, model
 from tests.support.trained_models import trained_model
 
 BASE, IMAGE = "localhost/base:1", "localhost/runtime:1"
 USER, PASSWORD = "builder@example.com", "s3cr3t/with:odd%signs#é"
-REQUIREMENTS = Path(decision_runtime.__file__).with_name("requirements.txt")
+# It holds all of the runtime's lock, at the same versions.
+REQUIREMENTS = ROOT / "requirements/container.txt"
 # Only Docker has these. What they are for, a plain Docker manifest, is --format to buildah.
 DOCKER = """#!/bin/sh
 [ "$1" = build ] || exec cat >/dev/null
@@ -68,6 +71,11 @@ class Buildah:
     def __call__(self, *arguments):
         return run(*self.command, *arguments).strip()
 
+    def call(self, request, start, own_server=None):
+        caller = [sys.executable, Path(__file__).with_name("as_sagemaker.py")]
+        caller += map(json.dumps, (request, own_server))
+        return json.loads(run(*self.as_root, "unshare", "--net", *caller, *start))
+
 
 def run(*command):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -81,7 +89,7 @@ def locked_wheels():
         f"{name}-{hashlib.sha256(REQUIREMENTS.read_bytes()).hexdigest()[:12]}"
     ) as folder:
         if not (folder / ".finished").exists():
-            options = ["--require-hashes", "--only-binary=:all:", "--dest", folder]
+            options = ["--require-hashes", "--no-deps", "--only-binary=:all:", "--dest", folder]
             run(sys.executable, "-m", "pip", "download", *options, "-r", REQUIREMENTS)
             (folder / ".finished").touch()
     return {wheel.name: wheel for wheel in folder.glob("*.whl")}
@@ -125,18 +133,22 @@ class Built:
     def inspected(self):
         return json.loads(self.buildah("inspect", "--type=image", IMAGE))
 
-    def call(self, request, start):
-        caller = [sys.executable, Path(__file__).with_name("as_sagemaker.py"), json.dumps(request)]
-        return json.loads(run(*self.buildah.as_root, "unshare", "--net", *caller, *start))
-
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("image")
+def buildah(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("buildah")
     buildah = Buildah(folder)
     stand_in_base.lay_out(folder / "base")
     buildah("build", "--format=docker", "--isolation=chroot", f"--tag={BASE}", folder / "base")
     shutil.rmtree(folder / "base")
+    yield buildah
+    buildah("rm", "--all")
+    buildah("rmi", "--all")
+
+
+@pytest.fixture(scope="module")
+def built(buildah, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("image")
     docker = folder / "docker"
     docker.write_text(DOCKER.replace("{buildah}", shlex.join(buildah.command)))
     docker.chmod(0o755)
@@ -166,9 +178,7 @@ def built(tmp_path_factory):
             PATH=f"{folder}{os.pathsep}{os.environ['PATH']}",
         )
     assert build.returncode == 0, build.stdout
-    yield Built(buildah, synthesized, build.stdout)
-    buildah("rm", "--all")
-    buildah("rmi", "--all")
+    return Built(buildah, synthesized, build.stdout)
 
 
 def test_started_as_sagemaker_does_it_decides_and_stops(built, tmp_path):
@@ -188,7 +198,7 @@ def test_started_as_sagemaker_does_it_decides_and_stops(built, tmp_path):
         "serve",
     ]
 
-    seen = built.call({"decision": decision(options=3)}, start)
+    seen = buildah.call({"decision": decision(options=3)}, start)
 
     assert seen["status"] == 200, seen["body"]
     probabilities = json.loads(seen["body"])["result"]["probabilities"]
@@ -200,31 +210,91 @@ def test_started_as_sagemaker_does_it_decides_and_stops(built, tmp_path):
     assert (seen["exit_code"], seen["survivors"]) == (0, [])
 
 
-def test_started_as_a_serverless_endpoint_does_both_of_its_models_decide(built, tmp_path):
-    buildah, weights = built.buildah, tmp_path / "model"
-    (weights / "fallback").mkdir(parents=True)
-    first = shutil.copyfile(trained_model(), weights / "team.gguf")
-    second = shutil.copyfile(model("hybrid").path, weights / "fallback/hybrid.gguf")
-    models = {"model": Model.from_file(first), "fallback": Model.from_file(second)}
+@pytest.fixture(scope="module")
+def root(built):
+    container = built.buildah("from", "--pull-never", IMAGE)
+    return run(*built.buildah.as_root, *built.buildah.command, "mount", container).strip()
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered"),
+    [
+        ({"state": "My parcel is late.", "questions": {"known": KNOWN}}, {"known": "model"}),
+        (known_and_new_question(), {"known": "model", "new": "fallback"}),
+    ],
+    ids=["alone", "with a fallback"],
+)
+def test_started_as_a_serverless_endpoint_does_a_trained_model_decides(
+    built, root, tmp_path, asked, answered
+):
+    (weights := tmp_path / "model").mkdir()
+    models = {"model": Model.from_file(shutil.copyfile(trained_model(), weights / "team.gguf"))}
+    if has_fallback := "new" in answered:
+        (weights / "fallback").mkdir()
+        second = shutil.copyfile(model("hybrid").path, weights / "fallback/hybrid.gguf")
+        models["fallback"] = Model.from_file(second)
     config = built.inspected["Docker"]["config"]
     variables = synth(**models, serverless=Serverless()).environment
-    root = run(*buildah.as_root, *buildah.command, "mount", buildah("from", "--pull-never", IMAGE))
     start = [
         *("unshare", "--mount", "sh", Path(__file__).with_name("as_serverless.sh")),
-        *(root.strip(), weights, "env", "-i", *config["Env"]),
+        *(root, weights, "env", "-i", *config["Env"]),
         *(f"{name}={value}" for name, value in variables.items()),
-        *(shutil.which("chroot", path="/usr/sbin:/usr/bin"), "--userspec=993:990", root.strip()),
+        *(shutil.which("chroot", path="/usr/sbin:/usr/bin"), "--userspec=993:990", root),
         *config["Entrypoint"],
         "serve",
     ]
 
-    seen = built.call(known_and_new_question(), start)
+    seen = built.buildah.call(asked, start)
 
     assert seen["status"] == 200, seen["body"]
-    assert who_answered(json.loads(seen["body"])) == {"known": "model", "new": "fallback"}
+    assert who_answered(reply := json.loads(seen["body"])) == answered
+    assert reply["answers"]["known"]["choice"] == "shipping"
+    assert seen["engines"] == int(has_fallback)
     assert seen["user"] == 993
     assert "ro" in seen["mounts"]["/"]
     assert "/dev/shm" not in seen["mounts"]
+    assert (seen["exit_code"], seen["survivors"]) == (0, [])
+
+
+def test_the_image_for_own_servers_answers_only_with_the_key_and_is_not_root(buildah, tmp_path):
+    (served := tmp_path / "served").mkdir()
+    shutil.copyfile(trained_model(), served / "model.gguf")
+    shutil.copyfile(model("hybrid").path, served / "hybrid.gguf")
+    (served / "json.py").write_text("raise SystemExit('a file beside the model was imported')")
+    key = key_and_certificate(served)
+    (served / "key.pem").chmod(0o644)
+    with package_index(locked_wheels()) as index:
+        login = f"//{quote(USER, safe='')}:{quote(PASSWORD, safe='')}@"
+        settings = tmp_path / "pip.conf"
+        settings.write_text(f"[global]\nindex-url = {index.replace('//', login)}/simple\n")
+        buildah(
+            *("build", "--format=docker", "--isolation=chroot", "--pull-never"),
+            *("--http-proxy=false", f"--secret=id=pip,src={settings}", "--tag=own"),
+            *(f"--build-arg={name}_IMAGE={BASE}" for name in ("BASE", "COMPILER")),
+            *("--target=with-engine", f"--build-context=engine={recent_engine().parent}", ROOT),
+        )
+    config = json.loads(buildah("inspect", "--type=image", "own"))["Docker"]["config"]
+    inside = [
+        *(*buildah.command, "run", "--isolation=chroot", f"--volume={served}:/model:ro"),
+        *(f"--env=DECISIONS_KEY={key}", "--env=SEMIF_THREADS=1"),
+        *(buildah("from", "--pull-never", "own"), "--"),
+    ]
+    own_server = {
+        "address": ADDRESS,
+        "key": key,
+        "certificate": str(served / "cert.pem"),
+        "health_check": inside + config["Healthcheck"]["Test"][1:],
+    }
+    flags = ["--fallback=hybrid.gguf", "--tls-cert=cert.pem", "--tls-key=key.pem"]
+
+    seen = buildah.call(known_and_new_question(), inside + config["Entrypoint"] + flags, own_server)
+
+    assert seen["status"] == 200, seen["body"]
+    assert who_answered(json.loads(seen["body"])) == {"known": "model", "new": "fallback"}
+    assert (seen["status_without_key"], seen["health_check"]) == (401, 0)
+    assert (seen["user"], seen["addresses"]) == (65532, ["lo"])
+    assert "0.0.0.0" in seen["listens_on"]
+    assert not config["Cmd"]
     assert (seen["exit_code"], seen["survivors"]) == (0, [])
 
 

@@ -87,15 +87,16 @@ def from_git(folder):
     return f"git+{folder.as_uri()}"
 
 
-def install(source, site):
+def install(source, site, extra=""):
     """The library, plus links to what it declares that it needs, and nothing else."""
     offline = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--isolated")
     run(sys.executable, "-m", "pip", "install", *offline, f"--target={site}", source, cwd=site)
     [library] = metadata.distributions(path=[str(site)])
     pending, seen = [library], set()
     while pending:
-        for requirement in map(Requirement, pending.pop().requires or []):
-            applies = requirement.marker is None or requirement.marker.evaluate({"extra": ""})
+        chosen = {"extra": extra if (needing := pending.pop()) is library else ""}
+        for requirement in map(Requirement, needing.requires or []):
+            applies = requirement.marker is None or requirement.marker.evaluate(chosen)
             if applies and requirement.name not in seen:
                 seen.add(requirement.name)
                 dependency = metadata.distribution(requirement.name)

@@ -22,7 +22,7 @@ def names(lock):
     return {name for name, _ in pins(lock)}
 
 
-@pytest.mark.parametrize("layer", [*LAYERS, "test"])
+@pytest.mark.parametrize("layer", [*LAYERS, "test", "container"])
 def test_locks_that_share_an_environment_agree(layer):
     assert pins(layer) <= pins("dev"), "run `make lock`"
 
@@ -37,7 +37,7 @@ def test_the_demo_needs_neither_the_cdk_nor_scipy():
 
 
 @pytest.mark.parametrize(
-    "lock", [*LAYERS, "test", "dev", "emulator", "frameworks", "lora", "oldest-cdk"]
+    "lock", [*LAYERS, "test", "container", "dev", "emulator", "frameworks", "lora", "oldest-cdk"]
 )
 def test_every_pin_has_a_hash_and_none_has_an_address(lock):
     assert "://" not in text_of(lock)
