@@ -7,10 +7,8 @@ import signal
 import sys
 from pathlib import Path
 
-from decision_cli.serving.endpoint import local_endpoint
+from decision_cli.serving.endpoint import calibration_setting, local_endpoint
 from decision_cli.serving.host import KEY_VARIABLE, Host, tls_context
-from decision_core.calibration import Calibration
-from decision_core.long_values import pack
 from decision_core.names import Env
 from decision_lab.errors import BadInputError, LocalError
 from decision_lab.local.models import DEFAULT_MODEL
@@ -122,18 +120,9 @@ def _settings(arguments: argparse.Namespace) -> dict[str, str]:
     ):
         raise BadInputError("--fallback-when-unsure and --fallback-calibration need a --fallback")
     return {
-        **_calibration("--calibration", Env.CALIBRATION, arguments.calibration),
-        **_calibration(
+        **calibration_setting("--calibration", Env.CALIBRATION, arguments.calibration),
+        **calibration_setting(
             "--fallback-calibration", Env.FALLBACK_CALIBRATION, arguments.fallback_calibration
         ),
         **({Env.FALLBACK_WHEN_UNSURE: "true"} if arguments.fallback_when_unsure else {}),
     }
-
-
-def _calibration(flag: str, variable: Env, file: Path | None) -> dict[str, str]:
-    if file is None:
-        return {}
-    try:
-        return pack(variable, Calibration.read(file).to_json())
-    except ValueError as error:
-        raise BadInputError(f"{flag} {file} {error}") from error

@@ -2,16 +2,21 @@
 
 import argparse
 import os
+from pathlib import Path
 from typing import Any
 
 from decision_cli.serving.host import KEY_VARIABLE
+from decision_cli.serving.model_client import model_client
 from decision_client import ConfigurationError, DecisionClient
 from decision_client.connections import TIMEOUT_SECONDS, WAIT_SECONDS
 
 ENDPOINT_HELP = "the name of a deployed SageMaker endpoint"
 
 
-def add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+def add_target(
+    parser: argparse.ArgumentParser, *, required: bool = True, model: bool = True
+) -> None:
+    """`model` adds --model and --calibration."""
     where = parser.add_mutually_exclusive_group(required=required)
     where.add_argument(
         "--url",
@@ -19,6 +24,21 @@ def add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> Non
         f"{KEY_VARIABLE}, if it is set, is sent as a bearer token",
     )
     where.add_argument("--endpoint", metavar="NAME", help=ENDPOINT_HELP)
+    if model:
+        # Under names of their own, which `client_for` cannot mistake for a script's flags.
+        where.add_argument(
+            "--model",
+            dest="local_model",
+            metavar="MODEL",
+            help="run this here, with no endpoint: a GGUF's path or a name from `decisions models`",
+        )
+        parser.add_argument(
+            "--calibration",
+            dest="local_calibration",
+            type=Path,
+            metavar="FILE",
+            help="a file from `decisions calibrate`, for --model",
+        )
     add_connection_settings(parser)
 
 
@@ -83,11 +103,23 @@ def client_for(arguments: argparse.Namespace, target: str | None = None) -> Deci
     """A client for the flags of `add_target`, or for `target`: another endpoint's name or URL."""
     settings = connection_settings(arguments)
     if target is None:
+        calibration = getattr(arguments, "local_calibration", None)
+        if (model := getattr(arguments, "local_model", None)) is not None:
+            _refuse_remote_settings(settings)
+            return model_client(model, calibration, arguments.timeout)
+        if calibration:
+            raise ConfigurationError("--calibration goes with --model; an endpoint has its own")
         return _client(arguments.endpoint, arguments.url, settings)
     if "://" in target:
         # The account may be named for the command's other work, and a URL would refuse it.
         return _client(None, target, settings | {"region": None, "profile": None})
     return _client(target, None, settings)
+
+
+def _refuse_remote_settings(settings: dict[str, Any]) -> None:
+    given = [name for name, value in settings.items() if value and not name.endswith("_seconds")]
+    if flags := ", ".join(f"--{name.replace('_', '-')}" for name in given):
+        raise ConfigurationError(f"--model runs on this machine; leave out {flags}")
 
 
 def _client(endpoint: str | None, url: str | None, settings: dict[str, Any]) -> DecisionClient:

@@ -8,7 +8,10 @@ from pathlib import Path
 
 from decision_cli.serving.host import Host
 from decision_cli.terminal import showing_progress
+from decision_core.calibration import Calibration
+from decision_core.long_values import pack
 from decision_core.names import Env
+from decision_lab.errors import BadInputError
 from decision_lab.installed import require_runtime
 from decision_lab.local.engine import engine_for
 from decision_lab.local.models import resolve_model
@@ -68,6 +71,15 @@ def local_endpoint(
                 finally:
                     if host:  # The runtime drains, while the gateway still relays its answers.
                         runtime.stop()
+
+
+def calibration_setting(flag: str, variable: Env, file: Path | None) -> dict[str, str]:
+    if file is None:
+        return {}
+    try:
+        return pack(variable, Calibration.read(file).to_json())
+    except ValueError as error:
+        raise BadInputError(f"{flag} {file} {error}") from error
 
 
 def require_model(*models: str | os.PathLike[str] | None) -> None:
