@@ -119,8 +119,10 @@ def _refuse_as_the_runtime_does(request: FakeRequest) -> None:
 
 
 def _check_candidates(request: FakeRequest) -> None:
-    if not 1 <= len(request.candidates) <= _MOST_CANDIDATES:
-        raise InvalidRequestError(f"documents: there must be 1 to {_MOST_CANDIDATES}")
+    if len(request.candidates) > _MOST_CANDIDATES:
+        raise InvalidRequestError(f"documents: there must be at most {_MOST_CANDIDATES}")
+    if not request.query or str(request.query).isspace():
+        raise InvalidRequestError("query: it must not be empty")
     named = {f"documents[{index}]": each for index, each in enumerate(request.candidates)}
     for name, content in {"query": request.query, **named}.items():
         if not isinstance(content, str | dict | list):
@@ -169,7 +171,7 @@ def _ranking(request: FakeRequest, step: object) -> dict[str, Any]:
         "results": [{"index": index, "relevance_score": scores[index]} for index in best],
         "meta": {},
         "model": "fake",
-        "scoring": _SCORING | {"orders": 1},
+        "scoring": _SCORING | {"instruction_sha256": None, "orders": 1},
         "answered_by": fake.answered_by,
         "usage": {"input_tokens": 0, "evaluated_tokens": 0},
     }

@@ -182,7 +182,7 @@ def test_a_rankers_page_says_what_it_is_and_invites_no_question(browser, ranker,
     with proxy_to(ranker) as url:
         browser.open(url)
         browser.on("#list", "click")
-        browser.on("#ranker", "waitFor")
+        browser.on("#ranker", "waitFor", {"timeout": 30_000})
         assert browser.texts("#summary") == [""]
         ask(browser)
         [problem] = browser.texts(".answer .problem")

@@ -111,6 +111,7 @@ def test_our_client_finds_the_answer_and_the_double_replies_alike(ranking):
     "change",
     [
         {"query": None},
+        {"query": " "},
         {"documents": ["a", None]},
         {"documents": ["a", 3]},
         {"documents": ["a"] * (MAX_CANDIDATES + 1)},

@@ -13,10 +13,11 @@ function parseInOrder(text) {
 /** The questions and fields are empty for a model that takes any question. Null if the endpoint did not say. */
 async function fetchTrained() {
   try {
-    const [model] = parseInOrder(await (await fetch("/v1/models")).text()).get("data");
+    const listed = parseInOrder(await (await fetch("/v1/models")).text());
+    const [model] = listed.get("data");
     const fields = (model.get("fields") ?? []).map((field) => Object.fromEntries(field));
     const isOneText = fields.length === 1 && fields[0].kind === "text";
-    const isRanker = model.get("ranker") === true;
+    const isRanker = /^Cross-encoder/.test(listed.get("models")?.[0]?.get("description"));
     return { questions: model.get("questions") ?? new Map(), fields: isOneText ? [] : fields, isRanker };
   } catch {
     return null;
