@@ -5,9 +5,10 @@ from functools import partial
 
 import pytest
 
-from decision_lab.local.models import converted_model
+from decision_lab.local.models import LocalModel, converted_model
 from decision_runtime.instruct.costs import Tiles
 from tests.support.servers import decision, server, words
+from tools.random_weights import random_model
 
 
 # test_exactness.py compares SmolLM2's reused prompts with the reference on the recent engine too.
@@ -117,6 +118,54 @@ def test_question_first_reuses_the_question(start):
     assert all(result["evaluated_tokens"] < 30 for result in results[1:])
     assert results[0]["prompt"].index("Question:") < results[0]["prompt"].index("Situation:")
     assert results[0]["prompt_version"] == "question-first-v1"
+
+
+def test_a_model_that_can_rewind_reads_a_new_prefix_in_one_pass_and_still_reuses_it(smollm):
+    def ask(state, question):
+        asked = decision(words(160, state), words(3, question))
+        return smollm.ok({"decisions": [asked]})
+
+    first = ask("one pass", 0)
+    ask("in between", 0)  # takes the same slot
+    again = ask("one pass", 0)
+    assert first["timing"]["prefill_seconds"] == 0 < first["timing"]["branch_state_bytes"]
+    assert again["timing"]["evaluated_tokens"] == 1
+    expected = first["results"][0]["probabilities"]
+    assert again["results"][0]["probabilities"] == pytest.approx(expected, abs=1e-3)
+
+
+def add_sliding_window(model):
+    """Two layers of Gemma 3, which see only the last 96 tokens."""
+    writer, width = model.writer, 128
+    writer.add_context_length(8192)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(width)
+    writer.add_block_count(2)
+    writer.add_head_count(2)
+    writer.add_layer_norm_rms_eps(1e-6)
+    writer.add_sliding_window(96)
+    writer.add_chat_template("chatml")
+    model.matrix("token_embd.weight", model.vocabulary([]), width)
+    model.norm("output_norm", width)
+    for block in ("blk.0", "blk.1"):
+        for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
+            model.matrix(f"{block}.{name}.weight", width, width)
+        for name in ("attn", "post_attention", "ffn", "post_ffw"):
+            model.norm(f"{block}.{name}_norm", width)
+        for name in ("attn_q", "attn_k"):
+            model.norm(f"{block}.{name}_norm", width // 2)
+
+
+@pytest.mark.both_engines
+def test_states_are_reused_once_a_sliding_window_has_shown_that_it_cannot_rewind(engine):
+    weights = LocalModel(path=random_model("sliding", "gemma3", add_sliding_window), source="s")
+    rounds = zip(*(questions(words(200, f"sliding {n}"), 4) for n in range(2)), strict=True)
+    asked = [item for each_state in rounds for item in each_state]
+    with server(engine, weights) as running:
+        results = [running.decide(item) for item in asked]
+    with server(engine, weights, SEMIF_REPEATABLE="true") as fresh:
+        assert_same_as_fresh(fresh, asked, results)
+    assert all(result["evaluated_tokens"] < 40 for result in results[-2:])
 
 
 def test_a_question_just_short_of_a_tile_takes_the_end_of_its_state_along():

@@ -142,6 +142,12 @@ class Peer:
     def __init__(self, engine: EngineClient) -> None:
         self._engine = engine
 
+    async def bare_call(self) -> float:
+        """The seconds of an HTTP round trip for which the engine does no work."""
+        start = time.perf_counter()
+        await self._engine.call("/health")
+        return time.perf_counter() - start
+
     async def repeat(self, reply: Reply) -> None:
         """Reads the same letters after the very same prompts, one by one, as cheaply as it can."""
         for result in reply.results:

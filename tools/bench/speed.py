@@ -30,6 +30,9 @@ _MIN_ROUNDS = 3
 _SECONDS_FOR_A_TIE, _SECONDS_FOR_A_TARGET = 120, 300
 # An engine's threads spin for a while after a pass, which would slow the next engine's turn.
 _PAUSE_SECONDS = 0.03
+# With no cache, all of a workload's requests take the same long time, so a sample will do.
+_UNCACHED_SAMPLE = 8
+_MOST_BARE_CALLS = 6
 
 Targets = Mapping[tuple[Workload, str], float]
 
@@ -44,6 +47,8 @@ class Race:
     replies: list[Reply] = field(default_factory=list)
     """Ours, in the latest workload."""
     pings: list[float] = field(default_factory=list)
+    bare_calls: list[float] = field(default_factory=list)
+    """The seconds of a call that does no work, made after each new short state."""
     seconds_to_ready: list[float] = field(default_factory=list)
 
     async def run(self, workload: Workload) -> list[Figure]:
@@ -80,21 +85,28 @@ class Race:
                 reply = await ours.post({"decision": decision})
                 for peer in peers.values():
                     await peer.repeat(reply)
-            bodies, own, theirs = workload.one_round(traffic), 0.0, dict.fromkeys(names, 0.0)
+            bodies = workload.one_round(traffic)
             # Request by request where there is one caller, so that drift hits all alike.
-            for turn in [bodies] if workload.callers > 1 else [[body] for body in bodies]:
+            turns = [bodies] if workload.callers > 1 else [[body] for body in bodies]
+            own, theirs = list[float](), {name: list[float]() for name in names}
+            for number, turn in enumerate(turns):
                 with ExitStack() as crowd:
                     pings = crowd.enter_context(ours.pinged()) if workload.callers > 1 else []
                     seconds, replies = await _timed(ours.post, turn)
                     answered = [reply for reply in replies if reply.status == 200]
                     for name, peer in peers.items():
-                        theirs[name] += (await _timed(peer.repeat, answered))[0]
-                own += seconds
+                        if name != UNCACHED or number % max(1, len(turns) // _UNCACHED_SAMPLE) == 0:
+                            theirs[name].append((await _timed(peer.repeat, answered))[0])
+                if workload is SHORT:
+                    await asyncio.sleep(_PAUSE_SECONDS)
+                    self.bare_calls.append(await next(iter(peers.values())).bare_call())
+                own.append(seconds)
                 self.replies += replies
                 self.pings += pings
-            for body in workload.one_round(traffic) if SERIAL in names else ():
-                theirs[SERIAL] += (await ours.post(body)).seconds
-        return {name: seconds / own for name, seconds in theirs.items()}
+            if SERIAL in names:
+                serial = [(await ours.post(body)).seconds for body in workload.one_round(traffic)]
+                theirs[SERIAL].append(sum(serial))
+        return {name: statistics.mean(each) / statistics.mean(own) for name, each in theirs.items()}
 
     def _figure(self, workload: Workload, peer: str, ratios: Sequence[float]) -> Figure:
         value, noise = mean_ratio(ratios)
@@ -117,7 +129,9 @@ async def state_first(race: Race) -> AsyncIterator[Figure]:
     yield Figure("Ready after the engine", max(race.seconds_to_ready), "s", at_most=2)
     yield Figure(f"{SHORT.name}: p50", 1000 * statistics.median(r.seconds for r in replies), "ms")
     own = statistics.median(reply.seconds - reply.engine_seconds for reply in replies)
-    yield Figure(f"{SHORT.name}: p50 outside engine calls", 1000 * own, "ms", at_most=3)
+    yield Figure(f"{SHORT.name}: p50 outside engine calls", 1000 * own, "ms")
+    in_calls = own / statistics.median(race.bare_calls)
+    yield Figure(f"{SHORT.name}: that / a bare call", in_calls, "x", at_most=_MOST_BARE_CALLS)
     instruction, prefix = replies[-1].results[0]["reused_tokens"], 0
     for workload in (TOGETHER, APART):
         for figure in await race.run(workload):

@@ -20,6 +20,8 @@ from decision_runtime.job import Prompt, Reading, Tokens
 from decision_runtime.usage import Phase, Usage
 
 _RESPONSE_FIELDS = ("completion_probabilities", "timings/prompt_n", "timings/prompt_ms")
+# The most that a snapshot may hold beyond its prefix, as a share of it. Each restore copies that.
+_MOST_REST = 0.25
 
 
 class Scorer:
@@ -80,8 +82,7 @@ class Scorer:
                 with self._backlog.working():
                     await self._save_prefix(slot, self._instruction, ticket, usage)
                     if self._worth_saving(prefix, self._waiting[prefix] + expected[prefix]):
-                        overlap = self._tiles.overlap(len(prefix), len(prompt.tokens) - len(prefix))
-                        await self._save_prefix(slot, prefix, ticket, usage, overlap)
+                        return await self._read_and_save(slot, prompt, ticket, usage)
                     return await self._read(slot, prompt, ticket, usage)
 
         try:
@@ -116,6 +117,24 @@ class Scorer:
             or self._snapshots.costs.should_save(len(prefix), len(self._instruction), uses)
         )
 
+    async def _read_and_save(
+        self, slot: Slot, prompt: Prompt, ticket: Ticket, usage: Usage
+    ) -> Reading:
+        snapshots, prefix = self._snapshots, prompt.prefix
+        rest = len(prompt.tokens) - len(prefix)
+        overlap = self._tiles.overlap(len(prefix), rest)
+        # A model that can rewind needs no pass that ends at the prefix: its whole prompt is saved.
+        whole = self._slots.can_rewind and not overlap and rest <= _MOST_REST * len(prefix)
+        if whole and snapshots is not None and prefix not in snapshots:
+            async with self._saving.setdefault(prefix, asyncio.Lock()):
+                if prefix not in snapshots and snapshots.can_save(prompt.tokens):
+                    reading = await self._read(slot, prompt, ticket, usage)
+                    with usage.timed("replicate"):
+                        await snapshots.save(slot, prefix)
+                    return reading
+        await self._save_prefix(slot, prefix, ticket, usage, overlap)
+        return await self._read(slot, prompt, ticket, usage)
+
     async def _save_prefix(
         self, slot: Slot, prefix: Tokens, ticket: Ticket, usage: Usage, overlap: int = 0
     ) -> None:
@@ -139,7 +158,7 @@ class Scorer:
         for prefix in longest_first:
             if prefix in snapshots and tokens[: len(prefix)] == prefix:
                 snapshots.touch(prefix)
-                length = snapshots.length(prefix)
+                length = common_length(snapshots.tokens(prefix), tokens)
                 overlap = self._tiles.overlap(held, len(tokens) - held)
                 # Restoring is also the only way to make a slot hold less.
                 fills_a_tile = 0 < overlap <= held - length < 2 * overlap
@@ -174,6 +193,8 @@ class Scorer:
                 self._snapshots.costs.record_pass(evaluated, reply["timings/prompt_ms"] / 1000)
         if evaluated == len(tokens) and 1 < common_length(held, tokens) < len(held):
             self._slots.can_rewind = False  # with a sliding window, long prompts cannot
+            if self._snapshots is not None:
+                self._snapshots.drop_whole_prompts()
         usage.evaluated_tokens += evaluated
         self._backlog.progress(ticket, evaluated)
         return reply

@@ -27,6 +27,8 @@ class _Snapshot:
     size: int
     length: int
     """How many of the prefix's tokens it holds."""
+    rest: Tokens
+    """What it holds beyond the prefix."""
 
 
 class Snapshots:
@@ -50,8 +52,9 @@ class Snapshots:
     def size(self, prefix: Tokens) -> int:
         return self._saved[prefix].size if prefix in self._saved else 0
 
-    def length(self, prefix: Tokens) -> int:
-        return self._saved[prefix].length
+    def tokens(self, prefix: Tokens) -> Tokens:
+        snapshot = self._saved[prefix]
+        return prefix[: snapshot.length] + snapshot.rest
 
     def can_save(self, prefix: Tokens) -> bool:
         needed = self.costs.size_of(len(prefix)) + self.size(self.pinned)
@@ -64,15 +67,20 @@ class Snapshots:
         for prefix in list(self._saved):
             self._drop(prefix)
 
+    def drop_whole_prompts(self) -> None:
+        """Only a model that can rewind gets back from such a snapshot to its prefix."""
+        for prefix in [prefix for prefix, snapshot in self._saved.items() if snapshot.rest]:
+            self._drop(prefix)
+
     async def save(self, slot: Slot, prefix: Tokens) -> None:
-        """The slot holds `prefix`, or all but its last few tokens."""
-        await self._without_cancelling(self._save(slot.id, prefix, len(slot.tokens)))
+        """The slot holds `prefix`, all but its last few tokens, or a prompt that starts with it."""
+        await self._without_cancelling(self._save(slot.id, prefix, slot.tokens))
 
     async def restore(self, slot: Slot, prefix: Tokens) -> None:
         """If this fails, the slot holds nothing, and the caller's next pass evaluates it all."""
         snapshot, slot.tokens = self._saved[prefix], ()
         await self._without_cancelling(self._restore(slot.id, prefix, snapshot))
-        slot.tokens = prefix[: snapshot.length] if self._saved.get(prefix) is snapshot else ()
+        slot.tokens = self.tokens(prefix) if self._saved.get(prefix) is snapshot else ()
 
     async def _without_cancelling(self, call: Coroutine[Any, Any, None]) -> None:
         """The engine uses the file even if our caller leaves, so it must stay open until then."""
@@ -81,8 +89,9 @@ class Snapshots:
         task.add_done_callback(self._calls.discard)
         await asyncio.shield(task)
 
-    async def _save(self, slot_id: int, prefix: Tokens, length: int) -> None:
-        reserved = self.costs.size_of(len(prefix))
+    async def _save(self, slot_id: int, prefix: Tokens, held: Tokens) -> None:
+        rest = held[len(prefix) :]
+        reserved = self.costs.size_of(len(prefix) + len(rest))
         self._bytes += reserved
         self._evict()
         try:
@@ -93,10 +102,10 @@ class Snapshots:
             file.seal()
             if not 0 < reply["n_written"] == file.size:
                 self._pause()
-            elif reply["n_saved"] == length and prefix not in self._saved:
-                self._saved[prefix] = _Snapshot(file, file.size, length)
+            elif reply["n_saved"] == len(held) and prefix not in self._saved:
+                self._saved[prefix] = _Snapshot(file, file.size, len(held) - len(rest), rest)
                 self._bytes += file.size
-                self._tokens += len(prefix)
+                self._tokens += len(prefix) + len(rest)
                 self.costs.saves.record(reserved, reply["timings"]["save_ms"] / 1000)
         except (EngineError, OSError):
             self._pause()
@@ -112,7 +121,8 @@ class Snapshots:
                 raise EngineError("the snapshot was cut short")
             path, body = f"/slots/{slot_id}?action=restore", {"filename": snapshot.file.name}
             seconds = (await self._engine.call(path, body))["timings"]["restore_ms"] / 1000
-            self.costs.restores.record(self.costs.size_of(len(prefix)), seconds)
+            size = self.costs.size_of(len(prefix) + len(snapshot.rest))
+            self.costs.restores.record(size, seconds)
         except EngineError:
             log("snapshot_failed", level="warning", action="restore")
             if self._saved.get(prefix) is snapshot:  # otherwise it was evicted meanwhile
@@ -132,8 +142,9 @@ class Snapshots:
             self._drop(oldest)
 
     def _drop(self, prefix: Tokens) -> None:
-        self._bytes -= self._saved.pop(prefix).size
-        self._tokens -= len(prefix)
+        snapshot = self._saved.pop(prefix)
+        self._bytes -= snapshot.size
+        self._tokens -= len(prefix) + len(snapshot.rest)
 
     def _pause(self) -> None:
         log("snapshot_failed", level="warning", action="save")
