@@ -199,6 +199,15 @@ def _typed(fields: Fields, source: Fields) -> Answer:
 def _probabilities(sent: Fields) -> dict[str, float]:
     if not sent:
         raise ValueError("it has no probabilities")
+    values = sent.values()
+    # A long menu is slow to check one by one. The sum is for NaN, which passes min and max.
+    if (
+        {*map(type, values)} == {float}
+        and min(values) >= 0
+        and max(values) <= 1
+        and sum(values) > 0
+    ):
+        return dict(sent)
     return {option: _number("a probability", value) for option, value in sent.items()}
 
 

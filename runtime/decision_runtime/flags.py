@@ -32,13 +32,15 @@ class RuleResult:
         """
         whole, needs_review = rule.apply(raw)
         places = range(len(raw)) if places is None else places
-        promises = rule.promises(max(places, key=whole.__getitem__))
+        asked = renormalized(whole, places)
+        promises = rule.promises(places[asked.index(max(asked))])
+        omits_much = False
         if len(places) < len(whole):
             # There are no more mistakes, but fewer answers, of which they may be a larger share.
             promises = ["error_rate" if each == "accuracy" else each for each in promises]
-        omits_much = 1 - sum(whole[place] for place in places) >= MOST_OMITTED
+            omits_much = 1 - sum(whole[place] for place in places) >= MOST_OMITTED
         return cls(
-            probabilities=renormalized(whole, places),
+            probabilities=asked,
             needs_review=needs_review or omits_much,
             promises=promises,
             omits_much=omits_much,
@@ -77,5 +79,7 @@ def is_empty(state: JsonValue) -> bool:
     if isinstance(state, list):
         return all(map(is_empty, state))
     if isinstance(state, str):
+        if state[:1].isalnum() and state[0] not in _BLANKS:
+            return False
         return all(unicodedata.category(each)[0] in "CMZ" for each in set(state) - _BLANKS)
     return state is None

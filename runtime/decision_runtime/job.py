@@ -68,6 +68,10 @@ class Question:
     def characters(self) -> int:
         return len(as_text(self.instructions)) + sum(len(option.text) for option in self.options)
 
+    @cached_property
+    def keys(self) -> list[str]:
+        return [option.key for option in self.options]
+
     def orders(self, wanted: int) -> list[list[int]]:
         """Up to `wanted` orders of the options' indices. The first is the order given."""
         given = list(range(len(self.options)))

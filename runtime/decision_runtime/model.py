@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 from decision_core.calibration import EVEN_ODDS, Calibration, Scoring
 from decision_core.errors import StartupError
@@ -67,6 +68,7 @@ class LoadedModel:
         self._decider = decider
         self._calibration = settings.calibration
         self._calibration_hash = self._calibration.short_hash() if self._calibration else None
+        self._hashes: WeakKeyDictionary[Question, str] = WeakKeyDictionary()
         self._chat = Chat(backend) if isinstance(backend, Engine) and decider.chats else None
         self.name = file.name
         self.summary = f"{decider.kind} from {settings.source or file.path.name}"
@@ -152,7 +154,8 @@ class LoadedModel:
 
     async def decide(self, job: Job, usage: Usage) -> list[Verdict]:
         self._require_readable(job)
-        asked = replace(job, questions=list(filter(self._needs_model, job.questions)))
+        needed = list(filter(self._needs_model, job.questions))
+        asked = job if len(needed) == len(job.questions) else replace(job, questions=needed)
         seconds = self._backend.backlog.deadline - usage.elapsed
         decided = iter(await self._decider.decide(asked, usage, seconds) if asked.questions else ())
         verdicts, orders = [], job.orders if self._decider.uses_prompts else 1
@@ -161,10 +164,9 @@ class LoadedModel:
         for question in job.questions:
             outcome = next(decided) if self._needs_model(question) else Outcome([1.0])
             verdict = self._calibrate(question, outcome, orders, usage)
-            verdict = replace(verdict, calibration_hash=self._calibration_hash)
-            if empty or outcome.unfamiliar or max(verdict.probabilities) < EVEN_ODDS:
+            usage.top_probabilities.append(top := max(verdict.probabilities))
+            if not verdict.needs_review and (empty or outcome.unfamiliar or top < EVEN_ODDS):
                 verdict = replace(verdict, needs_review=True)
-            usage.top_probabilities.append(max(verdict.probabilities))
             usage.reviews += verdict.needs_review
             verdicts.append(verdict)
         return verdicts
@@ -194,8 +196,9 @@ class LoadedModel:
 
     def _needs_model(self, question: Question) -> bool:
         """A lone option is the answer, but a trained model may know of likelier ones."""
-        is_trained = not self.knows_every_question and self._decider.knows(question)
-        return len(question.options) > 1 or is_trained
+        if len(question.options) > 1:
+            return True
+        return not self.knows_every_question and self._decider.knows(question)
 
     def _require_readable(self, job: Job) -> None:
         if job.images and not self._decider.reads_images:
@@ -220,7 +223,9 @@ class LoadedModel:
             )
 
     def _calibrate(self, asked: Question, outcome: Outcome, orders: int, usage: Usage) -> Verdict:
-        key, whole = question_hash(self._decider.identity(asked)), outcome.trained
+        if (key := self._hashes.get(asked)) is None:
+            key = self._hashes[asked] = question_hash(self._decider.identity(asked))
+        whole, stamp = outcome.trained, self._calibration_hash
         own = RuleResult.of(whole.rule, whole.probabilities, whole.places) if whole else None
         result = own
         if whole and whole.omitted:
@@ -232,12 +237,14 @@ class LoadedModel:
         if calibration := self._calibration:
             result = _by_file(calibration, key, outcome, orders, own)
         if result:
-            return Verdict(outcome, key, calibrated=True, **vars(result))
+            return Verdict(outcome, key, calibrated=True, calibration_hash=stamp, **vars(result))
         if calibration or self.has_threshold:
             usage.warn([not_calibrated(asked, key, self._why_uncovered(key, orders))])
         # Where thresholds guard some answers, a reworded question must not slip past them.
         flagged = self.has_threshold or bool(own and own.needs_review)
-        return Verdict(outcome, key, outcome.probabilities, needs_review=flagged)
+        return Verdict(
+            outcome, key, outcome.probabilities, needs_review=flagged, calibration_hash=stamp
+        )
 
     def _why_uncovered(self, key: str, orders: int) -> str:
         if (calibration := self._calibration) is None:

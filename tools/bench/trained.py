@@ -1,36 +1,49 @@
-"""Times a trained model beside the bare engine, a language model and its own training.
+"""Times a trained model beside the peer over HTTP, and beside its bare encoder in process."""
 
-Usage: python -m tools.bench.trained FILE --label-column NAME. FILE is a CSV with a `text` column.
-"""
-
-import argparse
 import asyncio
 import csv
 import itertools
 import json
+import socket
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from decision_client import Choice
 from decision_core.model_file import read_model_file
-from decision_core.sizing import plan_encoder
-from decision_lab.local.engine import recent_engine
-from decision_lab.local.models import DEFAULT_MODEL, resolve_model
+from decision_lab import TableOptions, load, train
+from decision_lab.local.models import resolve_model
 from decision_lab.local.runtime import running_runtime
-from decision_lab.training.embedding import embed_all
-from decision_lab.training.encoders import find_encoder
-from decision_runtime.engine.command import as_arguments, encoder_flags
+from decision_runtime.encoder import Input
+from decision_runtime.encoder.bert import Bert
+from decision_runtime.encoder.vocabulary import Vocabulary
 from decision_runtime.engine.hardware import usable_cores
-from decision_runtime.engine.process import running_engine
+from tools.bench.figures import Figure, mean_ratio
 from tools.bench.traffic import Traffic
 
-ROUNDS, ONE_BY_ONE, TOGETHER, CALLERS = 7, 100, 320, 32
+ROUNDS, ONE_BY_ONE, TOGETHER, CALLERS = 9, 150, 320, 32
 QUESTION = {"type": "noul", "instructions": "Is it a refund?"}
+# Those of BANKING77, whose texts have 15 tokens with their two ends.
+_OPTIONS, _WORDS = 77, 13
+# The peer's threads spin for a while after a run, which would slow the next server's turn.
+_PAUSE_SECONDS = 0.1
+
+
+def text_model(folder: Path, cases: Path | None, label: str) -> tuple[Path, list[str]]:
+    """A model of one choice, and texts to ask it about. Without `cases`, they are made up."""
+    traffic = Traffic("texts")
+    rows = [{"text": traffic.text(_WORDS), label: f"intent_{at % _OPTIONS}"} for at in range(1540)]
+    if cases:
+        with cases.open(encoding="utf-8", newline="") as table:
+            rows = list(csv.DictReader(table))
+    table_options = TableOptions(label_column=label)
+    model = train(rows, "Which?", out=folder / "texts.gguf", table=table_options).model
+    return model, [row["text"] for row in rows[:: len(rows) // 1500 + 1]]
 
 
 def table_model(folder: Path) -> Path:
@@ -73,87 +86,76 @@ async def seconds_for(url: str, path: str, bodies: Sequence[Any], callers: int =
     return time.perf_counter() - started
 
 
-async def serving(model: Path, texts: list[str], with_demo: bool) -> None:
-    file, engine = read_model_file(model), recent_engine()
-    assert file.classifier
-    questions = {"q": file.classifier.questions[0].question}
-    flags = encoder_flags(file, plan_encoder(usable_cores())) | {"log-verbosity": "1"}
-    new, rounds = itertools.cycle(texts), []
-    with running_runtime(resolve_model(str(model)), engine, {}, lambda _: None) as ours:
-        async with running_engine([str(engine), *as_arguments(flags)]) as process:
-            bare = str(process.client._session._base_url)
-            for _ in range(ROUNDS):
-                few, many = (list(itertools.islice(new, n)) for n in (ONE_BY_ONE, TOGETHER))
-                asked = [
-                    [{"state": text, "questions": questions} for text in each]
-                    for each in (few, many)
-                ]
-                rounds.append(
-                    [
-                        await seconds_for(
-                            bare, "/v1/embeddings", [{"input": text} for text in few]
-                        ),
-                        await seconds_for(ours.url, "/invocations", asked[0]),
-                        await seconds_for(bare, "/v1/embeddings", [{"input": many}]),
-                        await seconds_for(ours.url, "/invocations", asked[1], CALLERS),
-                    ]
-                )
-    bare_one, one, batched, crowd = map(median, zip(*rounds, strict=True))
-    slower, share = sorted(r[1] / r[0] for r in rounds), sorted(r[2] / r[3] for r in rounds)
-    print(
-        f"One decision: {1000 * one / ONE_BY_ONE:.1f} ms, and the bare embedding "
-        f"{1000 * bare_one / ONE_BY_ONE:.1f} ms: {_spread(slower)} times (target: at most 1.3)\n"
-        f"{CALLERS} callers: {TOGETHER / crowd:.0f} a second, and the engine's batch "
-        f"{TOGETHER / batched:.0f}: {_spread(share)} of it (target: at least 0.85)"
-    )
-    if with_demo:
-        with running_runtime(resolve_model(DEFAULT_MODEL), engine, {}, lambda _: None) as demo:
-            slow = await seconds_for(demo.url, "/invocations", asked[0][:2]) / 2
-        print(
-            f"{DEFAULT_MODEL}: {slow:.1f} s, or {slow * ONE_BY_ONE / one:.0f} times (target: 1,000)"
-        )
+async def beside_the_peer(model: Path, texts: Sequence[str], rounds: int) -> AsyncIterator[Figure]:
+    """The peer runs in three ways, and each figure is beside the way that is fastest at it."""
+    question, cores, new = _question(model), usable_cores(), itertools.cycle(texts)
+    with ExitStack() as stack:
+        ours = stack.enter_context(running_runtime(resolve_model(str(model)), None, {})).url
+        ways = dict.fromkeys([(cores, 0), (1, 0), (1, cores)])
+        peers = [stack.enter_context(_peer(*way, list(question.options))) for way in ways]
+        for name, count, callers in (
+            ("One caller", ONE_BY_ONE, 1),
+            ("32 callers", TOGETHER, CALLERS),
+        ):
+            seconds: dict[str, list[float]] = {url: [] for url in (ours, *peers)}
+            for number in range(rounds + 1):
+                asked = {"questions": {"q": question.to_json()}}
+                bodies = [asked | {"state": text} for text in itertools.islice(new, count)]
+                for url in list(seconds)[:: 1 if number % 2 else -1]:
+                    await asyncio.sleep(_PAUSE_SECONDS)
+                    took = await seconds_for(url, "/invocations", bodies, callers)
+                    seconds[url] += [took] if number else []  # the first round warms up
+            own, best = seconds[ours], min((seconds[url] for url in peers), key=median)
+            for who, each in (("ours", own), ("the peer", best)):
+                yield Figure(f"{name}: {who}, decisions a second", count / median(each), "")
+            value, noise = mean_ratio([theirs / it for theirs, it in zip(best, own, strict=True)])
+            yield Figure(f"{name} / the peer, {rounds} rounds", value, "x", at_least=1, noise=noise)
 
 
-def _spread(ratios: Sequence[float]) -> str:
-    return f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+def in_process(model: Path, texts: Sequence[str], rounds: int) -> Iterator[Figure]:
+    """The bare encoder goes from a text to its vector, with the same arithmetic and threads."""
+    file, question, new = read_model_file(model), _question(model), itertools.cycle(texts)
+    vocabulary, bert = Vocabulary(file), Bert(file, file.arithmetic, usable_cores())
+    first, last = vocabulary.ends
 
-
-def training(file: str, label: str, texts: list[str], model: Path) -> None:
-    encoder, weights = find_encoder("english")
-    started = time.perf_counter()
-    embed_all(weights, encoder.part_tokens, texts)
-    alone, times = time.perf_counter() - started, []
-    for rows in (len(texts) // 10, len(texts)):
-        flags = [
-            "--question=Which?",
-            f"--label-column={label}",
-            f"--limit={rows}",
-            f"--out={model}",
-        ]
+    def timed(call: Callable[[str], object], each: Sequence[str]) -> float:
         started = time.perf_counter()
-        command = [sys.executable, "-m", "decision_client", "train", file, *flags]
-        subprocess.run(command, check=True, capture_output=True)
-        times.append(time.perf_counter() - started)
-    print(
-        f"Training on {len(texts):,} texts: {times[1]:.0f} s, and embedding alone {alone:.0f} s: "
-        f"{times[1] / alone:.2f} times (target: at most 1.5). A tenth of them: {times[0]:.1f} s"
-    )
+        for text in each:
+            call(text)
+        return (time.perf_counter() - started) / len(each)
+
+    with load(model) as client:
+        times = [
+            (
+                timed(lambda text: client.decide(text, question), each),
+                timed(
+                    lambda text: bert.run(Input([first, *vocabulary.tokenize(text), last])), each
+                ),
+            )
+            for each in (list(itertools.islice(new, ONE_BY_ONE)) for _ in range(rounds + 1))
+        ][1:]
+    yield Figure("In process: one decision", 1000 * median(own for own, _ in times), "ms")
+    value, noise = mean_ratio([own / bare for own, bare in times])
+    name = f"In process: time / bare encoder, {rounds} rounds"
+    yield Figure(name, value, "x", at_most=1.25, noise=noise)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file")
-    parser.add_argument("--label-column", default="label")
-    parser.add_argument("--model", type=Path, help="time only the serving of this trained model")
-    arguments = parser.parse_args()
-    with Path(arguments.file).open(encoding="utf-8", newline="") as table:
-        texts = [row["text"] for row in csv.DictReader(table)]
-    with tempfile.TemporaryDirectory() as folder:
-        model = arguments.model or Path(folder, "trained.gguf")
-        if not arguments.model:
-            training(arguments.file, arguments.label_column, texts, model)
-        asyncio.run(serving(model, texts[::3], with_demo=not arguments.model))
+def _question(model: Path) -> Choice:
+    classifier = read_model_file(model).classifier
+    assert classifier
+    [trained] = classifier.questions
+    return Choice(trained.question["instructions"], trained.options)
 
 
-if __name__ == "__main__":
-    main()
+@contextmanager
+def _peer(threads: int, workers: int, options: Sequence[str]) -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    arguments = ["-u", "-m", "tools.bench.peer", *map(str, (port, threads, workers)), *options]
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout
+            assert process.stdout.readline(), "the peer did not start"
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()

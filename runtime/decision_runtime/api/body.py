@@ -44,7 +44,8 @@ async def read_body(
 
     chunks = []
     try:
-        async with asyncio.timeout(settings.deadline_seconds):
+        # A small body has arrived with its headers, and needs no timer.
+        async with asyncio.timeout(None if request.content.is_eof() else settings.deadline_seconds):
             while chunk := await request.content.read(_CHUNK_BYTES):
                 require_size(size := size + len(chunk), settings, lines=lines)
                 reserve((LINES_COPIES if lines else _JSON_COPIES) * len(chunk))

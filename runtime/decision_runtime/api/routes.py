@@ -24,6 +24,7 @@ from decision_runtime.settings import ServerSettings
 from decision_runtime.supervisor import Supervisor
 from decision_runtime.usage import Usage
 
+_JSON = "application/json; charset=utf-8"
 # SageMaker allows 100 MB in flight, and we must have room for all that it sends.
 _MAX_TRANSFORMS = min(100, BODIES_MIB // LINES_COPIES) // LINES_MIB
 
@@ -133,9 +134,8 @@ class Routes:
             return self._refuse(wire, log_crash(error))
         engine_ms = 1000 * sum(usage.engine_seconds.values())
         # Many times as fast as the json module on a long list of probabilities.
-        return web.json_response(
-            text=to_json(reply).decode(), headers={"Server-Timing": f"engine;dur={engine_ms:.3f}"}
-        )
+        headers = {"Content-Type": _JSON, "Server-Timing": f"engine;dur={engine_ms:.3f}"}
+        return web.Response(body=to_json(reply), headers=headers)
 
     async def _answer(self, body: Body, usage: Usage, wire: Format | None = None) -> Reply:
         wire = wire or formats.format_of(body)

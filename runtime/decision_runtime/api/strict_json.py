@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 from decision_core.unique_keys import RepeatedKey, unique_keys
@@ -15,6 +16,9 @@ Location = Sequence[str | int]
 
 
 def parse_object(body: bytes) -> dict[str, Any]:
+    with suppress(ValueError):  # below, the cause is found
+        if (plain := _parse_if_plain(body)) is not None:
+            return plain
     try:
         value = json.loads(body, object_pairs_hook=_object_or_error)
     except json.JSONDecodeError as error:
@@ -38,6 +42,25 @@ def field_name(location: Location) -> str:
     """Such as `decisions[1].options[0].id`, cut to fit SageMaker's 2,048-character errors."""
     name = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:40]}" for step in location)
     return name.removeprefix(".")[:200].encode(errors="backslashreplace").decode() or "the body"
+
+
+def _parse_if_plain(body: bytes) -> dict[str, Any] | None:
+    """Most bodies are too shallow, and have too few escapes, to need a look at each value."""
+    if body.count(b"{") + body.count(b"[") > MAX_DEPTH or b"\\ud" in body or b"\\uD" in body:
+        return None
+    value = _PLAIN_READER.decode(body.decode())
+    return value if isinstance(value, dict) else None
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+_PLAIN_READER = json.JSONDecoder(
+    object_pairs_hook=unique_keys, parse_float=_finite, parse_constant=_finite
+)
 
 
 def _object_or_error(pairs: list[tuple[str, Any]]) -> dict[str, Any] | RepeatedKey:

@@ -209,11 +209,11 @@ def _level(number: str, description: Any) -> Option:
 def _answer(question: Question, probabilities: list[float]) -> dict[str, Any]:
     if question.kind == "noul":
         return {"type": "noul", "noul": probabilities[0]}
-    by_key = {option.key: p for option, p in zip(question.options, probabilities, strict=True)}
+    by_key = dict(zip(question.keys, probabilities, strict=True))
     if question.kind == "choice":
         return {
             "type": "choice",
-            "choice": max(by_key, key=by_key.__getitem__),
+            "choice": question.keys[probabilities.index(max(probabilities))],
             "probabilities": by_key,
             "confidence": choice_confidence(probabilities),
         }
@@ -229,8 +229,7 @@ def _answer(question: Question, probabilities: list[float]) -> dict[str, Any]:
 def _uncalibrated(question: Question, answer: RoutedVerdict) -> dict[str, Any]:
     if not answer.verdict.calibrated:
         return {}
-    keys = (option.key for option in question.options)
-    raw = dict(zip(keys, answer.verdict.outcome.probabilities, strict=True))
+    raw = dict(zip(question.keys, answer.verdict.outcome.probabilities, strict=True))
     return {"raw_probabilities": raw}
 
 

@@ -52,8 +52,9 @@ class Encoder(Protocol):
 
 def equal_parts(tokens: Sequence[int], room: int) -> list[Sequence[int]]:
     """As few parts as fit, so that none of a long text is left out. No tokens give no parts."""
-    count = math.ceil(len(tokens) / room)
-    cuts = pairwise(at * len(tokens) // max(count, 1) for at in range(count + 1))
+    if (count := math.ceil(len(tokens) / room)) <= 1:
+        return [tokens] if count else []
+    cuts = pairwise(at * len(tokens) // count for at in range(count + 1))
     return [tokens[start:end] for start, end in cuts]
 
 

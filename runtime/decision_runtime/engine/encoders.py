@@ -4,9 +4,11 @@ import asyncio
 import base64
 import time
 from abc import abstractmethod
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -27,6 +29,9 @@ from decision_runtime.usage import Usage
 # No encoder has fewer positions.
 _TRIAL_TOKENS = 64
 _CHARACTERS_BETWEEN_PAUSES = 32_768
+_BRIEF_SECONDS, _BURST_SECONDS = 0.02, 0.025
+_STOPPING = "this instance is shutting down; retry the request"
+_Future = asyncio.Future[tuple[Array, float]]
 
 
 class QueuedEncoder(Encoder):
@@ -64,11 +69,16 @@ class QueuedEncoder(Encoder):
 
 
 class ThreadedEncoder(QueuedEncoder):
-    def __init__(self, bert: Bert, threads: ThreadPoolExecutor, cores: int, backlog: Backlog):
+    """Runs inputs on a thread for each core, in the order of their arrival."""
+
+    def __init__(self, bert: Bert, cores: int, backlog: Backlog, low_priority: bool) -> None:
         # While one input is being read, the next is ready for that thread.
         super().__init__(backlog, 2 * cores, bert.ends)
-        self._bert, self._threads = bert, threads
-        self._submitted = self._characters = 0
+        self._bert, self._cores, self._loop = bert, cores, asyncio.get_running_loop()
+        self._waiting: SimpleQueue[tuple[Input, bool, _Future] | None] = SimpleQueue()
+        self._finished: deque[tuple[_Future, tuple[Array, float] | Exception]] = deque()
+        self._low_priority = low_priority
+        self._delivered, self._characters, self._callers = 0.0, 0, 0
 
     async def tokenize(self, text: str) -> Sequence[int]:
         self._characters += len(text)
@@ -78,19 +88,60 @@ class ThreadedEncoder(QueuedEncoder):
         return await self._bert.tokenize(text)
 
     async def _run(self, given: Input, others_wait: bool) -> tuple[Array, float]:
-        def run() -> tuple[Array, float]:
-            began = time.monotonic()
-            return self._bert.run(given, others_wait=others_wait or self._submitted > 1), began
-
+        self._callers += 1
         try:
-            result = asyncio.wrap_future(self._threads.submit(run))
-        except RuntimeError:  # the threads have been shut down
-            raise Unavailable("this instance is shutting down; retry the request") from None
-        self._submitted += 1
-        try:
+            if not others_wait and await self._is_alone_and_brief(given):
+                began = time.monotonic()
+                return self._bert.run(given), began
+            self._waiting.put((given, others_wait, result := self._loop.create_future()))
             return await result
         finally:
-            self._submitted -= 1
+            self._callers -= 1
+
+    async def _is_alone_and_brief(self, given: Input) -> bool:
+        """Then it runs on the event loop, since waking a thread and the loop adds a tenth."""
+        seconds = self._backlog.seconds_for(len(given.tokens))
+        if self._low_priority or self._callers > 1 or not 0 < seconds < _BRIEF_SECONDS:
+            return False
+        await asyncio.sleep(0)  # so that the requests that came with this one are counted
+        return self._callers == 1
+
+    def work(self) -> None:
+        """The life of one thread."""
+        while item := self._waiting.get():
+            given, others_wait, result = item
+            if not result.cancelled():
+                began, others_wait = time.monotonic(), others_wait or not self._waiting.empty()
+                try:
+                    done = self._bert.run(given, others_wait=others_wait), began
+                    self._finished.append((result, done))
+                except Exception as error:
+                    self._finished.append((result, error))
+            # A run leaves the processor's caches cold, and Python then takes twice as long. So
+            # while the threads have enough to do, replies are written in bursts.
+            is_late = (now := time.monotonic()) > self._delivered + _BURST_SECONDS
+            if is_late or self._waiting.qsize() <= self._lanes:
+                self._delivered = now
+                self._loop.call_soon_threadsafe(self._deliver)
+
+    def stop(self) -> None:
+        """What is still waiting fails, and can be retried elsewhere."""
+        with suppress(Empty):
+            while item := self._waiting.get_nowait():
+                self._finished.append((item[2], Unavailable(_STOPPING)))
+        self._deliver()
+        for _ in range(self._cores):
+            self._waiting.put(None)
+
+    def _deliver(self) -> None:
+        while self._finished:
+            result, outcome = self._finished.popleft()
+            if result.cancelled():
+                continue
+            if isinstance(outcome, Exception):
+                result.set_exception(outcome)
+            else:
+                result.set_result(outcome)
 
 
 @asynccontextmanager
@@ -98,13 +149,16 @@ async def threaded_encoder(
     file: ModelFile, arithmetic: Arithmetic, cores: int, backlog: Backlog, *, low_priority: bool
 ) -> AsyncIterator[Encoder]:
     prepare = lower_thread_priority if low_priority else None
-    threads = ThreadPoolExecutor(cores, "encoder", initializer=prepare)
-    try:
+    with ThreadPoolExecutor(cores, "encoder", initializer=prepare) as threads:
         # Loaded there, so that /ping is answered, and ONNX Runtime's threads inherit the priority.
         bert = await asyncio.wrap_future(threads.submit(Bert, file, arithmetic, cores))
-        yield ThreadedEncoder(bert, threads, cores, backlog)
-    finally:
-        threads.shutdown(wait=False)
+        encoder = ThreadedEncoder(bert, cores, backlog, low_priority)
+        try:
+            for _ in range(cores):
+                threads.submit(encoder.work)
+            yield encoder
+        finally:
+            encoder.stop()
 
 
 class EngineEncoder(QueuedEncoder):

@@ -3,8 +3,9 @@
 import math
 import re
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from decision_core.classifier import MISSING_WORDS, Field
@@ -82,6 +83,11 @@ def member_names(value: Any) -> set[str]:
 def checksum(text: str) -> int:
     """A model's file holds this in place of a category or a word, and so quotes no case."""
     return zlib.crc32(text.encode(errors="replace"))
+
+
+def checksums(texts: Iterable[str]) -> Iterable[int]:
+    """The same for many texts, without a call in Python for each."""
+    return map(zlib.crc32, map(str.encode, texts, repeat("utf-8"), repeat("replace")))
 
 
 def _missing(field: Field) -> FieldReading:

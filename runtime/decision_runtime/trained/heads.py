@@ -9,13 +9,13 @@ import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_runtime.trained.fields import checksum
+from decision_runtime.trained.fields import checksums
 from decision_runtime.trained.states import State
 
 Array = NDArray[Any]
@@ -76,7 +76,9 @@ class Features:
         if self.relates_texts:
             one, other = np.triu_indices(vectors.shape[1], 1)
             columns = np.hstack([columns, (vectors @ vectors.swapaxes(1, 2))[:, one, other]])
-        return replace(self, vectors=vectors.reshape(len(vectors), -1), columns=columns)
+        return type(self)(
+            vectors.reshape(len(vectors), -1), self.grams, columns, self.relates_texts
+        )
 
     def take(self, rows: Array) -> "Features":
         return Features(self.vectors[rows], [self.grams[row] for row in rows], self.columns[rows])
@@ -88,15 +90,14 @@ def grams_of(texts: Sequence[str]) -> Array:
     for text in texts:
         words = _WORD.findall(text.casefold())
         found.update(words, map(" ".join, itertools.pairwise(words)))
-        for word in set(words):
-            marked = f"<{word}>"
-            found.update(f"#{marked[at : at + _PIECE]}" for at in range(len(word) - 1))
+        marked = [f"<{word}>" for word in set(words)]
+        found.update([f"#{m[at : at + _PIECE]}" for m in marked for at in range(len(m) - 3)])
     # Sorted, because each head then looks them up several times as fast.
-    return np.sort(np.fromiter(map(checksum, found), np.uint32, len(found)))
+    return np.sort(np.fromiter(checksums(found), np.uint32, len(found)))
 
 
 def unit(vectors: Array) -> Array:
-    lengths = np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True))
+    lengths = np.sqrt(np.add.reduce(vectors * vectors, axis=-1, keepdims=True))
     return np.asarray(vectors / np.maximum(lengths, 1e-12))
 
 
@@ -131,9 +132,9 @@ class NaiveBayesHead:
     def logits(self, features: Features) -> Array:
         logits = np.empty((len(features.grams), self.weights.shape[1]), np.float32)
         for row, grams in enumerate(features.grams):
-            places = np.searchsorted(self.grams, grams).clip(max=len(self.grams) - 1)
-            known = places[self.grams[places] == grams]
-            logits[row] = unit(self.rarity[known]) @ self.weights[known]
+            places = self.grams.searchsorted(grams)
+            known = places[self.grams.take(places, mode="clip") == grams]
+            logits[row] = unit(self.rarity.take(known)) @ self.weights.take(known, axis=0)
         return logits
 
 
@@ -179,9 +180,10 @@ class Ensemble:
     bias: Array
 
     def probabilities(self, features: Features) -> Array:
-        weighted = zip(self.weights, self.estimators, strict=True)
-        start = np.broadcast_to(self.bias, (len(features.grams), len(self.bias)))
-        return softmax(sum((weight * each.logits(features) for weight, each in weighted), start))
+        logits = self.bias[None].repeat(len(features.grams), axis=0)
+        for weight, each in zip(self.weights, self.estimators, strict=True):
+            logits = logits + weight * each.logits(features)
+        return softmax(logits)
 
 
 @dataclass(frozen=True)

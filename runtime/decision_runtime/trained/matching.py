@@ -29,9 +29,10 @@ class KnownQuestions:
 
     def find(self, asked: Question) -> Match | None:
         """Which question it is, and where each asked option is among the trained ones."""
-        if asked not in self._found:
-            self._found[asked] = self._search(asked)
-        return self._found[asked]
+        try:
+            return self._found[asked]
+        except KeyError:
+            return self._found.setdefault(asked, self._search(asked))
 
     def _search(self, asked: Question) -> Match | None:
         subsets = []
@@ -46,9 +47,9 @@ class KnownQuestions:
 
     def omitted(self, match: Match) -> str:
         """The names of the trained options that were not asked."""
-        trained, asked = self._questions[match[0]], set(match[1])
-        if len(asked) == len(trained.options):
+        if len(match[1]) == len((trained := self._questions[match[0]]).options):
             return ""
+        asked = set(match[1])
         names = (name for at, name in enumerate(_names(trained)) if at not in asked)
         return _cut(", ".join(name or "''" for name in names), _NAMED_CHARACTERS)
 
