@@ -35,6 +35,8 @@ _ADDED = ("position_embd.weight", "token_types.weight")
 _MEAN, _FIRST_TOKEN, _RANK = 1, 2, 4
 _NORMAL, _UNKNOWN, _CONTROL, _UNUSED = 1, 2, 3, 5
 _ALIGNMENT = 32
+# The weights of MINILM_RANKER, which rank as well in int8. That is not known of any others.
+_MEASURED_IN_INT8 = "821d1aa69520101d6e0737f78a042ae25b19e5cb9160701909d10434f4aeb0ae"
 
 
 class CheckpointError(Exception):
@@ -320,6 +322,9 @@ def _convert(
         )
     with _reading(WEIGHTS):
         tensors = _find_tensors(weights, _layout(metadata), halves=halve is not None)
+    with weights.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() == _MEASURED_IN_INT8:
+            metadata = {**metadata, "decisions.arithmetic": "int8"}
     file_type = int(any(tensor.is_half for tensor in tensors))
     metadata = {"general.architecture": "bert", "general.file_type": file_type, **metadata}
     parts = [b"GGUF", struct.pack("<IQQ", 3, len(tensors), len(metadata))]

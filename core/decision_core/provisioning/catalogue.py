@@ -215,8 +215,8 @@ _ENTRIES = (
         ),
         converted=PinnedFile(
             "ms-marco-MiniLM-L6-v2.gguf",
-            91_491_040,
-            "f88f3f10857cf67dc62783bede9a2619130596a17053ab6418a51c40f0def12f",
+            91_491_104,
+            "bcc8ca877328e75d2834b74641cff65fca7fe4c61827a3e3f35fb8efd182e867",
         ),
         languages="en",
         context_tokens=512,
