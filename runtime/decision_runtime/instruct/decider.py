@@ -7,13 +7,14 @@ from typing import Any, Self
 
 from decision_core.calibration import Scoring
 from decision_core.errors import StartupError
+from decision_core.names import Layout
 from decision_core.sizing import MIB
 from decision_runtime.engine.command import has_tiled_attention
 from decision_runtime.engine.setup import Engine
 from decision_runtime.errors import InvalidRequest, TooLong
 from decision_runtime.instruct.costs import Costs, Tiles
-from decision_runtime.instruct.encoder import Encoder
 from decision_runtime.instruct.frame import Frame, make_frame
+from decision_runtime.instruct.prompts import PromptBuilder
 from decision_runtime.instruct.scorer import Scorer
 from decision_runtime.instruct.snapshots import Snapshots
 from decision_runtime.instruct.template import render_template
@@ -40,7 +41,7 @@ class InstructDecider(Decider):
         tiles = Tiles.on_a_cpu(file) if has_tiled_attention(settings, file) else Tiles()
         self._settings = settings
         self._frame = frame
-        self._encoder = Encoder(engine.tokenizer, frame, settings.layout)
+        self._prompts = PromptBuilder(engine.tokenizer, frame)
         models = 1 if engine.setup.is_alone else 2
         self._snapshots = Snapshots(engine.client, costs, plan.cache_mib * MIB, models)
         self._scorer = Scorer(engine, None if settings.repeatable else self._snapshots, tiles)
@@ -73,15 +74,16 @@ class InstructDecider(Decider):
         ]
 
     async def warm_up(self, limits: Mapping[str, int]) -> None:
-        [least] = await self._encoder.encode("a", [("a", ["a", "b"])])
+        build, layout = self._prompts.build, self._settings.layout
+        [least] = await build("a", [("a", ["a", "b"])], layout)
         for name, limit in limits.items():
             if len(least.tokens) > limit:
                 raise StartupError(
                     f"{name} ({limit}) leaves no room for a decision: with this model and "
                     f"instruction, the shortest prompt has {len(least.tokens)} tokens"
                 )
-        [first] = await self._encoder.encode("It rains.", [("Is it wet?", ["Yes", "No"])])
-        [second] = await self._encoder.encode("Noon.", [("Day?", ["Yes", "No"])])
+        [first] = await build("It rains.", [("Is it wet?", ["Yes", "No"])], layout)
+        [second] = await build("Noon.", [("Day?", ["Yes", "No"])], layout)
         reading = await self._scorer.warm_up(first, second)
         if reading.option_mass < _LOW_LETTER_MASS:
             log(
@@ -107,11 +109,12 @@ class InstructDecider(Decider):
             for order in each
         ]
         state = as_text(job.state)
+        layout = Layout.STATE_FIRST if job.is_ranking else self._settings.layout
 
         async def encode(questions: Sequence[Question]) -> list[Prompt]:
             menus = [(as_text(q.instructions), [o.text for o in q.options]) for q in questions]
             with usage.timed("encode"):
-                prompts = await self._encoder.encode(state, menus)
+                prompts = await self._prompts.build(state, menus, layout)
             for question, prompt in zip(questions, prompts, strict=True):
                 job.require_fit(question, len(prompt.tokens))
             return prompts

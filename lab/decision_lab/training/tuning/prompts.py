@@ -16,8 +16,8 @@ from decision_lab.training.tuning.examples import Example
 from decision_runtime.engine.client import EngineClient
 from decision_runtime.engine.tokenizer import Tokenizer
 from decision_runtime.errors import RequestError
-from decision_runtime.instruct.encoder import Encoder
 from decision_runtime.instruct.frame import make_frame
+from decision_runtime.instruct.prompts import PromptBuilder
 from decision_runtime.instruct.template import render_template
 from decision_runtime.job import Prompt, as_text
 from decision_runtime.settings import ModelSettings, read_settings
@@ -28,8 +28,9 @@ _IDLE |= {"no-warmup": "true", "no-repack": "true", "log-verbosity": "1"}
 
 
 class PromptEncoder:
-    def __init__(self, loop: BackgroundLoop, encoder: Encoder, max_tokens: int) -> None:
-        self._loop, self._encoder, self._max_tokens = loop, encoder, max_tokens
+    def __init__(self, loop: BackgroundLoop, builder: PromptBuilder, settings: ModelSettings):
+        self._loop, self._builder = loop, builder
+        self._layout, self._max_tokens = settings.layout, settings.max_tokens
 
     def prompts(self, examples: Sequence[Example]) -> list[Prompt]:
         try:
@@ -56,7 +57,7 @@ class PromptEncoder:
         for each in examples:
             options = [option.text for option in each.question.options]
             question = (as_text(each.question.instructions), options)
-            prompts += await self._encoder.encode(each.state, [question])
+            prompts += await self._builder.build(each.state, [question], self._layout)
         return prompts
 
 
@@ -73,17 +74,17 @@ def prompt_encoder(gguf: Path, settings: ModelSettings) -> Iterator[PromptEncode
     template = {k: v for k, v in settings.engine_flags.items() if k.startswith("chat-template")}
     flags = _IDLE | template | {"model": str(gguf)}
 
-    async def start(engine: EngineClient) -> Encoder:
+    async def start(engine: EngineClient) -> PromptBuilder:
         tokenizer = Tokenizer(engine, read_model_file(gguf).special_tokens)
         rendering = await render_template(engine, (await engine.call("/props"))["chat_template"])
         frame = await make_frame(rendering, tokenizer, settings.instruction)
-        return Encoder(tokenizer, frame, settings.layout)
+        return PromptBuilder(tokenizer, frame)
 
     with ExitStack() as stack:
         try:
             loop, engine = stack.enter_context(background_engine(gguf, flags))
             with redirect_stdout(StringIO()):  # the runtime's log
-                encoder = loop.run(start(engine))
+                builder = loop.run(start(engine))
         except (StartupError, RequestError) as error:
             raise LocalError(f"could not run the base model: {error}") from error
-        yield PromptEncoder(loop, encoder, settings.max_tokens)
+        yield PromptEncoder(loop, builder, settings)

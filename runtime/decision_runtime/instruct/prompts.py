@@ -12,18 +12,19 @@ from decision_runtime.wording import user_turn
 _REMEMBERED_TEXTS, _LONGEST_REMEMBERED = 32, 16_384
 
 
-class Encoder:
-    def __init__(self, tokenizer: Tokenizer, frame: Frame, layout: Layout) -> None:
+class PromptBuilder:
+    def __init__(self, tokenizer: Tokenizer, frame: Frame) -> None:
         self._tokenizer = tokenizer
         self._frame = frame
-        self._layout = layout
         self._recent: dict[str, Tokens] = {}
 
-    async def encode(self, state: str, menus: Sequence[tuple[str, Sequence[str]]]) -> list[Prompt]:
+    async def build(
+        self, state: str, menus: Sequence[tuple[str, Sequence[str]]], layout: Layout
+    ) -> list[Prompt]:
         """A prompt for each question and its options' texts."""
         frame, answer_tokens = self._frame, tuple(self._frame.labels.values())
         turns = [
-            user_turn(state, question, list(zip(frame.labels, options, strict=False)), self._layout)
+            user_turn(state, question, list(zip(frame.labels, options, strict=False)), layout)
             for question, options in menus
         ]
         # The two halves meet at a space, where tokenizers break, so each is tokenized only once.
