@@ -61,7 +61,7 @@ def test_the_costliest_bodies_are_within_the_limit_and_near_it():
 def test_the_costliest_states_reach_a_trained_models_reader(tmp_path):
     limit = 256 * 1024
     bodies = {name: b for name, (b, kind) in costly_states(limit, QUESTION).items() if kind == JSON}
-    with server("recent", resolve_model(str(table_model(tmp_path)))) as running:
+    with server(None, resolve_model(str(table_model(tmp_path)))) as running:
         replies = {name: running.post(body).json for name, body in bodies.items()}
     assert replies.pop("a long question")["detail"]["error_type"] == "unknown_question"
     assert replies["the most tokens"]["usage"]["input_tokens"] > 4000

@@ -1,4 +1,4 @@
-"""`decisions train`, with the real encoder and engine."""
+"""`decisions train`, with the real encoders."""
 
 import asyncio
 import json
@@ -47,7 +47,7 @@ def train(tmp_path, capsys, monkeypatch):
 
 @contextmanager
 def serving(path):
-    with server("packaged", resolve_model(str(path))) as running:
+    with server(None, resolve_model(str(path))) as running:
         yield running
 
 

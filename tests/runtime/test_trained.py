@@ -1,16 +1,23 @@
-"""A model from `decisions train`, on both engines and in every format."""
+"""A model from `decisions train`, in every format."""
 
 import io
+import json
+import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
+from decision_client import Choice, ConfigurationError
+from decision_client.connections import JSON
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.classifier import KEY, Field
 from decision_core.long_values import pack
 from decision_core.model_file import read_model_file
+from decision_lab import TableOptions, load, train
 from decision_lab.errors import LocalError
 from decision_lab.local.models import resolve_model
 from decision_lab.training.embedding import embed_all
@@ -19,8 +26,8 @@ from decision_lab.training.model_file import write_model
 from decision_runtime.trained.fields import checksum
 from decision_runtime.trained.heads import Features, Heads
 from decision_runtime.trained.states import StateReader
-from tests.support.servers import server
-from tests.support.trained_models import QUESTIONS, trained_model
+from tests.support.servers import ENGINES, server, words
+from tests.support.trained_models import QUESTIONS, quantized_encoder, tickets, trained_model
 
 TEAM = QUESTIONS["team"]
 LATE = "Hello. My parcel is late. It cannot wait."
@@ -28,13 +35,13 @@ LATE = "Hello. My parcel is late. It cannot wait."
 TEXTS = [LATE, "Hmm. I was charged for a parcel and cannot sign in.", "Café €5 [SEP] 請求", "ok"]
 
 
-def serving(engine, path, **settings):
-    return server(engine, resolve_model(str(path)), **settings)
+def serving(path, **settings):
+    return server(None, resolve_model(str(path)), **settings)
 
 
-@pytest.fixture(scope="module", params=["packaged", "recent"])
-def served(request):
-    with serving(request.param, trained_model()) as running:
+@pytest.fixture(scope="module")
+def served():
+    with serving(trained_model(), SEMIF_THREADS=2) as running:
         yield running
 
 
@@ -58,12 +65,69 @@ def test_served_probabilities_are_the_fitted_ones(served):
     features = features.with_vectors(vectors[:, None])
     fitted = Heads.unpack(classifier.arrays, 3).heads[0].probabilities(features)
 
-    with ThreadPoolExecutor(8) as callers:  # so that they share the engine's batches
-        answers = list(callers.map(lambda text: ask(served, text)["team"], texts * 4))
+    answers = [ask(served, text)["team"] for text in texts]
 
     assert fitted.max(axis=1).min() < 0.9
     raw = [list(answer["raw_probabilities"].values()) for answer in answers]
-    assert np.abs(raw - np.tile(fitted, (4, 1))).max() < 1e-3
+    assert np.abs(raw - fitted).max() < 1e-5
+
+
+def test_an_answer_is_the_same_alone_and_among_32_callers(served):
+    texts = [*TEXTS, *(words(count, count) for count in range(1, 400, 7))]
+
+    def probabilities(text):
+        return list(ask(served, text)["team"]["raw_probabilities"].values())
+
+    alone = list(map(probabilities, texts))
+    with ThreadPoolExecutor(32) as callers:
+        together = list(callers.map(probabilities, texts * 3))
+
+    assert np.abs(np.tile(alone, (3, 1)) - together).max() < 1e-5
+
+
+def test_memory_is_flat_over_20000_requests(served):
+    def send(numbers):
+        with closing(served.connect()) as connection:
+            for number in numbers:
+                # New words, and now and then a new length, a new question or a refusal.
+                state = f"{number} {words(number % 211 if number % 100 == 0 else 1, number)}"
+                question = TEAM if number % 20 else TEAM | {"instructions": f"Which {number}?"}
+                body = json.dumps({"state": state, "questions": {f"q{number % 90}": question}})
+                connection.request("POST", "/invocations", body, {"Content-Type": JSON})
+                with connection.getresponse() as response:
+                    assert (response.status, bool(response.read())) == (
+                        200 if number % 20 else 400,
+                        True,
+                    )
+
+    def mib_after(start, count):
+        with ThreadPoolExecutor(4) as callers:
+            list(callers.map(send, (range(start + at, start + count, 4) for at in range(4))))
+        return psutil.Process(served.process.pid).memory_info().rss / 2**20
+
+    before = mib_after(0, 2000)
+    assert mib_after(2000, 20_000) - before < 5
+
+
+def test_no_engine_is_started(served):
+    assert not psutil.Process(served.process.pid).children()
+    assert served.events("ready")[0]["engine_build"].startswith("onnxruntime")
+
+
+@pytest.mark.both_engines
+def test_an_encoder_that_cannot_run_in_process_runs_on_the_engine(engine, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{ENGINES[engine]().parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("SEMIF_THREADS", "1")
+    table, team = TableOptions(label_column="team"), Choice("Which team?", TEAM["criteria"])
+    trained = train(
+        tickets()[::5], team, out=tmp_path / "it.gguf", encoder=quantized_encoder(), table=table
+    )
+
+    with server(engine, resolve_model(str(trained.model))) as running:
+        assert ask(running, team=TEAM)["team"]["choice"] == "shipping"
+        assert running.events("engine_loaded")
+    with pytest.raises(ConfigurationError, match="needs llama-server"):
+        load(trained.model)
 
 
 def test_another_order_format_or_description_is_the_same_question(served):
@@ -170,7 +234,7 @@ def flip_in_the_heads(data):
 def test_a_damaged_or_newer_file_is_refused_by_name(tmp_path, change, message):
     with (
         pytest.raises(LocalError, match=message) as refusal,
-        serving("recent", spoilt(tmp_path, change)),
+        serving(spoilt(tmp_path, change)),
     ):
         pass
     assert "spoilt.gguf" in str(refusal.value)
@@ -188,13 +252,13 @@ def test_a_calibration_file_with_no_threshold_keeps_those_of_the_model(tmp_path)
     path, classifier = tmp_path / "strict.gguf", read_model_file(trained_model()).classifier
     strict = [replace(each, rule=each.rule | {"threshold": 2}) for each in classifier.questions]
     write_model(path, find_encoder("english")[1].path, replace(classifier, questions=strict))
-    with serving("packaged", path) as plain:
+    with serving(path) as plain:
         own = plain.ok({"state": LATE, "questions": {"team": TEAM}})
 
     def answer(threshold):
         rule = Rule(questions=[own["answers"]["team"]["question_hash"]], threshold=threshold)
         file = Calibration(scoring=Scoring(**own["scoring"]), rules=[rule]).to_json()
-        with serving("packaged", path, **pack("SEMIF_CALIBRATION", file)) as running:
+        with serving(path, **pack("SEMIF_CALIBRATION", file)) as running:
             return ask(running, team=TEAM)["team"]
 
     assert [answer(threshold)["needs_review"] for threshold in (None, 0.1)] == [True, False]

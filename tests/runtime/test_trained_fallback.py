@@ -2,14 +2,16 @@
 
 import os
 import signal
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
-from decision_lab.local.models import LocalModel
+from decision_lab.local.models import LocalModel, resolve_model
 from tests.runtime.test_fallback import CHAT
 from tests.support.fallbacks import counted, engine_pid, send_lines, stopped, waiting_for_fallback
-from tests.support.servers import eventually, model, server
+from tests.support.servers import eventually, model, server, words
 from tests.support.trained_models import QUESTIONS, tickets, trained_model
 
 KNOWN = {"state": tickets()[0]["text"], "questions": {"team": QUESTIONS["team"]}}
@@ -43,6 +45,27 @@ def test_one_request_is_shared_out_and_keeps_its_order(engine):
         assert answers[key]["probabilities"] == pytest.approx(answer["probabilities"], abs=1e-3)
     assert (flagged["answered_by"], flagged["needs_review"]) == ("model", True)
     assert (counted(running, "Decisions"), counted(running, "Fallbacks")) == (6, 2)
+
+
+def test_an_encoder_as_the_fallback_runs_on_threads_of_a_lower_priority():
+    ranker = resolve_model("minilm-ranker").path
+    first = LocalModel(path=trained_model(), source="tickets")
+    with server(None, first, SEMIF_FALLBACK_GGUF_PATH=ranker, SEMIF_THREADS=2) as running:
+        process = psutil.Process(running.process.pid)
+
+        def seconds_by_priority():
+            used = Counter()
+            for thread in process.threads():
+                used[os.getpriority(os.PRIO_PROCESS, thread.id) > process.nice()] += (
+                    thread.user_time
+                )
+            return used
+
+        before = seconds_by_priority()
+        ranked = running.ok({"query": "parcel", "documents": [words(200, 0)] * 40})
+        spent = seconds_by_priority() - before
+        assert (ranked["answered_by"], who(running.ok(KNOWN))) == ("fallback", ["model"])
+    assert spent[True] > spent[False]
 
 
 def test_an_unfamiliar_state_goes_to_the_fallback_if_it_can_read_it():

@@ -8,10 +8,14 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import gguf
+
 import decision_lab.training
 import decision_runtime.trained
 from decision_cli.main import main
 from decision_lab.local.cache import cache_entry
+from decision_lab.local.convert import add_weights, finish
+from decision_lab.training.encoders import find_encoder
 
 QUESTIONS = {
     "team": {
@@ -96,3 +100,20 @@ def trained_model() -> Path:
             flags = [f"--questions={questions}", f"--out={model}", "--target-accuracy=0.8"]
             assert main(["train", str(table), *flags]) == 0
     return model
+
+
+def quantized_encoder() -> Path:
+    """The English encoder in Q8_0, which only the engine can run."""
+    with cache_entry("encoder-english-q8.gguf") as target:
+        if not target.exists():
+            source = gguf.GGUFReader(find_encoder("english")[1].path)
+            writer = gguf.GGUFWriter(unfinished := target.with_suffix(".part"), "bert")
+            for name, field in source.fields.items():
+                if name.startswith(("bert.", "tokenizer.")):
+                    writer.add_key_value(name, field.contents(), *field.types)
+            for tensor in source.tensors:
+                weights = tensor.data.astype("f4")
+                add_weights(writer, tensor.name, weights, quantize=tensor.name.startswith("blk."))
+            finish(writer)
+            unfinished.replace(target)
+    return target

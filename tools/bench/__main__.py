@@ -1,4 +1,4 @@
-"""Measures the runtime beside llama-server alone, on a machine that is doing nothing else.
+"""Measures the runtime beside its peers, on a machine that is doing nothing else.
 
 With --endpoint or --url, it sends the same traffic there, and prints its speed and cost.
 """
@@ -18,24 +18,24 @@ from decision_core.names import Env, Layout
 from decision_core.sizing import MIB
 from decision_lab.local.engine import recent_engine
 from decision_lab.local.models import LocalModel, resolve_model
-from tools.bench import speed, stress
-from tools.bench.costly import costly_bodies, costly_states
+from tools.bench import ranking, speed, stress, trained
+from tools.bench.costly import costly_bodies, costly_rankings, costly_states
 from tools.bench.deployed import HEADING, measure_endpoint
 from tools.bench.figures import Figure
 from tools.bench.servers import Ours, Peer, our_runtime, stock_engine, uncached_engine
 from tools.bench.speed import SERIAL, STOCK, UNCACHED, Race, Targets
 from tools.bench.traffic import APART, CROWD, FIXED, INTERLEAVED, SHORT, TOGETHER
-from tools.bench.trained import QUESTION, table_model
 from tools.hybrid_model import hybrid_model, qwen_sized_model
 
 SMOLLM, HYBRID, QWEN_SIZED, TRAINED = "smollm2-135m", "hybrid", "qwen-sized", "trained"
+RANKER = "minilm-ranker"
 RACES = {
     "state-first": (speed.state_first, {}),
     "question-first": (speed.question_first, {Env.LAYOUT.value: Layout.QUESTION_FIRST.value}),
     "concurrent": (speed.concurrent, {}),
 }
 PEERS = {STOCK: stock_engine, UNCACHED: uncached_engine}
-WORKLOADS = (*RACES, "overload", "costly-bodies")
+WORKLOADS = (*RACES, "encoder", "ranking", "overload", "costly-bodies")
 _OVER_NO_CACHE: Targets = {
     (TOGETHER, UNCACHED): 2.5,
     (APART, UNCACHED): 2.5,
@@ -51,6 +51,8 @@ TARGETS: dict[str, Targets] = {
 _SMALL_CACHE = {Env.CACHE_MIB.value: "256"}
 # The default, and that of a model that reads images.
 _BODY_LIMITS = (256 * 1024, 6 * MIB)
+_RANKER_BODY_LIMIT = 2 * MIB
+_ENCODER_ROUNDS = 15
 
 
 def find_model(name: str) -> LocalModel:
@@ -61,25 +63,46 @@ def find_model(name: str) -> LocalModel:
     return resolve_model(name)
 
 
-async def measure_trained(engine: Path, workload: str) -> AsyncIterator[Figure]:
-    """Only what its bodies cost. `tools.bench.trained` has its speed."""
-    if workload != "costly-bodies":
-        return
-    limit = _BODY_LIMITS[0]
-    kinds = {"States": costly_states(limit, QUESTION), "Other bodies": costly_bodies(limit)}
+async def measure_trained(
+    engine: Path, workload: str, arguments: argparse.Namespace
+) -> AsyncIterator[Figure]:
+    rounds, limit = arguments.rounds or _ENCODER_ROUNDS, _BODY_LIMITS[0]
     with tempfile.TemporaryDirectory() as folder:
-        model = resolve_model(str(table_model(Path(folder))))
-        for label, bodies in kinds.items():
-            async with our_runtime(model, engine, {}) as ours:
-                async for figure in stress.costly(ours, label, bodies):
-                    yield figure
+        if workload == "encoder":
+            path, texts = trained.text_model(Path(folder), arguments.cases, arguments.label_column)
+            async for figure in trained.beside_the_peer(path, texts, rounds):
+                yield figure
+            for figure in trained.in_process(path, texts, rounds):
+                yield figure
+        elif workload == "costly-bodies":
+            model = resolve_model(str(trained.table_model(Path(folder))))
+            states = costly_states(limit, trained.QUESTION)
+            for label, bodies in (("States", states), ("Other bodies", costly_bodies(limit))):
+                async with our_runtime(model, engine, {}) as ours:
+                    async for figure in stress.costly(ours, label, bodies):
+                        yield figure
+
+
+async def measure_ranker(engine: Path, workload: str, rounds: int | None) -> AsyncIterator[Figure]:
+    model = resolve_model(RANKER)
+    if workload == "ranking":
+        async for figure in ranking.beside_the_engine(model, engine, rounds or _ENCODER_ROUNDS):
+            yield figure
+    elif workload == "costly-bodies":
+        async with our_runtime(model, engine, {}) as ours:
+            bodies = costly_rankings(_RANKER_BODY_LIMIT)
+            async for figure in stress.costly(ours, "Rankings", bodies):
+                yield figure
 
 
 async def measure(
     name: str, engine: Path, workload: str, rounds: int | None
 ) -> AsyncIterator[Figure]:
     model, targets = find_model(name), TARGETS.get(name, {(CROWD, SERIAL): 0.95})
-    if workload == "overload":
+    if workload == "ranking":
+        async with our_runtime(model, engine, {}) as ours:
+            yield await ranking.query_once(ours)
+    elif workload == "overload":
         async with our_runtime(model, engine, _SMALL_CACHE) as ours:
             async for figure in stress.overload(ours, 10):
                 yield figure
@@ -90,7 +113,7 @@ async def measure(
                 label = f"Bodies of {limit // 1024} KiB"
                 async for figure in stress.costly(ours, label, costly_bodies(limit)):
                     yield figure
-    else:
+    elif workload in RACES:
         run, settings = RACES[workload]
 
         @asynccontextmanager
@@ -115,7 +138,9 @@ async def run_locally(arguments: argparse.Namespace) -> int:
         print(f"\n{name}")
         for workload in arguments.workloads:
             if name == TRAINED:
-                figures = measure_trained(engine, workload)
+                figures = measure_trained(engine, workload, arguments)
+            elif name == RANKER:
+                figures = measure_ranker(engine, workload, arguments.rounds)
             else:
                 figures = measure(name, engine, workload, arguments.rounds)
             async for figure in figures:
@@ -141,7 +166,8 @@ def run_on_endpoint(arguments: argparse.Namespace) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("--models", nargs="+", default=[SMOLLM, HYBRID, QWEN_SIZED, TRAINED])
+    models = [TRAINED, RANKER, SMOLLM, HYBRID, QWEN_SIZED]
+    parser.add_argument("--models", nargs="+", default=models)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument(
         "--rounds",
@@ -149,11 +175,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="the most for each workload (default: as needed; 5 on an endpoint)",
     )
     parser.add_argument("--engine", type=Path, help="a llama-server (default: our own build)")
-    add_target(parser, required=False)
+    parser.add_argument(
+        "--cases",
+        type=Path,
+        help="a CSV with a `text` column, for the trained model (default: made-up texts)",
+    )
+    parser.add_argument("--label-column", default="label", help="of --cases")
+    add_target(parser, required=False, model=False)
     add_cost_flags(parser)
     arguments = parser.parse_args(argv)
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be 1 or more")
+    if arguments.rounds == 1 and not (arguments.endpoint or arguments.url):
+        parser.error("--rounds must be 2 or more, to tell a ratio's noise")
     try:
         if arguments.endpoint or arguments.url:
             return run_on_endpoint(arguments)

@@ -121,6 +121,23 @@ def costly_states(limit: int, question: Any) -> dict[str, tuple[bytes, str]]:
     return {name: (body, JSON) for name, body in bodies.items()} | lines
 
 
+def costly_rankings(limit: int) -> dict[str, tuple[bytes, str]]:
+    def ranking(count: int, text: str) -> dict[str, Any]:
+        return {"query": "card", "documents": [text] * count}
+
+    bodies = {
+        "the most documents": _compact(ranking(1000, "card " * (limit // 5000 - 2))),
+        "the longest documents": _compact(ranking(limit // 4100, "1." * 2040)),
+        "unknown words": _compact(ranking(limit // 250_100, "\u1401" + "x" * 250_000)),
+        "no tokens": _compact(ranking(1000, "\u200b" * (limit // 3000 - 2))),
+        "one token for each byte": _compact(ranking(limit // 250_100, "1." * 125_000)),
+        "many fields": _compact(
+            {"query": "card", "documents": [dict.fromkeys(map(str, range(125)), "")] * 1000}
+        ),
+    }
+    return {name: (body, JSON) for name, body in bodies.items()}
+
+
 def _largest(make: Callable[[int], Any], limit: int) -> bytes:
     """The body with as many of its repeated item as the limits on bytes and on values allow."""
     small, larger = _compact(make(3)), _compact(make(3 + _STEP))

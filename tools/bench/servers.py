@@ -65,7 +65,7 @@ class Ours:
         self._model = model
         self._log = log
         self.events = {record.get("event"): record for record in log}
-        arguments = self.events["engine_start"]["arguments"]
+        arguments = self.events.get("engine_start", {}).get("arguments", ())
         self._snapshots = [
             Path(path) for flag, path in pairwise(arguments) if flag == "--slot-save-path"
         ]
@@ -112,7 +112,7 @@ class Ours:
     def ceiling_mib(self) -> float:
         """The ceiling that docs/hosting.md states."""
         file, ready = read_model_file(self._model.path), self.events["ready"]
-        if file.classifier:
+        if file.is_encoder:
             return Footprint(model_bytes=file.size_bytes, trained=True).least_mib
         slots = ready["slots"] * file.sequence_bytes(context_for(ready["max_tokens"]))
         planned = ready["cache_mib"] + ready["working_mib"] + RESERVED_MIB
@@ -148,6 +148,9 @@ class Peer:
         await self._engine.call("/health")
         return time.perf_counter() - start
 
+    async def rerank(self, body: Mapping[str, Any]) -> Any:
+        return await self._engine.call("/v1/rerank", body)
+
     async def repeat(self, reply: Reply) -> None:
         """Reads the same letters after the very same prompts, one by one, as cheaply as it can."""
         for result in reply.results:
@@ -179,7 +182,7 @@ async def our_runtime(
 
 def stock_engine(model: LocalModel, engine: Path) -> AbstractAsyncContextManager[Peer]:
     """With its own defaults: slots, prompt cache and checkpoints."""
-    return _peer(engine, ["--model", str(model.path)])
+    return engine_with(engine, ["--model", str(model.path)])
 
 
 def uncached_engine(model: LocalModel, engine: Path) -> AbstractAsyncContextManager[Peer]:
@@ -187,11 +190,11 @@ def uncached_engine(model: LocalModel, engine: Path) -> AbstractAsyncContextMana
     settings = read_settings({**os.environ, "SEMIF_REPEATABLE": "true"}).model
     file = read_model_file(model.path)
     plan = plan_for(settings, file, {})
-    return _peer(engine, engine_arguments(settings, file, plan, model.path.parent))
+    return engine_with(engine, engine_arguments(settings, file, plan, model.path.parent))
 
 
 @asynccontextmanager
-async def _peer(engine: Path, arguments: Sequence[str]) -> AsyncIterator[Peer]:
+async def engine_with(engine: Path, arguments: Sequence[str]) -> AsyncIterator[Peer]:
     async with AsyncExitStack() as stack:
         with redirect_stdout(StringIO()):  # the engine's start-up log
             process = await stack.enter_async_context(running_engine([str(engine), *arguments]))
