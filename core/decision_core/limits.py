@@ -1,6 +1,6 @@
 """The limits that more than one of the constructs, the runtime and the command check."""
 
-MAX_OPTIONS = 255
+MAX_OPTIONS, MAX_LEVELS = 255, 10
 #: The most option orders that one question is averaged over.
 MAX_ORDERS = 16
 #: No decision has a shorter prompt with any model, or a shorter request in any format.

@@ -11,10 +11,15 @@ from typing import Any
 _PART_BYTES = 1000
 
 
-def pack(name: str, value: Any) -> dict[str, str]:
+def template_json(value: Any) -> str:
+    """Compact JSON in ASCII, because CloudFormation returns any other letter in a template as ?."""
     text = json.dumps(value, separators=(",", ":"), allow_nan=False)
-    # Both occur only inside strings, where CloudFormation or the CDK would take them as references.
-    text = text.replace("{{", "{\\u007b").replace("${", "$\\u007b")
+    # These occur only inside strings, where CloudFormation or the CDK would see references.
+    return text.replace("{{", "{\\u007b").replace("${", "$\\u007b").replace("#{", "#\\u007b")
+
+
+def pack(name: str, value: Any) -> dict[str, str]:
+    text = template_json(value)
     parts = []
     while text:
         part, text = text[:_PART_BYTES], text[_PART_BYTES:]

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from decision_core.classifier import ENCODER_KEY, Arithmetic, Classifier
 from decision_core.errors import StartupError
+from decision_core.shown import LETTERED
 
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY, _UINT64 = 8, 9, 10
@@ -84,7 +85,7 @@ class ModelFile:
     @property
     def letters_its_options(self) -> bool:
         """Whether a native model's prompt gives each option a line that starts with a letter."""
-        return self.decision_type in ("openjev", "lev")
+        return self.decision_type in LETTERED
 
     @property
     def answers_jointly(self) -> bool:

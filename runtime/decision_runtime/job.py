@@ -1,26 +1,22 @@
 """What every request format asks for, and what every kind of model gives back."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from pydantic import JsonValue
 
 from decision_core.calibration import Rule, Scoring
+from decision_core.questions import Option as Option
+from decision_core.questions import Question as Question
+from decision_core.questions import as_text as as_text
 from decision_runtime.errors import TooLong
 from decision_runtime.usage import Usage
 
 Tokens = tuple[int, ...]
-_QUOTED_CHARACTERS = 60
 _DEFAULT_CRITERION = "Does this candidate answer or match what the situation asks for?"
 # All of a ranking's prompts are in memory at once.
 _MAX_REPEATED = 4_000_000
-
-
-def as_text(value: JsonValue) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def as_prose(value: JsonValue) -> str:
@@ -33,53 +29,10 @@ def as_prose(value: JsonValue) -> str:
     return "\n".join(f"{name}: {as_text(each)}" for name, each in fields)
 
 
-def quoted(wording: JsonValue) -> str:
-    """How a warning names a question."""
-    return repr(as_text(wording)[:_QUOTED_CHARACTERS])
-
-
-@dataclass(frozen=True, kw_only=True)
-class Option:
-    key: str
-    description: JsonValue
-    text: str
-    """How a plain instruct model is shown it."""
-
-
 _YES_AND_NO = (
     Option(key="true", description=None, text="Yes"),
     Option(key="false", description=None, text="No"),
 )
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Question:
-    """Hashed by identity, so that a parsed question can be the key of a cache."""
-
-    field: str
-    """Where the request holds it, for error messages."""
-    key: str
-    kind: Literal["choice", "score", "noul"] = "choice"
-    instructions: JsonValue
-    options: Sequence[Option]
-    """A score's levels run from the lowest; a noul has "true", then "false"."""
-
-    @cached_property
-    def characters(self) -> int:
-        return len(as_text(self.instructions)) + sum(len(option.text) for option in self.options)
-
-    @cached_property
-    def keys(self) -> list[str]:
-        return [option.key for option in self.options]
-
-    def orders(self, wanted: int) -> list[list[int]]:
-        """Up to `wanted` orders of the options' indices. The first is the order given."""
-        given = list(range(len(self.options)))
-        if self.kind == "score":  # a scale makes sense only forwards or backwards
-            return [given, given[::-1]][:wanted]
-        count = min(wanted, len(given))
-        starts = (turn * len(given) // count for turn in range(count))
-        return [given[start:] + given[:start] for start in starts]
 
 
 @dataclass(frozen=True, kw_only=True)

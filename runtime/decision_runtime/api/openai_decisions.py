@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 from pydantic_core import PydanticCustomError
 
-from decision_core.limits import MAX_OPTIONS
+from decision_core.limits import MAX_LEVELS, MAX_OPTIONS
 from decision_runtime.api import chat, system_one
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.images import Images
@@ -73,7 +73,7 @@ class Choice(Strict):
 
 
 class Score(Strict):
-    levels: Annotated[list[Level], Field(min_length=1, max_length=system_one.MAX_LEVELS)]
+    levels: Annotated[list[Level], Field(min_length=1, max_length=MAX_LEVELS)]
 
 
 @dataclass(frozen=True)

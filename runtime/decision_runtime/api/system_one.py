@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 from pydantic_core import to_json
 
-from decision_core.limits import MAX_OPTIONS
+from decision_core.limits import MAX_LEVELS, MAX_OPTIONS
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.images import IMAGE_FIELDS, Images
 from decision_runtime.api.strict_json import Location, field_name
@@ -23,18 +23,12 @@ from decision_runtime.api.validation import (
     validate,
 )
 from decision_runtime.errors import BodyTooLarge, InvalidRequest, RequestError
-from decision_runtime.job import Job, Option, Question, as_text
+from decision_runtime.job import Job, Question
 from decision_runtime.routing import Models, RoutedVerdict
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage
 
-MAX_LEVELS = 10
 _REMEMBERED_BYTES = 16_384
-_DEFAULT_INSTRUCTIONS = {
-    "choice": "Which option fits best?",
-    "score": "Which level fits best?",
-    "noul": "Which is the case?",
-}
 
 
 class Request(Strict):
@@ -176,34 +170,15 @@ def _question(key: str, raw: Any, location: Location) -> Question:
     if typed.type == "box":
         raise InvalidRequest(f"{field}: box questions are not supported; use choice, score or noul")
     if typed.type == "choice":
-        criteria = validate(Choice, raw, [*location, "choice"]).criteria
-        options = [_option(name, name, text) for name, text in criteria.items()]
+        validate(Choice, raw, [*location, "choice"])
     elif typed.type == "score":
-        levels = validate(Score, raw, [*location, "score"]).criteria
-        options = [_level(str(number), text) for number, text in enumerate(levels)]
+        validate(Score, raw, [*location, "score"])
     else:
         sides = validate(Noul, raw, [*location, "noul"]).criteria or NoulCriteria()
         if not (typed.instructions or sides.true or sides.false):
             problem = "A noul question needs instructions or criteria"
             raise InvalidFields([([*location, "noul"], problem, "value_error")])
-        options = [_option("true", "Yes", sides.true), _option("false", "No", sides.false)]
-    return Question(
-        field=field,
-        key=key,
-        kind=typed.type,
-        instructions=typed.instructions or _DEFAULT_INSTRUCTIONS[typed.type],
-        options=options,
-    )
-
-
-def _option(key: str, name: str, description: Any) -> Option:
-    text = f"{name}: {as_text(description)}" if description else name
-    return Option(key=key, description=description or None, text=text)
-
-
-def _level(number: str, description: Any) -> Option:
-    text = number if description in (None, "") else as_text(description)
-    return Option(key=number, description=description, text=text)
+    return Question.of(key, raw, field)
 
 
 def _answer(question: Question, probabilities: list[float]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from decision_core.calibration import Scoring
 from decision_core.errors import StartupError
 from decision_core.names import Layout
+from decision_core.shown import instruct_identity
 from decision_core.sizing import MIB
 from decision_runtime.engine.command import has_tiled_attention
 from decision_runtime.engine.setup import Engine
@@ -21,7 +22,6 @@ from decision_runtime.instruct.template import render_template
 from decision_runtime.job import Decider, Job, Outcome, Prompt, Question, Reading, as_text, average
 from decision_runtime.logs import log
 from decision_runtime.usage import Usage
-from decision_runtime.wording import shown_option, shown_question
 
 # In characters. Beyond it, one prompt is checked before all are tokenized.
 _MAX_UNCHECKED_TEXT = 100_000
@@ -66,12 +66,7 @@ class InstructDecider(Decider):
         )
 
     def identity(self, question: Question) -> list[Any]:
-        text, count = as_text(question.instructions), len(question.options)
-        return [
-            question.kind == "score",
-            shown_question(text, count),
-            *(shown_option(o.text, count) for o in question.options),
-        ]
+        return instruct_identity(question)
 
     async def warm_up(self, limits: Mapping[str, int]) -> None:
         build, layout = self._prompts.build, self._settings.layout

@@ -8,12 +8,13 @@ from typing import Any
 from decision_core.calibration import Scoring
 from decision_core.errors import StartupError
 from decision_core.model_file import ModelFile
+from decision_core.shown import native_identity, with_labels_indented
 from decision_core.sizing import IMAGE_TOKENS
 from decision_runtime.engine.setup import Engine
 from decision_runtime.errors import EngineError, InvalidRequest, TooLong
 from decision_runtime.job import Decider, Job, Option, Outcome, Question, as_text, average
 from decision_runtime.native.laya import HeadBudget
-from decision_runtime.native.quoting import Quoter, with_labels_indented
+from decision_runtime.native.quoting import Quoter
 from decision_runtime.usage import Usage
 
 # Roughly what a model's template adds to each question. It only guides the queue.
@@ -45,8 +46,7 @@ class NativeDecider(Decider):
         return Scoring.of(model_sha256=model_sha256, native=True, orders=orders)
 
     def identity(self, question: Question) -> list[Any]:
-        shown = self._shown(question)
-        return [shown.kind, shown.instructions, [[o.key, o.description] for o in shown.options]]
+        return native_identity(self._shown(question))
 
     def _shown(self, question: Question) -> Question:
         return with_labels_indented(question) if self._model.letters_its_options else question

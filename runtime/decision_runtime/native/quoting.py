@@ -1,12 +1,8 @@
-"""Keeps users' text from becoming control tokens or options in a prompt that the engine builds."""
+"""Keeps users' text from becoming control tokens in a prompt that the engine builds."""
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
-
-from decision_runtime.job import Question
-from decision_runtime.wording import indent_labels, label_pattern
 
 _ZERO_WIDTH_SPACE = "\u200b"
 
@@ -27,17 +23,3 @@ class Quoter:
         if isinstance(value, list):
             return [self.value(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
-
-
-def with_labels_indented(question: Question) -> Question:
-    """lev starts an option's line with "A.", and OpenJev with "[A]"."""
-    label = rf"{label_pattern(len(question.options))}|\[[A-Za-z]\]"
-
-    def shown(value: Any) -> Any:
-        return indent_labels(value, label) if isinstance(value, str) else value
-
-    options = [
-        replace(option, key=shown(option.key), description=shown(option.description))
-        for option in question.options
-    ]
-    return replace(question, instructions=shown(question.instructions), options=options)

@@ -7,14 +7,15 @@ from typing import Any
 from decision_core.calibration import Rule, Scoring
 from decision_core.classifier import Classifier
 from decision_core.errors import StartupError
+from decision_core.matching import KnownQuestions, Match
 from decision_core.model_file import ModelFile
+from decision_core.shown import trained_identity
 from decision_runtime.encoder import Encoder
 from decision_runtime.errors import TooLong, UnknownQuestion
 from decision_runtime.flags import is_empty, renormalized
 from decision_runtime.job import Decider, Job, Outcome, Question, WholeQuestion
 from decision_runtime.trained.embedder import PROBE, Embedder, count_tokens
 from decision_runtime.trained.heads import Array, Features, Heads
-from decision_runtime.trained.matching import KnownQuestions, Match
 from decision_runtime.trained.states import State, StateReader
 from decision_runtime.usage import Usage
 
@@ -64,7 +65,7 @@ class TrainedDecider(Decider):
         return None if self.knows(question) else self._known.near_miss(question)
 
     def identity(self, question: Question) -> list[Any]:
-        return _identity(self._known.find(question))
+        return trained_identity(self._known.find(question))
 
     async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Outcome]:
         matches = [self._match(question) for question in job.questions]
@@ -84,7 +85,7 @@ class TrainedDecider(Decider):
         for at, order in matches:
             raw = weighed[at].tolist()
             whole = WholeQuestion(
-                identity=_identity((at, list(range(len(raw))))),
+                identity=trained_identity((at, list(range(len(raw))))),
                 rule=self._rules[at],
                 probabilities=raw,
                 places=order,
@@ -124,8 +125,3 @@ class TrainedDecider(Decider):
         vectors = await self._embedder.embed(texts, usage, seconds)
         usage.input_tokens = usage.evaluated_tokens = tokens
         return vectors
-
-
-def _identity(match: Match | None) -> list[Any]:
-    # With the order, since a calibration file names options by their position.
-    return ["trained", match]

@@ -1,13 +1,15 @@
-"""Finds the trained question that a request asks, in any format and with any of its options."""
+"""Finds the trained question that a request asks, in any format and with any of its options.
+
+The runtime, synthesis and `decisions plan` all ask this, so they agree on what a model answers.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
-from decision_core.classifier import TrainedQuestion
-from decision_core.questions import loosely
-from decision_runtime.job import Option, Question, as_text, quoted
+from decision_core.questions import Option, Question, as_text, loosely, quoted
 
 _YES_NO = {"true": 0, "yes": 0, "false": 1, "no": 1}
 _LISTED_CHARACTERS = 1500  # SageMaker passes on 2,048 characters of an error
@@ -18,8 +20,16 @@ _LEAST_LIKENESS = 0.7
 Match = tuple[int, list[int]]
 
 
+class Trained(Protocol):
+    @property
+    def question(self) -> Mapping[str, Any]: ...
+
+    @property
+    def options(self) -> Sequence[str]: ...
+
+
 class KnownQuestions:
-    def __init__(self, questions: Sequence[TrainedQuestion]) -> None:
+    def __init__(self, questions: Sequence[Trained]) -> None:
         self._questions = questions
         self._places = [_places(each) for each in questions]
         self._found: WeakKeyDictionary[Question, Match | None] = WeakKeyDictionary()
@@ -55,7 +65,7 @@ class KnownQuestions:
 
     def near_miss(self, asked: Question) -> str | None:
         """The trained question that an unknown one was probably meant to be, and what differs."""
-        if (at := self._nearest(asked)) is None:
+        if (at := self.nearest(asked)) is None:
             return None
         wording, differences = self._questions[at].question["instructions"], []
         if loosely(wording) != loosely(asked.instructions):
@@ -67,12 +77,21 @@ class KnownQuestions:
         difference = " and ".join(differences) or "has other options"
         return f"the trained question {quoted(wording)}, which {difference}"
 
+    def why_not(self, asked: Question) -> str | None:
+        """None if it is answered as asked. Or else what differs, in words that follow its name."""
+        if len(asked.options) == 1 or self.find(asked):
+            return None
+        if meant := self.near_miss(asked):
+            return f"resembles {meant}"
+        known = ", ".join(quoted(each.question["instructions"]) for each in self._questions)
+        return f"is not among the trained questions ({_cut(known, _NAMED_CHARACTERS) or 'none'})"
+
     def explain(self, asked: Question) -> str:
         """Why `find` found nothing."""
         for at in self._by_text.get(loosely(asked.instructions), ())[:1]:
             listed = ", ".join(_names(self._questions[at]))
             return f"{asked.field} must choose from the options that were trained: {_cut(listed)}"
-        nearest = self._nearest(asked)
+        nearest = self.nearest(asked)
         listed = "; ".join(
             f"{as_text(each.question['instructions'])!r} ({each.question['type']}, "
             f"{len(each.options)} options)"
@@ -84,7 +103,8 @@ class KnownQuestions:
     def _order(self, at: int, asked: Question) -> list[int]:
         return [_place(self._places[at], option, asked.kind) for option in asked.options]
 
-    def _nearest(self, asked: Question) -> int | None:
+    def nearest(self, asked: Question) -> int | None:
+        """The position of the trained question that it is most like, if it is like any."""
         wording, near = loosely(asked.instructions), {}
         is_yes_no = all(_place(_YES_NO, option, asked.kind) >= 0 for option in asked.options)
         for text, questions in self._by_text.items():
@@ -98,14 +118,14 @@ class KnownQuestions:
         return max(near, key=near.__getitem__, default=None)
 
 
-def _names(trained: TrainedQuestion) -> list[str]:
+def _names(trained: Trained) -> list[str]:
     is_score = trained.question["type"] == "score"
     return [
         as_text(name) for name in (trained.question["criteria"] if is_score else trained.options)
     ]
 
 
-def _places(trained: TrainedQuestion) -> dict[str, int]:
+def _places(trained: Trained) -> dict[str, int]:
     if trained.question["type"] == "noul":
         return _YES_NO
     # An option's own name goes before another's that differs only in case.
