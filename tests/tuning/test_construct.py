@@ -27,8 +27,8 @@ from decision_cdk.artifacts._stager import __main__ as stager
 from decision_cdk.artifacts._stager.job import StagingError
 from decision_cdk.training.training import training_hardware
 from decision_cdk.workloads.hardware import INSTANCE_TYPES
-from decision_cli.doctor.account import Account
-from decision_cli.doctor.assembly import read_assembly
+from decision_cli.app.account import Account
+from decision_cli.app.assembly import read_assembly
 from decision_cli.doctor.capacity import check_sagemaker
 from decision_cli.doctor.demands import Demands
 from decision_core.provisioning.bases import BASES

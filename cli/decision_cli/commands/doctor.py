@@ -2,17 +2,15 @@
 
 import argparse
 import json
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 
-from decision_cli.doctor.account import sign_in
-from decision_cli.doctor.assembly import Stack, read_assembly, synthesize
-from decision_cli.doctor.checkup import check
-from decision_cli.doctor.findings import Finding, Status, command
-from decision_cli.flags.endpoint import add_account
+from decision_cli.app.account import command
+from decision_cli.app.assembly import matching
+from decision_cli.doctor.checkup import check, sign_in
+from decision_cli.doctor.findings import Finding, Status
+from decision_cli.flags.app import add_app, stacks_of
 from decision_client.connections.aws import aws_session
 from decision_lab.grouping import grouped
 from decision_lab.text import printable
@@ -21,25 +19,7 @@ NOT_ALL_CHECKED = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "stacks", nargs="*", metavar="STACK", help="names or patterns (default: all)"
-    )
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument(
-        "-c",
-        "--context",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="as for cdk deploy",
-    )
-    source.add_argument(
-        "--assembly",
-        type=Path,
-        metavar="DIR",
-        help="read this, such as cdk.out, and synthesize nothing",
-    )
-    add_account(parser)
+    add_app(parser)
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.epilog = (
         "Exit status: 0 if all is well, 1 if there is something to fix, "
@@ -78,17 +58,8 @@ def _findings(arguments: argparse.Namespace) -> Iterator[tuple[str, Finding]]:
     yield "", finding
     if caller is None:
         return
-    stacks = _stacks(arguments, region)
+    stacks = matching(stacks_of(arguments, region), arguments.stacks)
     environments = grouped(stacks, lambda s: (s.account or caller.id, s.region or caller.region))
     for (account, region), stacks in environments.items():
         place = f"aws://{account}/{region}: {', '.join(stack.id for stack in stacks)}"
-        yield from ((place, finding) for finding in check(caller, account, region, stacks))
-
-
-def _stacks(arguments: argparse.Namespace, region: str) -> list[Stack]:
-    if arguments.assembly:
-        return read_assembly(arguments.assembly, arguments.stacks)
-    # Not into cdk.out, which a deploy or a reviewer may be using.
-    with tempfile.TemporaryDirectory(prefix="decisions-doctor-") as folder:
-        synthesize(Path(folder), arguments.context, arguments.profile, region)
-        return read_assembly(Path(folder), arguments.stacks)
+        yield from ((place, finding) for finding in check(caller, stacks))

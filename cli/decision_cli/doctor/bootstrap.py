@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from decision_cli.doctor.account import Account
-from decision_cli.doctor.assembly import Stack
-from decision_cli.doctor.findings import Finding, Status, command, unknown
+from decision_cli.app.account import Account, command
+from decision_cli.app.assembly import Stack
+from decision_cli.doctor.findings import Finding, Status, unknown
 from decision_client import EndpointError
 from decision_client.connections.failures import aws_errors
 

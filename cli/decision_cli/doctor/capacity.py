@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from decision_cli.doctor.account import Account
+from decision_cli.app.account import Account
 from decision_cli.doctor.demands import Demands, Fleet, ServerlessVariant
 from decision_cli.doctor.findings import Finding, Status, unknown
 from decision_cli.doctor.quotas import Quotas

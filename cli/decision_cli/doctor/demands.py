@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from decision_cli.doctor.assembly import Json, Stack, Template
+from decision_cli.app.assembly import Json, Stack, Template
 from decision_cli.jobs.batch_model import INSTANCE_TYPE_TAG
 from decision_core.provisioning import training_setup
 

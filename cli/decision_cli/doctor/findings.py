@@ -1,7 +1,5 @@
 """What a check found."""
 
-import shlex
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -25,7 +23,3 @@ class Finding:
 
 def unknown(subject: str, error: EndpointError) -> Finding:
     return Finding(Status.UNKNOWN, subject, str(error))
-
-
-def command(words: Sequence[str], profile: str | None) -> str:
-    return shlex.join([*words, *(["--profile", profile] if profile else [])])

@@ -1,11 +1,10 @@
 """What a deploy would meet in the deployed stack: missing settings, and moves to a release."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 
-from decision_cli.doctor.account import Account
-from decision_cli.doctor.assembly import Json, Stack
+from decision_cli.app.account import Account
+from decision_cli.app.assembly import Json, Stack
 from decision_cli.doctor.demands import variants_of
 from decision_cli.doctor.findings import Finding, Status
 from decision_cli.doctor.releases import hosted_by
@@ -26,7 +25,8 @@ def check_moves(account: Account, stack: Stack) -> Iterator[Finding]:
         yield from _log_groups(account, stack, deployed)
     if deployed is None:
         return
-    yield from _left_out(stack, deployed)
+    for name, fix in stack.templates[0].left_out(deployed.outputs.get("Settings")):
+        yield Finding(Status.FIX, f"{stack.id}'s {name}", fix)
     if _breaks_lock(stack, deployed) or _changes_scaled_type(account, stack, deployed):
         yield Finding(Status.FIX, f"{stack.id}'s scaling", _PAUSE_FIRST)
     for text in hosted_by(stack):
@@ -35,26 +35,6 @@ def check_moves(account: Account, stack: Stack) -> Iterator[Finding]:
             for store in deployed.would_delete(place) if place else []:
                 detail = f"the stack would delete {store}; without the release, {KEEP_ARTIFACTS}"
                 yield Finding(Status.FIX, f"{stack.id}'s release", detail)
-
-
-def _left_out(stack: Stack, deployed: DeployedStack) -> Iterator[Finding]:
-    """The ready-made app records its settings in an output: see stacks/guard.py."""
-    template = stack.templates[0]
-    records = template.resources(_PARAMETER).values()
-    text = template.content.get("Outputs", {}).get("Settings", {}).get("Value")
-    # Another app may have an output of that name.
-    if "Settings" not in deployed.outputs or not any(r.get("Value") == text for r in records):
-        return
-    given = json.loads(text)
-    for key, lines in json.loads(deployed.outputs["Settings"]).items():
-        if lines and not {key, key.split()[0]} & given.keys():
-            name = next(iter(lines))
-            yield Finding(
-                Status.FIX,
-                f"{stack.id}'s {name}",
-                'it is deployed, and left out. To keep it, add under "context" in cdk.json: '
-                f"{json.dumps(lines)[1:-1]}. To remove it, deploy once with -c {name}=none",
-            )
 
 
 def _breaks_lock(stack: Stack, deployed: DeployedStack) -> bool:

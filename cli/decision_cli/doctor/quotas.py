@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from decision_cli.doctor.account import Account
+from decision_cli.app.account import Account
 from decision_cli.doctor.findings import Finding, Status
 from decision_client import EndpointError
 from decision_client.connections.failures import aws_errors

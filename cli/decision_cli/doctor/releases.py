@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from decision_cli.doctor.account import Account
-from decision_cli.doctor.assembly import Stack
+from decision_cli.app.account import Account
+from decision_cli.app.assembly import Stack
 from decision_cli.doctor.demands import Demands
 from decision_cli.doctor.findings import Finding, Status, unknown
 from decision_cli.releasing.copying import difference

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from decision_cli.doctor.account import Account
+from decision_cli.app.account import Account
 from decision_cli.doctor.demands import Fleet, ServerlessVariant
 from decision_cli.instances import concurrency_of, instances_of
 from decision_client import InvalidRequestError, map_in_order

@@ -10,6 +10,7 @@ from decision_core.provisioning.release import Place
 
 if TYPE_CHECKING:
     from mypy_boto3_cloudformation import CloudFormationClient
+    from mypy_boto3_cloudformation.type_defs import StackTypeDef
 
 KEEP_ARTIFACTS = (
     "deploy it with keep_artifacts=true in its context, or with Builds.of(stack).keep_artifacts()"
@@ -21,6 +22,7 @@ class DeployedStack:
     name: str
     status: str
     outputs: dict[str, str]
+    description: "StackTypeDef"
     client: "CloudFormationClient"
 
     @classmethod
@@ -33,15 +35,21 @@ class DeployedStack:
                 return None
             raise
         outputs = {each["OutputKey"]: each["OutputValue"] for each in stack.get("Outputs", [])}
-        return cls(name=name, status=stack["StackStatus"], outputs=outputs, client=client)
+        status = stack["StackStatus"]
+        return cls(name=name, status=status, outputs=outputs, description=stack, client=client)
 
     @cached_property
+    def template(self) -> dict[str, Any] | str:
+        """boto3 parses JSON, and leaves YAML as text."""
+        with aws_errors("cloudformation:GetTemplate"):
+            body = self.client.get_template(StackName=self.name, TemplateStage="Original")
+        return body["TemplateBody"]
+
+    @property
     def declared(self) -> dict[str, Any]:
         """The resources of its template."""
-        with aws_errors("cloudformation:GetTemplate"):
-            template = self.client.get_template(StackName=self.name)["TemplateBody"]
-        # boto3 parses JSON. The CDK sends YAML only for a stack without assets, so without builds.
-        return dict(template.get("Resources", {})) if isinstance(template, dict) else {}
+        # The CDK sends YAML only for a stack without assets, so without builds.
+        return dict(self.template.get("Resources", {})) if isinstance(self.template, dict) else {}
 
     @cached_property
     def _resources(self) -> list[Any]:

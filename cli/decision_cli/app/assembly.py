@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from decision_cli.terminal import say
 from decision_client import ConfigurationError
 
 Json = dict[str, Any]
+NESTED_STACK = "AWS::CloudFormation::Stack"
 _ADVICE = "or name a synthesized app with --assembly cdk.out"
 
 
@@ -31,6 +32,26 @@ class Template:
             if resource["Type"] in kinds
         }
 
+    def left_out(self, recorded: str | None) -> Iterator[tuple[str, str]]:
+        """Each deployed setting that this one lacks, with the fix.
+
+        The ready-made app records its settings in the output `Settings`: see stacks/guard.py.
+        """
+        records = self.resources("AWS::SSM::Parameter").values()
+        text = self.content.get("Outputs", {}).get("Settings", {}).get("Value")
+        # Another app may have an output of that name.
+        if not (recorded and isinstance(text, str) and text in (r.get("Value") for r in records)):
+            return
+        given = json.loads(text)
+        for key, lines in json.loads(recorded).items():
+            if lines and not {key, key.split()[0]} & given.keys():
+                name = next(iter(lines))
+                yield (
+                    name,
+                    'it is deployed, and left out. To keep it, add under "context" in cdk.json: '
+                    f"{json.dumps(lines)[1:-1]}. To remove it, deploy once with -c {name}=none",
+                )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Stack:
@@ -45,13 +66,20 @@ class Stack:
     templates: Sequence[Template]
     unread: Sequence[str]
     """Nested stacks whose templates are not in the assembly."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    termination_protection: bool = False
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    """The values that it was deployed with."""
 
 
-def read_assembly(folder: Path, patterns: Sequence[str] = ()) -> list[Stack]:
+def read_assembly(folder: Path) -> list[Stack]:
     try:
-        stacks = list(_stacks(folder))
+        return list(_stacks(folder))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ConfigurationError(f"{folder} is not a cloud assembly ({error!r})") from error
+
+
+def matching(stacks: Sequence[Stack], patterns: Sequence[str]) -> list[Stack]:
     for pattern in patterns or ["*"]:
         if not any(_matches(stack, pattern) for stack in stacks):
             names = ", ".join(stack.id for stack in stacks) or "none"
@@ -82,6 +110,8 @@ def _stacks(folder: Path) -> Iterator[Stack]:
                 lookup_role=properties.get("lookupRole", {}).get("arn"),
                 templates=list(_templates(folder, file, (stack_name,), unread)),
                 unread=unread,
+                tags=properties.get("tags", {}),
+                termination_protection=properties.get("terminationProtection", False),
             )
 
 
@@ -90,7 +120,7 @@ def _templates(
 ) -> Iterator[Template]:
     template = Template(path, _read(folder / file))
     yield template
-    for logical_id, properties in template.resources("AWS::CloudFormation::Stack").items():
+    for logical_id, properties in template.resources(NESTED_STACK).items():
         if nested := _nested_file(folder, json.dumps(properties.get("TemplateURL"))):
             yield from _templates(folder, nested, (*path, logical_id), unread)
         else:
