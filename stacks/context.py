@@ -43,6 +43,8 @@ SETTINGS = {
     "candidate_instance_type": "The candidate's type. Default: what the stack would choose for it.",
     "candidate_share": "The percentage of requests that the candidate answers. Default: a shadow.",
     "checks": "A file of decisions that each new instance must get right. Default: none.",
+    "client_error_percent": "Alarms if a larger percentage of requests gets a 4xx. A rise by this "
+    "many points rolls an update back. Default: 25.",
     "dashboard": "Adds a CloudWatch dashboard. Default: false.",
     "data_capture_bucket": "The name of a bucket for requests and responses. Default: none.",
     "deployment": "blue_green, canary, linear, rolling or unguarded. Default: blue_green.",
@@ -51,6 +53,7 @@ SETTINGS = {
     "export": "Makes a release's template take parameters, for other tools. Default: false.",
     "fallback": "A second model in the same container, written like `model`. Default: none.",
     "fallback_calibration": "A calibration file that was fitted on the fallback. Default: none.",
+    "fallback_percent": "Alarms if the fallback gives a larger percentage of answers. Default: 50.",
     "fallback_when_unsure": "Asks the fallback when an answer would need review. Default: false.",
     "instance_type": "A type, or several with commas to try in order. Default: the model's.",
     "keep_artifacts": "Keeps the weights and images when the stack is deleted. Default: false.",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from aws_cdk import Duration, Environment, LegacyStackSynthesizer, RemovalPolicy, Stack
 from aws_cdk import aws_kms as kms
@@ -130,9 +131,7 @@ class EndpointStack(ContextStack):
             scaling=None if serverless else _scaling(context, asynchronous),
             deployment=_deployment(context),
             asynchronous=Asynchronous() if asynchronous else None,
-            alarms=Alarms(
-                topic=self._topic(context), review_percent=context.number("review_percent")
-            ),
+            alarms=Alarms(topic=self._topic(context), **_percents(context)),
             dashboard=context.flag("dashboard"),
             data_capture=DataCapture(bucket=captures) if captures else None,
             encryption_key=key,
@@ -148,6 +147,11 @@ class EndpointStack(ContextStack):
         self._name_outputs_and_tag(context, self.endpoint.outputs)
         if not context.flag("export"):  # which other tools deploy, with parameters for settings
             add_guard(self, context.without(["readers"]), self.endpoint)
+
+
+def _percents(context: Context) -> dict[str, Any]:
+    keys = ("client_error_percent", "fallback_percent", "review_percent")
+    return {key: context.number(key) for key in keys if context.is_set(key)}
 
 
 def _candidate(

@@ -13,7 +13,7 @@ _OF_A_BUILD = (
     *("archive", "base_image", "bucket", "encryption_key_arn", "fallback", "instance_type"),
     *("keep_artifacts", "model", "permissions_boundary", "readers", "repository", "tags"),
 )
-_OF_HOSTING = ("fallback_calibration", "fallback_when_unsure")
+_OF_HOSTING = ("fallback_calibration", "fallback_percent", "fallback_when_unsure")
 
 
 class ReleaseStack(ContextStack):

@@ -127,6 +127,7 @@ class Metric(StrEnum):
     REFUSALS = "Refusals"
     REVIEWS = "Reviews"
     FALLBACKS = "Fallbacks"
+    FIRST_MODEL_TIME = "FirstModelTime"
     FAULTS = "Faults"
     TOP_PROBABILITY = "TopProbability"
     ENGINE_RESTARTS = "EngineRestarts"

@@ -11,7 +11,11 @@ from decision_runtime.usage import Usage
 
 FLUSH_SECONDS = 10
 _MAX_VALUES = 100  # EMF's limit for one metric in one line
-_UNITS = {Metric.QUEUE_TIME: "Milliseconds", Metric.TOP_PROBABILITY: "None"}
+_UNITS = {
+    Metric.FIRST_MODEL_TIME: "Milliseconds",
+    Metric.QUEUE_TIME: "Milliseconds",
+    Metric.TOP_PROBABILITY: "None",
+}
 
 
 class Metrics:
@@ -36,6 +40,8 @@ class Metrics:
             self.count(Metric.TOKENS_REUSED, usage.reused_tokens)
         if usage.fallbacks is not None:
             self.count(Metric.FALLBACKS, usage.fallbacks)
+        if usage.first_model_seconds is not None:
+            self.observe(Metric.FIRST_MODEL_TIME, 1000 * usage.first_model_seconds)
         if usage.queue_seconds is not None:
             self.observe(Metric.QUEUE_TIME, 1000 * usage.queue_seconds)
         for probability in usage.top_probabilities:

@@ -137,6 +137,7 @@ class Models:
             part.release_turn = usage.release_turn
             given = await self._ask_first(replace(job, questions=questions), part)
             warnings, part.warnings = part.warnings, []
+        usage.first_model_seconds = usage.elapsed
         usage.release_turn()
         answers = dict(zip((each.key for each in questions), given, strict=True))
         second = self.by_role[Role.FALLBACK]

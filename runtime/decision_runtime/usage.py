@@ -23,6 +23,8 @@ class Usage:
     rankings: int = 0
     fallbacks: int | None = None
     """How many answers the fallback gave. None if there is no fallback."""
+    first_model_seconds: float | None = None
+    """Until the first model had answered its questions. None if there is no fallback."""
     top_probabilities: list[float] = field(default_factory=list)
     """One for each decision made."""
     warnings: list[str] = field(default_factory=list)

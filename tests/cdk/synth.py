@@ -191,20 +191,6 @@ def metrics_of(alarm: dict[str, Any]) -> dict[str, dict[str, str]]:
     }
 
 
-def failed_percent(alarm: dict[str, Any], **shares: float | None) -> float:
-    """What an error alarm computes from these metrics. None is one that is not published."""
-    queries = alarm["Metrics"]
-    [expression] = [query["Expression"] for query in queries if "Expression" in query]
-    stats = {query["Id"]: query["MetricStat"] for query in queries if "MetricStat" in query}
-    assert {stat["Stat"] for stat in stats.values()} == {"Average"}
-    functions = {
-        "IF": lambda test, yes, no: yes if test else no,
-        "FILL": lambda value, filler: filler if value is None else value,
-    }
-    values = {key: shares.get(stat["Metric"]["MetricName"], 0) for key, stat in stats.items()}
-    return eval(expression, functions, values)
-
-
 def refused(message):
     """`…` stands for any text."""
     return pytest.raises(InvalidProps, match=".*".join(map(re.escape, message.split("…"))))

@@ -219,7 +219,7 @@ def test_a_faulty_checks_file_names_the_place(tmp_path, content, message):
 def test_an_alarm_topic():
     arn = "arn:aws:sns:eu-west-1:111122223333:pager"
     alarms = only(alarm_topic_arn=arn, unrelated="is ignored").all("AWS::CloudWatch::Alarm")
-    assert [alarm["AlarmActions"] for alarm in alarms if "AlarmName" not in alarm] == [[arn]] * 3
+    assert [alarm["AlarmActions"] for alarm in alarms if "AlarmName" not in alarm] == [[arn]] * 4
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from decision_cdk import (
     Scaling,
     Serverless,
 )
-from decision_cli.doctor.assembly import Stack, Template
+from decision_cli.app.assembly import Stack, Template
 from decision_cli.doctor.demands import Demands
 from stacks import add_stacks
 from tests.cdk.annotations import our_warnings
@@ -93,9 +93,9 @@ def test_alarms_metrics_the_dashboard_and_the_cost_know_both(shadowed):
         "ModelLatency": {"EndpointName": "router", "VariantName": "Candidate"}
     }
     assert latency["Threshold"] == 5_000_000
-    assert "router, variant Candidate," in latency["AlarmDescription"]
+    assert "router, variant Candidate," in str(latency["AlarmDescription"])
     assert shadowed.named("RouterCandidateAlarmsErrors")["Threshold"] == 2
-    assert len(shadowed.ids(ALARM)) == 8  # with two for a rollback
+    assert len(shadowed.ids(ALARM)) == 11  # with three for a rollback
     names = [
         environment(shadowed, m)["SEMIF_ENDPOINT_NAME"]
         for m in ("RouterModel", "RouterCandidateModel")
@@ -219,8 +219,8 @@ def test_only_a_trials_first_fleet_goes_without_the_policy():
 @pytest.mark.parametrize(
     ("candidate", "variants"),
     [
-        (SHADOW, ["AllTraffic"] * 2),
-        (Candidate.share(TRAINED, percent=10), ["AllTraffic"] * 2 + ["Candidate"] * 2),
+        (SHADOW, ["AllTraffic"] * 3),
+        (Candidate.share(TRAINED, percent=10), ["AllTraffic"] * 3 + ["Candidate"] * 3),
     ],
 )
 def test_a_guarded_trial_rolls_back_on_each_variant_that_answers_callers(candidate, variants):

@@ -133,7 +133,7 @@ def test_strands_runs_on_its_own_container_with_scaling_and_alarms():
     assert template.variant["InferenceAmiVersion"] == "al2023-ami-sagemaker-inference-gpu-4-1"
     assert template.environment["DECIDER_ARGS"] == "--strict-window"
     assert template.scaling_target == 1
-    assert len(template.ids("AWS::CloudWatch::Alarm")) == 5  # two of them roll updates back
+    assert len(template.ids("AWS::CloudWatch::Alarm")) == 7  # three of them roll updates back
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from decision_cdk import (
     Scaling,
     ScalingSchedule,
 )
+from tests.cdk.metric_math import Samples
 from tests.cdk.synth import (
     ALARM,
     CONFIG,
@@ -18,13 +19,14 @@ from tests.cdk.synth import (
     MODEL,
     SCALING,
     Synthesized,
-    failed_percent,
     metrics_of,
     new_stack,
     synth,
 )
 
-HEALTH_ALARMS = ["RouterAlarmsErrors", "RouterAlarmsLatency", "RouterAlarmsSaturation"]
+HEALTH_ALARMS = [
+    f"RouterAlarms{name}" for name in ("Errors", "ClientErrors", "Latency", "Saturation")
+]
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +90,11 @@ def test_a_schedule_makes_even_a_fixed_fleet_scale():
 @pytest.mark.parametrize("name", ["RouterAlarmsErrors", "RouterRollbackErrors"])
 def test_the_error_alarms_take_callers_mistakes_out(default, name):
     def percent(**shares):
-        return failed_percent(default.named(name), **shares)
+        samples, alarm = Samples(), default.named(name)
+        for metric, dimensions in metrics_of(alarm).items():
+            share = shares.get(metric, 0)  # None is a metric that is not published
+            samples.put(metric, dimensions, [] if share is None else [share])
+        return samples.watched(alarm, 0)[-1]
 
     assert percent(Invocation4XXErrors=1, InvocationModelErrors=1) == 0
     assert percent(Invocation4XXErrors=1, InvocationModelErrors=None) == 0
@@ -147,5 +153,6 @@ def test_leaving_alarms_out_keeps_updates_safe(default):
     assert [key[:-8] for key in template.ids(ALARM)] == [
         "RouterRollbackErrors",
         "RouterRollbackLatency",
+        "RouterRollbackClientErrors",
     ]
     assert template.changed_from(default) == {ALARM}

@@ -36,12 +36,15 @@ def test_the_default_is_blue_green_with_rollback_on_the_new_fleets_alarms(defaul
     assert policy["TrafficRoutingConfiguration"]["Type"] == "ALL_AT_ONCE"
     new_fleet = f"<{default.id(CONFIG)}.EndpointConfigName>"
     watched = [each["AlarmName"]["Ref"] for each in config["AutoRollbackConfiguration"]["Alarms"]]
-    assert [key[:-8] for key in watched] == ["RouterRollbackErrors", "RouterRollbackLatency"]
+    assert [key[:-8] for key in watched] == [
+        f"RouterRollback{name}" for name in ("Errors", "Latency", "ClientErrors")
+    ]
     [readable] = default.allowed("RouterRolePolicy")["cloudwatch:DescribeAlarms"]
     for key in watched:
         alarm = default.resources[key]["Properties"]
-        assert {each["EndpointConfigName"] for each in metrics_of(alarm).values()} == {new_fleet}
-        assert 60 * alarm["EvaluationPeriods"] < policy["TerminationWaitInSeconds"]
+        if "ClientErrors" not in key:  # which looks back, to compare it with the old fleet
+            assert {d["EndpointConfigName"] for d in metrics_of(alarm).values()} == {new_fleet}
+            assert 60 * alarm["EvaluationPeriods"] < policy["TerminationWaitInSeconds"]
         name = text(alarm["AlarmName"])
         assert name.endswith(new_fleet)  # so no fleet inherits the state of the last one's alarm
         assert name.startswith(readable.split(":alarm:")[1].removesuffix("*"))
@@ -105,7 +108,7 @@ def test_the_users_alarms_roll_back_too():
     ChatEndpoint(stack, "Router", deployment=Deployment.blue_green(alarms=[ours]))
     template = Synthesized(stack)
     watched = template.one(ENDPOINT)["DeploymentConfig"]["AutoRollbackConfiguration"]["Alarms"]
-    assert watched[2:] == [{"AlarmName": stack.resolve(ours.alarm_name)}]
+    assert watched[3:] == [{"AlarmName": stack.resolve(ours.alarm_name)}]
     readable = template.allowed("RouterRolePolicy")["cloudwatch:DescribeAlarms"]
     assert text(stack.resolve(ours.alarm_arn)) in readable
 

@@ -34,7 +34,10 @@ def schedule(**props):
 
 
 NUMBERS = {
-    Alarms: ["error_percent", "review_percent", "concurrent_requests"],
+    Alarms: [
+        *("error_percent", "client_error_percent", "fallback_percent", "review_percent"),
+        "concurrent_requests",
+    ],
     Scaling: ["min_instances", "max_instances", "target_concurrency", "copy_cpu_cores"],
     schedule: ["min_instances", "max_instances"],
     Deployment.canary: ["instances", "percent"],

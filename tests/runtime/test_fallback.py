@@ -147,6 +147,8 @@ def test_the_fallback_has_its_own_calibration_and_each_decision_counts_once(casc
     totals = [counted(running, name) for name in ("Decisions", "Fallbacks", "Reviews", "Refusals")]
     assert totals == [11, 4, 4, 0]
     assert sum(len(line.get("TopProbability", ())) for line in running.log) == 11
+    # It is asked first in each of the ten requests, and one of those has two questions.
+    assert sum(len(line.get("FirstModelTime", ())) for line in running.log) == 10
 
 
 def test_without_a_fallback_there_is_no_metric_and_no_engine_in_the_log():
@@ -154,6 +156,7 @@ def test_without_a_fallback_there_is_no_metric_and_no_engine_in_the_log():
         running.decide(SURE)
         assert running.ok(CHAT)["answered_by"] == "model"
     assert not [line for line in running.log if {"engine", "Fallbacks"} & line.keys()]
+    assert not [line for line in running.log if "FirstModelTime" in line]
 
 
 def test_the_fallback_loads_first_and_runs_at_the_lowest_priority(pair):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aws_cdk import CfnOutput, Duration, Names, Stack
 from aws_cdk import aws_apigateway as apigateway
@@ -21,7 +21,8 @@ from decision_cdk.callers.frontend import STAGE, Frontend
 from decision_cdk.callers.function import check_endpoint, connect, new_function, new_log_group
 from decision_cdk.callers.gateway_errors import add_gateway_errors
 from decision_cdk.callers.keys import CHECK_SECONDS, ApiKey, BearerKeys, check_keys
-from decision_cdk.interface.endpoint import Endpoint, refuse_other_account
+from decision_cdk.interface.endpoint import Endpoint, differ, refuse_other_account
+from decision_cdk.monitoring.alarms import Alarms, ApiAlarms
 
 _GATEWAY_SECONDS = 29
 # For a cold start and the reply, so that a timeout is reported by the function.
@@ -62,6 +63,8 @@ class DecisionApiProps(Frontend):
     """How long the access log is kept. Default: one month."""
     encryption_key: kms.IKey | None = None
     """For the keys' secrets and the log. Default: AWS's keys."""
+    alarms: Alarms | bool | None = None
+    """The `error_percent` and `topic` of the alarm on 5xx, or False. Default: the endpoint's."""
 
 
 class DecisionApi(Construct):
@@ -76,6 +79,10 @@ class DecisionApi(Construct):
         props.check(problems, self, with_iam=props.iam_authorization is True)
         if props.timeout is not None:
             problems.check_fixed_seconds("timeout", props.timeout, 5, 70)
+        example = "Alarms(topic=topic) or False"
+        problems.check_type("alarms", props.alarms, Alarms | bool | None, example)
+        if isinstance(props.alarms, Alarms):
+            problems.check_region(self, "alarms.topic", props.alarms.topic)
         problems.check_flag("gateway_access_logs", props.gateway_access_logs)
         problems.check_type(
             "log_retention", props.log_retention, logs.RetentionDays, "logs.RetentionDays.ONE_YEAR"
@@ -112,6 +119,16 @@ class DecisionApi(Construct):
             )
             self.secrets, authorizer = bearer.secrets, bearer.authorizer
         self._add_routes(authorizer, seconds)
+        self.alarms: ApiAlarms | None = None
+        """Its `errors` is the alarm on 5xx."""
+        if settings := self._alarm_settings(props):
+            self.alarms = ApiAlarms(
+                self,
+                api=self.rest_api,
+                endpoint=props.endpoint,
+                settings=settings,
+                log_group_name=self.log_group.log_group_name,
+            )
         self.url = props.publish(self, self.rest_api, CHECK_SECONDS + seconds + _MARGIN_SECONDS)
         """The base URL for TypeSafe's SDKs. OpenAI's take it with `/v1` at the end."""
         values = {"ApiUrl": self.url}
@@ -133,6 +150,18 @@ class DecisionApi(Construct):
         return iam.Grant.add_to_principal(
             grantee=grantee, actions=["execute-api:Invoke"], resource_arns=[routes]
         )
+
+    def _alarm_settings(self, props: DecisionApiProps) -> Alarms | None:
+        if props.alarms is not None:
+            return Alarms() if props.alarms is True else props.alarms or None
+        if not hasattr(props.endpoint, "alarms"):  # it is imported
+            return Alarms()
+        if (theirs := props.endpoint.alarms) is None:
+            return None
+        settings: Alarms = theirs.settings
+        # An alarm can notify only a topic of its own region.
+        is_remote = differ(props.endpoint.env.region, Stack.of(self).region)
+        return replace(settings, topic=None) if is_remote else settings
 
     def _new_api(self, props: DecisionApiProps) -> apigateway.RestApi:
         has_keys = not props.iam_authorization

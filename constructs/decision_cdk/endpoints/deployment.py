@@ -16,7 +16,7 @@ from decision_cdk.endpoints.scaling import Scaling
 _SMALLEST_STEP = {"canary": 1, "linear": 10, "rolling": 5}
 _BAKE_TIME = Duration.minutes(5)
 _LONGEST_SECONDS = 28_800
-_MAX_OWN_ALARMS = 8  # SageMaker watches ten, and two are ours.
+_MAX_OWN_ALARMS = 8  # SageMaker watches ten, and we need two.
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Deployment:
     bake_time: Duration = field(default_factory=lambda: _BAKE_TIME)
     """How long alarms are watched after each step, and again at the end. Default: 5 minutes."""
     auto_rollback: bool = True
-    """Rolls back if the new fleet exceeds the error rate or latency of `Alarms`. Default: on."""
+    """Rolls back if the new fleet fails, refuses or is slow, as `Alarms` defines. Default: on."""
     alarms: Sequence[cloudwatch.IAlarm] = ()
     """Up to eight alarms of your own that also roll an update back. Default: none."""
 
@@ -48,7 +48,7 @@ class Deployment:
         :param bake_time: How long the alarms are watched after each step, up to an hour. All the
             waits together must be under 8 hours. Default: 5 minutes.
         :param auto_rollback: Rolls back if the new fleet exceeds the `error_percent` or `latency`
-            of `Alarms` in 2 of 3 minutes. Default: on.
+            of `Alarms` in 2 of 3 minutes, or refuses many more requests than the old. Default: on.
         :param alarms: Up to eight of your own that also cause a rollback, or six beside a
             candidate's share. Default: none.
         """

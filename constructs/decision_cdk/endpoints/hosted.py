@@ -38,7 +38,7 @@ from decision_cdk.endpoints.trial import HostedCandidate, Trial, default_capture
 from decision_cdk.endpoints.variant import Variant, check_volume
 from decision_cdk.interface.endpoint import Endpoint
 from decision_cdk.interface.metrics import EndpointMode
-from decision_cdk.monitoring.alarms import RollbackAlarms
+from decision_cdk.monitoring.alarms import MAX_ROLLBACK_ALARMS, RollbackAlarms
 from decision_cdk.monitoring.dashboard import EndpointDashboard
 from decision_cdk.outputs import (
     add_outputs,
@@ -83,8 +83,7 @@ class HostedEndpoint(Endpoint):
 
         if trial and not hosting.data_capture:
             hosting = replace(hosting, data_capture=default_capture(self, hosting.encryption_key))
-        thresholds = hosting.thresholds_for(workload)
-        self._production = Variant(self, hosting, self.hardware, container, thresholds)
+        self._production = Variant(self, hosting, self.hardware, container)
         self.candidate = HostedCandidate(self._production, trial) if trial else None
         """The candidate's variant, with its own metrics and alarms."""
         self._variants = [self._production, *([self.candidate.variant] if self.candidate else [])]
@@ -217,16 +216,20 @@ class HostedEndpoint(Endpoint):
         if not (hosting.has_fleet and hosting.effective_deployment.auto_rollback):
             return []
         is_shadow = self.candidate and self.candidate.settings.is_shadow
+        variants = [self._production] if is_shadow else self._variants
+        own = hosting.effective_deployment.alarms
+        spare = MAX_ROLLBACK_ALARMS - 2 * len(variants) - len(own)
         alarms = [
             RollbackAlarms(
                 variant.construct,
                 config_name=self.cfn_endpoint_config.attr_endpoint_config_name,
-                own_alarms=hosting.effective_deployment.alarms if variant.construct is self else (),
-                settings=variant.thresholds,
-                request_seconds=hosting.request_seconds,
+                own_alarms=own if variant.construct is self else (),
+                has_room=index < spare,
+                settings=hosting.effective_alarms,
+                limits=variant.latency_limits,
                 execution_policy=execution.policy,
             )
-            for variant in ([self._production] if is_shadow else self._variants)
+            for index, variant in enumerate(variants)
         ]
         self.rollback_alarms = alarms[0]
         return [name for each in alarms for name in each.names]
@@ -256,10 +259,9 @@ class HostedEndpoint(Endpoint):
             self._parameters.add_capacity(config, self._provisioner.plain_scaling)
 
     def _add_alarms(self, hosting: Hosting) -> None:
-        log_group_name = self.log_group.log_group_name
-        self.alarms = self._production.add_alarms(log_group_name) if hosting.alarms else None
+        self.alarms = self._production.add_alarms() if hosting.alarms else None
         if self.alarms and self.candidate:
-            self.candidate.alarms = self.candidate.variant.add_alarms(log_group_name)
+            self.candidate.alarms = self.candidate.variant.add_alarms()
         if self.alarms and self._parameters:
             self._parameters.add_topic(self.alarms)
 

@@ -71,7 +71,8 @@ def _config_id(production: Variant, inputs: list[object]) -> str:
         deployment.percent,
         deployment.instances or 1,
         deployment.bake_time.to_seconds(),
-        deployment.auto_rollback,
+        # The Endpoint names each of our rollback alarms, so a new one belongs in this list.
+        deployment.auto_rollback and ["errors", "latency", "client-errors"],
         [alarm.node.path for alarm in deployment.alarms],
     )
 

@@ -1,6 +1,7 @@
 """The props that both kinds of endpoint take, and what follows from them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from aws_cdk import Duration, RemovalPolicy
@@ -9,6 +10,7 @@ from aws_cdk import aws_kms as kms
 from aws_cdk.aws_sagemaker import CfnEndpointConfig
 
 from decision_cdk._validation import Problems, is_pending_lookup
+from decision_cdk.artifacts import Model
 from decision_cdk.endpoints.deployment import Deployment
 from decision_cdk.endpoints.scaling import Scaling
 from decision_cdk.endpoints.storage import Asynchronous, DataCapture
@@ -212,16 +214,14 @@ class Hosting(ModelProps):
         is_limited = self.asynchronous or deployment.has_steps
         return deployment.fleet_sizes if is_limited and self.retains_size else None
 
-    def thresholds_for(self, workload: Workload) -> Alarms:
-        alarms = self.effective_alarms
+    def latency_limit(self, models: Sequence[Model]) -> float:
+        """The seconds that a request to these models may take before an alarm fires."""
+        if latency := self.effective_alarms.latency:
+            return latency.to_milliseconds() / 1000
         # A long ranking takes many seconds, so a ranker keeps the usual threshold.
-        if (
-            all(model.is_trained for model in workload.models)
-            and not self.asynchronous
-            and alarms.latency is None
-        ):
-            return replace(alarms, latency=Duration.seconds(_TRAINED_LATENCY_SECONDS))
-        return alarms
+        if all(model.is_trained for model in models) and not self.asynchronous:
+            return _TRAINED_LATENCY_SECONDS
+        return 0.75 * self.request_seconds
 
     def find_hardware(self, workload: Workload, problems: Problems) -> Hardware | None:
         if self.serverless is None:

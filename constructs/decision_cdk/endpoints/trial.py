@@ -30,7 +30,7 @@ from decision_cdk.workloads.runtime_workload import decision_workload
 from decision_cdk.workloads.workload import ModelProps, Workload, weights_of
 from decision_core.names import METRIC_DIMENSION, METRIC_NAMESPACE
 
-_MAX_OWN_ALARMS = 6  # SageMaker watches ten, and two for each variant are ours.
+_MAX_OWN_ALARMS = 6  # SageMaker watches ten, and we need two for each variant.
 _ONE_VARIANT = {
     EndpointMode.SERVERLESS: "a serverless endpoint; remove one",
     EndpointMode.ASYNCHRONOUS: "an asynchronous endpoint; remove one",
@@ -164,7 +164,7 @@ class HostedCandidate(DecisionEndpointBase):
         problems.raise_if_any(self.node.path)
         hosting = fitted_to(hosting, hardware, container)
         self.settings, self.hardware = trial.candidate, hardware
-        self.variant = Variant(self, hosting, hardware, container, hosting.thresholds_for(workload))
+        self.variant = Variant(self, hosting, hardware, container)
         self.runtime_metrics = workload.models[0].kind.metrics
         facts = instance_facts(*self.variant.fleet)
         facts["Traffic"] = f"{trial.candidate.percent}%, as a {trial.candidate.kind}"

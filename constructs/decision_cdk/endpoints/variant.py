@@ -9,7 +9,7 @@ from decision_cdk._validation import Problems
 from decision_cdk.endpoints.props import Hosting, routing_config
 from decision_cdk.interface.endpoint import Endpoint
 from decision_cdk.interface.metrics import EndpointMode
-from decision_cdk.monitoring.alarms import Alarms, EndpointAlarms
+from decision_cdk.monitoring.alarms import EndpointAlarms, LatencyLimits
 from decision_cdk.workloads.container import Artifacts, Container
 from decision_cdk.workloads.hardware import Hardware
 from decision_core.sizing import MIB
@@ -28,7 +28,6 @@ class Variant:
     hosting: Hosting
     hardware: Hardware
     container: Container
-    thresholds: Alarms
 
     @property
     def fleet(self) -> tuple[list[str], int, int]:
@@ -36,15 +35,21 @@ class Variant:
         scaling = self.hosting.effective_scaling
         return self.hardware.instance_types, scaling.min_size, scaling.max_size
 
-    def add_alarms(self, log_group_name: str) -> EndpointAlarms:
+    @property
+    def latency_limits(self) -> LatencyLimits:
+        models = self.container.artifacts.models
+        both, first = (self.hosting.latency_limit(each) for each in (models, models[:1]))
+        return LatencyLimits(both, first if first < both else None)
+
+    def add_alarms(self) -> EndpointAlarms:
         target = self.hosting.effective_scaling.target_concurrency
         return EndpointAlarms(
             self.construct,
-            settings=self.thresholds,
-            log_group_name=log_group_name,
+            settings=self.hosting.effective_alarms,
+            limits=self.latency_limits,
             full_load=max(target or 0, self.container.full_load),
-            request_seconds=self.hosting.request_seconds,
             flags_reviews=self.container.flags_reviews,
+            has_fallback=len(self.container.artifacts.models) > 1,
         )
 
     def config(self, model: CfnModel, weight: float) -> CfnEndpointConfig.ProductionVariantProperty:

@@ -35,6 +35,8 @@ class DecisionEndpointBase(Endpoint):
     """Answers flagged for a person, as they fell below a calibration's threshold."""
     metric_fallbacks = metric_method(Metric.FALLBACKS, "Sum", METRIC_NAMESPACE)
     """Questions that the fallback answered."""
+    metric_first_model_time = metric_method(Metric.FIRST_MODEL_TIME, "p95", METRIC_NAMESPACE)
+    """Milliseconds until the first model had answered. Reported only beside a fallback."""
     metric_faults = metric_method(Metric.FAULTS, "Sum", METRIC_NAMESPACE)
     """Requests that failed in the runtime or the engine."""
     metric_top_probability = metric_method(Metric.TOP_PROBABILITY, "Average", METRIC_NAMESPACE)
