@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from decision_cli.flags import add_overwrite_flag, count, share
+from decision_cli.flags import add_overwrite_flag, count, moment, share
 from decision_cli.flags.endpoint import (
     ENDPOINT_HELP,
     add_account,
@@ -28,7 +28,7 @@ from decision_lab.captures.folders import Folder, LocalFolder, S3Folder, capture
 from decision_lab.captures.latency import measured_by_sagemaker
 from decision_lab.captures.replay import replay
 from decision_lab.captures.review import ReviewSheet
-from decision_lab.captures.span import DAY, Span, parse_time, seconds_of
+from decision_lab.captures.span import DAY, Span, seconds_of
 from decision_lab.captures.traffic import Traffic, read_traffic
 from decision_lab.cases.case import DISPUTED, FLAGGED, RANDOM
 from decision_lab.cases.sheet_cases import SHEET_SUFFIXES
@@ -104,11 +104,11 @@ def _add_source(parser: argparse.ArgumentParser, *, with_variant: bool) -> None:
     add = parser.add_argument
     add(
         "--since",
-        type=_time,
+        type=moment,
         metavar="TIME",
         help=f"such as 12h or 2026-03-01, in UTC (default: {_DEFAULT_DAYS}d, if in S3)",
     )
-    add("--until", type=_time, default=math.inf, metavar="TIME", help="default: now")
+    add("--until", type=moment, default=math.inf, metavar="TIME", help="default: now")
     if with_variant:
         add("--variant", metavar="NAME", help="read only this one, such as Candidate")
 
@@ -118,15 +118,6 @@ def _add_comparison_flags(parser: argparse.ArgumentParser) -> None:
     add("--show", type=_number, default=10, metavar="N", help="cases that differ (default: 10)")
     add("--min-agreement", type=share, metavar="SHARE", help="exit with status 1 below this")
     add("--json", action="store_true", help="print every figure as JSON")
-
-
-def _time(text: str) -> float:
-    try:
-        return parse_time(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text} must be like 30m, 12h, 7d, 2026-03-01 or 2026-03-01T14:00+01:00"
-        ) from None
 
 
 def _number(text: str) -> int:

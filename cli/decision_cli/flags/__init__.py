@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import TypeVar
 
+from decision_lab.captures.span import parse_time
+
 Name = TypeVar("Name")
 
 
@@ -19,6 +21,16 @@ def count(text: str) -> int:
     if (value := int(text)) < 1:
         raise argparse.ArgumentTypeError(f"{text} must be 1 or more")
     return value
+
+
+def moment(text: str) -> float:
+    """Reads 12h as that long ago, or a date. Returns seconds since 1970."""
+    try:
+        return parse_time(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text} must be like 30m, 12h, 7d, 2026-03-01 or 2026-03-01T14:00+01:00"
+        ) from None
 
 
 def add_overwrite_flag(parser: argparse.ArgumentParser, flag: str = "--out") -> None:

@@ -39,6 +39,18 @@ class Registry:
             found = self.client.get_download_url_for_layer(**self._names, layerDigest=digest)
         return found["downloadUrl"]
 
+    def history(self, digest: str) -> list[dict[str, Any]]:
+        """The steps that built the image, oldest first. Empty for an index of several images."""
+        if (manifest := self.manifest(digest)) is None:
+            raise UnavailableError(f"{self.place.repository} no longer holds {digest}")
+        if not (config := json.loads(manifest).get("config")):
+            return []
+        try:
+            with urlopen(self.layer_url(config["digest"]), timeout=_READ_SECONDS) as content:
+                return list(json.load(content).get("history") or [])
+        except (OSError, HTTPException, ValueError) as error:
+            raise UnavailableError(f"the download of {config['digest']} broke ({error})") from error
+
     def copy_from(self, source: "Registry", digest: str, tag: str) -> None:
         """The manifest goes over byte for byte, and so keeps its digest."""
         if self.manifest(digest) is not None:

@@ -81,13 +81,17 @@ def _read_seconds(options: ConnectionOptions) -> float:
 
 
 def service_client(
-    session: boto3.Session, service: str, region: str | None, read_seconds: float = 60
+    session: boto3.Session,
+    service: str,
+    region: str | None,
+    read_seconds: float = 60,
+    attempts: int | None = None,
 ) -> Any:
     """A boto3 client with retries, for calls that are safe to repeat."""
     config = Config(
         connect_timeout=CONNECT_SECONDS,
         read_timeout=read_seconds,
-        retries={"mode": "standard", "total_max_attempts": SERVICE_ATTEMPTS},
+        retries={"mode": "standard", "total_max_attempts": attempts or SERVICE_ATTEMPTS},
         max_pool_connections=POOL_SIZE,
     )
     with _settings_errors():

@@ -6,6 +6,8 @@ They are as third parties quoted AWS's price list, so check them for your region
 import re
 from dataclasses import dataclass
 
+HOURS_A_MONTH = 730
+
 
 @dataclass(frozen=True, kw_only=True)
 class Price:

@@ -13,6 +13,7 @@ from tests.support.stand_ins.api_model import Refused, check_request
 _SERVICES = {
     "SageMaker": "sagemaker",
     "Logs_20140328": "logs",
+    "GraniteServiceVersion20100801": "cloudwatch",
     "AmazonEC2ContainerRegistry_V20150921": "ecr",
     "ServiceQuotasV20190624": "service-quotas",
 }

@@ -1,0 +1,1 @@
+"""Reads what is running in an account, for `status` and `logs`. It changes nothing."""
