@@ -15,6 +15,10 @@ from decision_client import ConfigurationError
 
 Json = dict[str, Any]
 NESTED_STACK = "AWS::CloudFormation::Stack"
+LEFT_OUT = (
+    'it is deployed, and left out. To keep it, add under "context" in cdk.json: {}. '
+    "To remove it, deploy once with {}"
+)
 _ADVICE = "or name a synthesized app with --assembly cdk.out"
 
 
@@ -33,7 +37,7 @@ class Template:
         }
 
     def left_out(self, recorded: str | None) -> Iterator[tuple[str, str]]:
-        """Each deployed setting that this one lacks, with the fix.
+        """Each deployed setting that this one lacks, with its lines for cdk.json.
 
         The ready-made app records its settings in the output `Settings`: see stacks/guard.py.
         """
@@ -45,12 +49,7 @@ class Template:
         given = json.loads(text)
         for key, lines in json.loads(recorded).items():
             if lines and not {key, key.split()[0]} & given.keys():
-                name = next(iter(lines))
-                yield (
-                    name,
-                    'it is deployed, and left out. To keep it, add under "context" in cdk.json: '
-                    f"{json.dumps(lines)[1:-1]}. To remove it, deploy once with -c {name}=none",
-                )
+                yield next(iter(lines)), json.dumps(lines)[1:-1]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,12 +10,10 @@ from decision_cli.app.account import command
 from decision_cli.app.assembly import matching
 from decision_cli.doctor.checkup import check, sign_in
 from decision_cli.doctor.findings import Finding, Status
-from decision_cli.flags.app import add_app, stacks_of
+from decision_cli.flags.app import NOT_ALL_CHECKED, add_app, stacks_of
 from decision_client.connections.aws import aws_session
 from decision_lab.grouping import grouped
 from decision_lab.text import printable
-
-NOT_ALL_CHECKED = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

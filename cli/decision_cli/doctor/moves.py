@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from decision_cli.app.account import Account
-from decision_cli.app.assembly import Json, Stack
+from decision_cli.app.assembly import LEFT_OUT, Json, Stack
 from decision_cli.doctor.demands import variants_of
 from decision_cli.doctor.findings import Finding, Status
 from decision_cli.doctor.releases import hosted_by
@@ -25,8 +25,8 @@ def check_moves(account: Account, stack: Stack) -> Iterator[Finding]:
         yield from _log_groups(account, stack, deployed)
     if deployed is None:
         return
-    for name, fix in stack.templates[0].left_out(deployed.outputs.get("Settings")):
-        yield Finding(Status.FIX, f"{stack.id}'s {name}", fix)
+    for name, lines in stack.templates[0].left_out(deployed.outputs.get("Settings")):
+        yield Finding(Status.FIX, f"{stack.id}'s {name}", LEFT_OUT.format(lines, f"-c {name}=none"))
     if _breaks_lock(stack, deployed) or _changes_scaled_type(account, stack, deployed):
         yield Finding(Status.FIX, f"{stack.id}'s scaling", _PAUSE_FIRST)
     for text in hosted_by(stack):

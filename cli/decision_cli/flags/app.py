@@ -7,6 +7,9 @@ from pathlib import Path
 from decision_cli.app.assembly import Stack, read_assembly, synthesize
 from decision_cli.flags.endpoint import add_account
 
+#: The exit status when nothing is known to be wrong.
+NOT_ALL_CHECKED = 3
+
 
 def add_app(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

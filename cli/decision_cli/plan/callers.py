@@ -1,0 +1,79 @@
+"""Whether an endpoint still answers what its callers ask today."""
+
+from collections.abc import Iterator, Sequence
+
+from decision_cli.plan.findings import Finding, Level, Topic, quoted, some
+from decision_cli.plan.hosted import Hosted
+from decision_core.provisioning.summary import ModelSummary, NamedQuestion
+from decision_core.questions import loosely
+
+Said = tuple[str, Level]
+
+
+def callers(was: Hosted, now: Hosted) -> Iterator[Finding]:
+    said = [*_limits(was, now), *_questions(was, now)]
+    if any(was.weights(prefix) != now.weights(prefix) for prefix in ("", "Fallback")):
+        said += _refusals(was, now, now.models(), "")
+    trial = now.models(candidate=True)
+    is_new = trial != was.models(candidate=True) or _candidate(was) != "share"
+    if is_new and _candidate(now) == "share":
+        said += _refusals(was, now, trial, " by the candidate")
+    return (Finding(Topic.CALLERS, now.name, *each) for each in said)
+
+
+def _candidate(hosted: Hosted) -> str | None:
+    return hosted.summary.candidate if hosted.summary else None
+
+
+def _answers_anything(models: Sequence[ModelSummary]) -> bool:
+    return any(each.limited_to is None and not each.unread for each in models)
+
+
+def _asked(hosted: Hosted) -> Sequence[NamedQuestion]:
+    """Without `questions=`, callers may ask whatever it was trained on."""
+    declared = hosted.summary.questions if hosted.summary else None
+    return declared or [question for each in hosted.models() for question in each.limited_to or ()]
+
+
+def _refusals(was: Hosted, now: Hosted, models: Sequence[ModelSummary], by: str) -> Iterator[Said]:
+    if not _answers_anything(models):
+        sides = (was.models(), models)
+        if not all(sides) or any(each.unread for side in sides for each in side):
+            yield f"a question may be refused{by}, as a template does not list them", Level.UNKNOWN
+            return
+        if _answers_anything(was.models()):
+            known = some(question.name for each in models for question in each.limited_to or ())
+            is_declared = any(each.summary and each.summary.questions for each in (was, now))
+            detail = f"it answered any question, and now all but {known} would be refused{by}"
+            yield detail, Level.NOTE if is_declared else Level.STOP
+        elif was.models()[0].limited_to == [] != models[0].limited_to:
+            yield f"a request to rank would be refused{by}", Level.STOP
+    for question in _asked(was):
+        reasons = [model.why_not(question) for model in models]
+        name = f"the question {quoted(question.name)}"
+        if all(reasons):
+            yield f"{name} would be refused{by}: {quoted(f'it {reasons[0]}', 600)}", Level.STOP
+        elif reasons[0] and not was.models()[0].why_not(question):
+            yield f"{name} would go to the fallback: {quoted(f'it {reasons[0]}', 600)}", Level.NOTE
+
+
+def _questions(was: Hosted, now: Hosted) -> Iterator[Said]:
+    """What differs in those that are still answered. `_refusals` has the others."""
+    old = {each.name: each for each in _asked(was)}
+    for new in _asked(now):
+        if not (question := old.get(new.name)) or all(m.why_not(question) for m in now.models()):
+            continue
+        name = f"the question {quoted(new.name)}"
+        if loosely(question.wording) != loosely(new.wording):
+            yield f"{name} was {quoted(question.wording)}, and is {quoted(new.wording)}", Level.NOTE
+        for verb, these, those in (("gains", new, question), ("loses", question, new)):
+            if options := [each for each in these.options if each not in those.options]:
+                yield f"{name} {verb} {some(options)}", Level.NOTE
+
+
+def _limits(was: Hosted, now: Hosted) -> Iterator[Said]:
+    for name, new in now.environment.items():
+        old = was.environment.get(name)
+        is_limit = name.startswith("SEMIF_MAX_") and f"{old}{new}".isdecimal()
+        if is_limit and int(new) < int(str(old)):
+            yield f"{quoted(name)} falls from {old} to {new}, so less is accepted", Level.NOTE
