@@ -10,6 +10,7 @@ import pytest
 
 from decision_cli import scripting
 from decision_cli.main import main
+from decision_client import load_questions
 from decision_core.calibration import Calibration, Rule, Scoring
 from decision_core.calibration_methods import Bias
 from decision_lab import train
@@ -37,7 +38,7 @@ def retrained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("retrained")
     (questions := folder / "questions.json").write_text(json.dumps({"team": QUESTIONS["team"]}))
     rows = [{"text": row["text"], "label": row["team"]} for row in tickets()[::4]]
-    return train(rows, questions, out=folder / "team.gguf").model
+    return train(rows, load_questions(questions), out=folder / "team.gguf").model
 
 
 def test_a_trained_model_starts_no_process_and_a_run_resumes_with_only_that_file(
