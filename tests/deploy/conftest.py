@@ -177,6 +177,12 @@ def decisions(shell_environment):
 
 
 @pytest.fixture(scope="session")
+def status(decisions):
+    """What `decisions status` says of one endpoint."""
+    return lambda name: json.loads(decisions("status", name, "--json"))["endpoints"][0]
+
+
+@pytest.fixture(scope="session")
 def forget_kept(cloud):
     """Deletes the bucket and repository that a stack with these outputs kept.
 

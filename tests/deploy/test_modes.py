@@ -3,9 +3,14 @@
 The tests share the stacks. Each starts from whatever the last one left serving.
 """
 
+import json
+import time
+
 import pytest
 
+from decision_cdk import __version__
 from tests.deploy.account import inventory, log_groups, outputs, served_weights
+from tests.support.stand_ins.cloud import BASE_BUILT
 
 WEIGHTS = b"GGUF first weights"
 NEW_WEIGHTS = b"GGUF second weights"
@@ -89,6 +94,41 @@ def test_tags_reach_what_the_handler_makes(cloud):
     assert cloud.client("cloudwatch").list_tags_for_resource(ResourceARN=alarm)["Tags"] == [
         {"Key": "team", "Value": "search"}
     ]
+
+
+@pytest.mark.parametrize(
+    ("stack", "mode", "usd", "alarms"),
+    [
+        (COMPONENT, "component", 1191, 4),
+        (QUEUE, "asynchronous", 1902, 7),
+        (REAL_TIME, "real-time", 1191, 7),
+    ],
+)
+def test_status_and_logs_know_each_mode(
+    cloud, context, decisions, status, stack, mode, usd, alarms
+):
+    name, group = name_of(cloud, stack), outputs(cloud, stack)["LogGroup"]
+    line = {"timestamp": int(1000 * time.time()), "message": f"a line of {stack}"}
+    cloud.client("logs").create_log_stream(logGroupName=group, logStreamName="AllTraffic/i-1")
+    cloud.client("logs").put_log_events(
+        logGroupName=group, logStreamName="AllTraffic/i-1", logEvents=[line]
+    )
+
+    shown = status(name)
+
+    assert (shown["mode"], shown["stack"], shown["library_version"]) == (mode, stack, __version__)
+    assert (round(shown["monthly_usd"]), len(shown["alarms"])) == (usd, alarms)
+    [variant] = shown["variants"]
+    assert [each["sha256"] for each in variant["models"]] == [context["model_sha256"]]
+    assert variant["base_image_built"] == BASE_BUILT
+    assert decisions("logs", name).endswith(f"AllTraffic/i-1  a line of {stack}\n")
+
+
+@pytest.mark.usefixtures("context")
+def test_status_lists_them_all(cloud, decisions):
+    listed = json.loads(decisions("status", "--json"))["endpoints"]
+    assert {each["name"] for each in listed} == set(cloud.endpoints.items)
+    assert {each["stack"] for each in listed} >= {COMPONENT, QUEUE, REAL_TIME}
 
 
 def test_one_deploy_takes_a_single_instance_to_a_canary_of_two(cloud, context, deploy):

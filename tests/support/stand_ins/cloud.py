@@ -1,5 +1,6 @@
 """The emulator and its stand-ins as one account that the CDK CLI can deploy to."""
 
+import hashlib
 import io
 import json
 import tarfile
@@ -22,6 +23,7 @@ from tests.support.stand_ins.front_door import FrontDoor
 from tests.support.stand_ins.models import DOCKER_MANIFEST, Configs, Models
 from tests.support.stand_ins.scaling_resources import ScalableTargets, ScalingPolicies
 
+BASE_BUILT = "2026-11-05T08:00:00Z"
 _STOOD_IN_FOR = ("application-autoscaling", "sagemaker", "sagemaker-runtime")
 
 
@@ -76,7 +78,11 @@ class Cloud:
 
     def publish_base_image(self, tag: str, content: str) -> str:
         """Point a tag of AWS's llama.cpp repository at a new image, and return its digest."""
-        manifest = json.dumps({"mediaType": DOCKER_MANIFEST, "config": {"digest": content}})
+        config = {
+            "digest": f"sha256:{hashlib.sha256(content.encode()).hexdigest()}",
+            "history": [{"created": BASE_BUILT, "created_by": "RUN /bin/sh -c dnf upgrade"}],
+        }
+        manifest = json.dumps({"mediaType": DOCKER_MANIFEST, "config": config})
         image = self.client("ecr").put_image(
             repositoryName="llama-cpp", imageTag=tag, imageManifest=manifest
         )

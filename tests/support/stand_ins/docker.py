@@ -30,6 +30,16 @@ def repository_of(image: str) -> str:
     return re.split("[:@]", name)[0]
 
 
+def history_of(dockerfile: str) -> list[dict[str, str]]:
+    """The steps as BuildKit records them, at a fixed time so that a build can be repeated."""
+    steps = re.findall(r"^(RUN|COPY) (.*)", dockerfile, re.MULTILINE)
+    shell = {"RUN": "RUN /bin/sh -c", "COPY": "COPY"}
+    return [
+        {"created": "2026-12-20T10:00:00.123456789Z", "created_by": f"{shell[k]} {rest} # buildkit"}
+        for k, rest in steps
+    ]
+
+
 def build(arguments: list[str]) -> None:
     options = dict(a.removeprefix("--build-arg=").split("=", 1) for a in arguments[:-1])
     context, base = Path(arguments[-1]), options["BASE_IMAGE"]
@@ -46,6 +56,8 @@ def build(arguments: list[str]) -> None:
     content = hashlib.sha256(base.encode() + b"".join(path.read_bytes() for path in files))
     # Not part of a real manifest: it lets a test see what the image was built from.
     config = {"digest": f"sha256:{content.hexdigest()}", "options": options}
+    below = json.loads(found["images"][0]["imageManifest"])["config"].get("history", [])
+    config["history"] = below + history_of(dockerfile)
     MANIFEST.write_text(json.dumps({"schemaVersion": 2, "mediaType": MEDIA_TYPE, "config": config}))
 
 

@@ -147,6 +147,14 @@ class Endpoints(Resources):
             self.instances[keys[wanted["VariantName"]]] = wanted["DesiredInstanceCount"]
         return {"EndpointArn": f"{ARN}:endpoint/{name}"}
 
+    def list_endpoints(self, request: Props) -> Props:
+        """One on each page, as a page may hold fewer than were asked for."""
+        at, names = int(request.get("NextToken", 0)), list(self.items)
+        keys = ("EndpointName", "EndpointArn", "EndpointStatus", "CreationTime", "LastModifiedTime")
+        page = (self.describe_endpoint({"EndpointName": name}) for name in names[at : at + 1])
+        more = {"NextToken": str(at + 1)} if names[at + 1 :] else {}
+        return {"Endpoints": [{key: each[key] for key in keys} for each in page], **more}
+
     def describe_endpoint(self, request: Props) -> Props:
         name = request["EndpointName"]
         variant, instances = self.variant_of(name), self.instances[name]
@@ -238,6 +246,7 @@ class Components(Resources):
             "EndpointName": endpoint,
             "EndpointArn": f"{ARN}:endpoint/{endpoint}",
             "InferenceComponentStatus": status,
+            "Specification": {"ModelName": self.find(name)["Specification"]["ModelName"]},
             "RuntimeConfig": {"DesiredCopyCount": self.copies[name]},
             "CreationTime": 0,
             "LastModifiedTime": 0,

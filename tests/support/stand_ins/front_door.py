@@ -35,10 +35,19 @@ class FrontDoor(BaseHTTPRequestHandler):
         except Refused as refusal:
             self._reply(400, {"__type": refusal.code, "message": str(refusal)})
 
+    def do_GET(self) -> None:
+        """An image's configuration, which its manifest holds here."""
+        repository, digest = self.path.removeprefix("/blobs/").split("@")
+        ecr = self.cloud.client("ecr")
+        ids = ecr.list_images(repositoryName=repository)["imageIds"]
+        images = ecr.batch_get_image(repositoryName=repository, imageIds=ids)["images"]
+        configs = (json.loads(image["imageManifest"])["config"] for image in images)
+        self._reply(200, next(config for config in configs if config["digest"] == digest))
+
     def _call(self, prefix: str, operation: str, request: dict[str, Any]) -> dict[str, Any]:
         check_request(_SERVICES[prefix], operation, request)
         cloud = self.cloud
-        owners = (cloud.targets, cloud.endpoints, cloud.components, cloud.configs)
+        owners = (cloud.targets, cloud.endpoints, cloud.components, cloud.configs, cloud.models)
         method = xform_name(operation)
         [serve] = [getattr(owner, method) for owner in owners if hasattr(owner, method)]
         response = serve(request)

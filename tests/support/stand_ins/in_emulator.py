@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from ministack.app import main
-from ministack.services import cloudwatch_logs, codebuild, iam, lambda_svc, s3, ssm
+from ministack.services import cloudwatch, cloudwatch_logs, codebuild, ecr, iam, lambda_svc, s3, ssm
 from ministack.services.cloudformation import provisioners, stacks
 
 STAND_INS = os.environ["STAND_IN_URL"]
@@ -97,6 +97,20 @@ def put_parameter(request: dict) -> tuple:
     return store_parameter(request)
 
 
+def put_alarm(parameters: dict, request: dict, *formats: Any, **named: Any) -> tuple:
+    """ministack drops an alarm's metric math, which DescribeAlarms returns."""
+    reply = store_alarm(parameters, request, *formats, **named)
+    if "Metrics" in request and reply[0] == 200:
+        cloudwatch._alarms[request["AlarmName"]]["Metrics"] = request["Metrics"]
+    return reply
+
+
+def download_url(request: dict) -> tuple:
+    """ministack's would lead to the real ECR."""
+    url = f"{STAND_INS}/blobs/{request['repositoryName']}@{request['layerDigest']}"
+    return ecr.json_response({"downloadUrl": url, "layerDigest": request["layerDigest"]})
+
+
 async def call_logs(method: str, path: str, headers: dict, body: bytes, query: dict) -> tuple:
     """ministack cannot give a log group a key, or take it away."""
     if not headers.get("x-amz-target", "").endswith("ssociateKmsKey"):
@@ -144,6 +158,8 @@ changing_logs = threading.RLock()
 emit_lambda_logs, lambda_svc._emit_lambda_logs = lambda_svc._emit_lambda_logs, write_lambda_logs
 handle_logs, cloudwatch_logs.handle_request = cloudwatch_logs.handle_request, call_logs
 store_parameter, ssm._put_parameter = ssm._put_parameter, put_parameter
+store_alarm, cloudwatch._put_metric_alarm = cloudwatch._put_metric_alarm, put_alarm
+ecr._get_download_url_for_layer = download_url
 for kind in TYPES:
     provisioners._RESOURCE_HANDLERS[kind] = {
         "create": partial(create, kind),

@@ -42,6 +42,11 @@ class Models(Resources):
         self._check_data(container, role)
         self._check_image(container["Image"], role)
 
+    def describe_model(self, request: Props) -> Props:
+        name = request["ModelName"]
+        model = {key: value for key, value in self.find(name).items() if key != "Tags"}
+        return model | {"ModelName": name, "ModelArn": f"{ARN}:model/{name}", "CreationTime": 0}
+
     def data_bytes(self, name: str) -> int:
         uri = _data_uri(self.find(name)["PrimaryContainer"])
         bucket, prefix = uri.removeprefix("s3://").split("/", 1)
