@@ -7,9 +7,10 @@ RUN python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("the base im
 # A folder of our own leaves the base's packages as AWS shipped them.
 COPY decision_runtime/requirements.txt /opt/decision/requirements.txt
 # The secret names the user's package index, if there is one. No layer keeps it.
+# The lock leaves out Hugging Face's downloader, which tokenizers asks for and we do not use.
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
     python3 -m pip install --no-cache-dir --disable-pip-version-check \
-    --require-hashes --only-binary=:all: \
+    --require-hashes --no-deps --only-binary=:all: \
     --target /opt/decision/lib --requirement /opt/decision/requirements.txt
 
 # A serverless container does not run as root.
