@@ -18,7 +18,7 @@ from tests.support.cross_encoders import (
     BERLIN,
     PASSAGES,
     PINNED,
-    SCORES,
+    are_the_model_cards,
     tiny_checkpoint,
     tokenizer,
     vocab_txt,
@@ -45,7 +45,7 @@ def test_the_pinned_ranker_has_its_checksum_and_the_model_cards_scores():
 
     assert sha256_of(model.path) == model.sha256 == PINNED.converted.sha256
     assert model.path.stat().st_size == PINNED.converted.size_bytes
-    assert scores("minilm-ranker", BERLIN, PASSAGES) == pytest.approx(SCORES, abs=1e-5)
+    assert are_the_model_cards(scores("minilm-ranker", BERLIN, PASSAGES))
 
 
 @pytest.mark.parametrize("rest", ["", f"@{PINNED.revision}/model.safetensors"])

@@ -9,7 +9,7 @@ import pytest
 
 from decision_client import DecisionClient
 from tests.deploy.account import inventory
-from tests.support.cross_encoders import BERLIN, PASSAGES, PINNED, SCORES, pinned_files
+from tests.support.cross_encoders import BERLIN, PASSAGES, PINNED, are_the_model_cards, pinned_files
 from tests.support.stand_ins.cloud import serving
 
 APP = """
@@ -45,7 +45,7 @@ def test_one_line_deploys_the_ranker(cloud, mirror, deploy, destroy):
     with DecisionClient(name, endpoint_url=cloud.stand_ins_url) as client:
         ranking = client.rank(BERLIN, PASSAGES)
     assert [each.candidate for each in ranking] == PASSAGES[::-1]
-    assert [each.score for each in ranking] == pytest.approx(SCORES[::-1], abs=1e-5)
+    assert are_the_model_cards(each.score for each in reversed(ranking))
 
     destroy(app=app)
     assert inventory(cloud) == before

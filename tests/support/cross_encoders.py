@@ -9,19 +9,23 @@ from decision_core.provisioning.catalogue import CATALOGUE
 from decision_lab.local.hub import download
 
 PINNED = CATALOGUE["MINILM_RANKER"]
-# The model card gives these pairs the logits 8.607138 and -4.320078.
 BERLIN = "How many people live in Berlin?"
 PASSAGES = [
     "Berlin is well known for its museums.",
     "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square "
     "kilometers.",
 ]
-SCORES = [1 / (1 + np.exp(-logit)) for logit in (-4.320078, 8.607138)]
 
 _MARKERS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _LETTERS = [*string.ascii_letters, "é"]
 _PIECES = [*_MARKERS, *_LETTERS, "\u2028", *(f"##{letter}" for letter in _LETTERS)]
 _WIDTH, _INNER, _POSITIONS = 32, 64, 64
+
+
+def are_the_model_cards(scores):
+    """For `PASSAGES`, as nearly as int8 allows. The runtime's tests hold F32 to 0.01."""
+    logits = [np.log(score / (1 - score)) for score in scores]
+    return np.allclose(logits, [-4.320078, 8.607138], rtol=0, atol=0.3)
 
 
 def pinned_files():
