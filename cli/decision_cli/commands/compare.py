@@ -6,10 +6,10 @@ from pathlib import Path
 from decision_cli.flags.evaluation import add_hide_flag, hide_cases_of
 from decision_cli.terminal import say
 from decision_lab.errors import BadInputError
-from decision_lab.evaluation.comparison import RunComparison, check_comparison, write_comparison
+from decision_lab.evaluation.comparison import Comparison, check_comparison, write_comparison
 from decision_lab.evaluation.metrics import stored_run
 from decision_lab.evaluation.predictions import read_run
-from decision_lab.evaluation.ranking.comparison import RankingComparison, compare_rankings
+from decision_lab.evaluation.ranking.comparison import compare_rankings
 from decision_lab.evaluation.ranking.stored import holds_rankings, read_rankings
 from decision_lab.evaluation.results import hides_cases
 
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_comparison(arguments.out)
     hide_cases = hides_cases(arguments.out, hide_cases_of(arguments))
     names = _PLAIN_NAMES if hide_cases else _names(places)
-    comparison: RunComparison | RankingComparison
+    comparison: Comparison
     if rankings:
         ranked = dict(zip(names, rankings, strict=True))
         comparison = compare_rankings(arguments.out, ranked, facts, hide_cases=hide_cases)

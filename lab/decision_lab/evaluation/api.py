@@ -1,7 +1,5 @@
 """Scores a model on labelled cases."""
 
-import tempfile
-from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -16,8 +14,7 @@ from decision_lab.evaluation.limits import Limits
 from decision_lab.evaluation.promises import promises_for_run, read_promises
 from decision_lab.evaluation.ranking.runner import evaluate_ranking
 from decision_lab.evaluation.results import Evaluation, check_folder, hides_cases, write_run
-from decision_lab.evaluation.runner import ask_cases
-from decision_lab.progress import log
+from decision_lab.evaluation.runner import ask_cases, working_folder
 from decision_lab.tables.options import Data, Questions, TableOptions
 
 
@@ -87,20 +84,15 @@ def evaluate(
     promises = read_promises(Path(promise)) if promise else []
     earlier = check_folder(folder) if folder else {}
     hide_cases = hides_cases(folder, hide_cases)  # now, since the run may be interrupted
-    with nullcontext(folder) if folder else tempfile.TemporaryDirectory() as place:
-        try:
-            predictions = ask_cases(
-                client,
-                cases,
-                Path(place),
-                concurrency=concurrency,
-                orders=orders,
-                instance_types=hosting.instance_types,
-            )
-        except KeyboardInterrupt:
-            if folder:
-                log.info("Stopped. The same command resumes the run.")
-            raise
+    with working_folder(folder) as place:
+        predictions = ask_cases(
+            client,
+            cases,
+            place,
+            concurrency=concurrency,
+            orders=orders,
+            instance_types=hosting.instance_types,
+        )
     facts = {
         "concurrency": concurrency,
         "unlabelled": found.unlabelled,

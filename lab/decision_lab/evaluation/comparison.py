@@ -1,7 +1,8 @@
 """The comparison of two runs: its summary, its page and its figures."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -51,22 +52,71 @@ _LEAST_CHANGES = 10
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class RunComparison:
+class Comparison(ABC):
     """Two runs on the cases that they share. `print` gives a summary, and a notebook the page."""
 
     runs: Mapping[str, Metrics]
     """Each run's figures on those cases, by its name."""
-    pairs: Sequence[Pair]
     differences: Sequence[Difference]
-    changes: Sequence[ClassChange]
     scope: str
     """Says which cases were compared."""
     folder: Path | None
     hide_cases: bool
 
     @property
+    @abstractmethod
     def losses(self) -> list[str]:
         """A sentence for each way in which the second run is worse, by more than noise."""
+
+    @abstractmethod
+    def page(self) -> str:
+        """The comparison, as an HTML document."""
+
+    def write(self, **figures: object) -> None:
+        """Writes comparison.html and comparison.json, if there is a folder."""
+        if self.folder:
+            hides_cases(self.folder, self.hide_cases or None)
+            write_whole(page := self.folder / PAGE, [self.page()], private=not self.hide_cases)
+            found = {"runs": list(self.runs), "differences": list(map(asdict, self.differences))}
+            write_json(page.with_suffix(".json"), {"version": 1, **found, **figures})
+
+    def _repr_html_(self) -> str:
+        return framed(self.page())
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [
+                printable(self.scope),
+                aligned(_difference_rows(self.differences, self.runs)),
+                *self._more_lines(),
+                *([printable(f"Report: {self.folder / PAGE}")] if self.folder else ()),
+            ]
+        )
+
+    def _more_lines(self) -> list[str]:
+        return []
+
+    def _document(self, abouts: Mapping[str, str], *sections: Markup) -> str:
+        header, *rows = _difference_rows(self.differences, self.runs)
+        return document(
+            " against ".join(self.runs),
+            *(tag("p", f"{name}: {text}", class_="note") for name, text in abouts.items()),
+            section(
+                "Differences",
+                f"{self.scope} Chance alone gives a change beyond the noise one time in twenty.",
+                table(header, rows, "numbers"),
+            ),
+            *sections,
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RunComparison(Comparison):
+    pairs: Sequence[Pair]
+    changes: Sequence[ClassChange]
+
+    @property
+    def losses(self) -> list[str]:
         accuracy = terms_of(*self.runs.values()).accuracy.title()
         tested: list[tuple[str, Difference | ClassChange]] = [
             *((accuracy, item) for item in self.differences if item.measure == "accuracy"),
@@ -79,24 +129,16 @@ class RunComparison:
         ]
 
     def page(self) -> str:
-        """The comparison, as an HTML document."""
         runs, changes = self.runs, self.changes
         (first, second), right = runs, terms_of(*runs.values()).right.capitalize()
-        header, *rows = difference_rows(self.differences, runs)
         changed = [pair for pair in self.pairs if pair[0].is_mistake != pair[1].is_mistake]
         second_only = sum(not pair[1].is_mistake for pair in changed)
         if self.hide_cases:
             runs = {name: shareable(run) for name, run in runs.items()}
             shared = {(each["key"], each["question"]) for each in runs[first]["questions"]}
             changes = [change for change in changes if (change.key, change.question) in shared]
-        return document(
-            f"{first} against {second}",
-            *(tag("p", f"{name}: {about(run)}", class_="note") for name, run in runs.items()),
-            section(
-                "Differences",
-                f"{self.scope} Chance alone gives a change beyond the noise one time in twenty.",
-                table(header, rows, "numbers"),
-            ),
+        return self._document(
+            {name: about(run) for name, run in runs.items()},
             *_class_section(changes, runs),
             charts(runs),
             section(
@@ -107,21 +149,10 @@ class RunComparison:
             ),
         )
 
-    def _repr_html_(self) -> str:
-        return framed(self.page())
-
-    def __str__(self) -> str:
-        lines = [
-            printable(self.scope),
-            aligned(difference_rows(self.differences, self.runs)),
-        ]
+    def _more_lines(self) -> list[str]:
         if clear := [change for change in self.changes if change.better]:
-            lines += ["", aligned(_change_rows(clear, self.runs))]
-        else:
-            lines.append("No class differs by more than noise.")
-        if self.folder:
-            lines.append(printable(f"Report: {self.folder / PAGE}"))
-        return "\n".join(lines)
+            return ["", aligned(_change_rows(clear, self.runs))]
+        return ["No class differs by more than noise."]
 
 
 def check_comparison(out: Path) -> None:
@@ -154,10 +185,7 @@ def write_comparison(
         for side, name in enumerate(names)
     }
     distinct = runs[names[0]]["distinct_cases"]
-    scope = f"Decisions in both runs: {len(pairs):,}."
-    for name, run in zip(names, (first, second), strict=True):
-        if len(run) > len(pairs):
-            scope += f" Left out, being only in {name}: {len(run) - len(pairs):,}."
+    scope = scope_of("Decisions", len(pairs), dict(zip(names, (first, second), strict=True)))
     scope += f" Distinct cases: {distinct:,}."
     if len(scored) < len(pairs):
         scope += f" Left out of the tests, being off topic: {len(pairs) - len(scored):,}."
@@ -172,22 +200,19 @@ def write_comparison(
         folder=folder,
         hide_cases=hide_cases,
     )
-    if folder:
-        hides_cases(folder, hide_cases or None)
-        write_whole(page := folder / PAGE, [comparison.page()], private=not hide_cases)
-        figures = {
-            "version": 1,
-            "runs": names,
-            "count": len(pairs),
-            "distinct_cases": distinct,
-            "differences": list(map(asdict, found)),
-            "classes": list(map(asdict, changes)),
-        }
-        write_json(page.with_suffix(".json"), figures)
+    comparison.write(count=len(pairs), distinct_cases=distinct, classes=list(map(asdict, changes)))
     return comparison
 
 
-def difference_rows(found: Iterable[Difference], runs: Mapping[str, Metrics]) -> list[list[str]]:
+def scope_of(unit: str, shared: int, runs: Mapping[str, Sized]) -> str:
+    scope = f"{unit} in both runs: {shared:,}."
+    for name, run in runs.items():
+        if len(run) > shared:
+            scope += f" Left out, being only in {name}: {len(run) - shared:,}."
+    return scope
+
+
+def _difference_rows(found: Iterable[Difference], runs: Mapping[str, Metrics]) -> list[list[str]]:
     """The table of a comparison, with its header."""
     names, terms = list(runs), terms_of(*runs.values())
     styles = {

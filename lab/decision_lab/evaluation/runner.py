@@ -1,9 +1,10 @@
 """Asks an endpoint about labelled cases, with a run's folder as the runner's `Store`."""
 
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from decision_lab.evaluation.predictions import (
 )
 from decision_lab.files.io import writing
 from decision_lab.grouping import grouped
+from decision_lab.progress import log
 
 _FIELDS_KEPT_ON_RESUME = (
     *("probabilities", "raw_probabilities", "calibrated", "needs_review", "unfamiliar"),
@@ -48,6 +50,18 @@ def ask_cases(
     store = _RunFolder(folder, cases, orders, target or client.target, instance_types)
     with run(client, store.opened(), lock=folder / PREDICTIONS, concurrency=concurrency):
         return store.predictions()
+
+
+@contextmanager
+def working_folder(folder: Path | None) -> Iterator[Path]:
+    """The run's own folder, or a temporary one if nothing is to be kept."""
+    with nullcontext(folder) if folder else tempfile.TemporaryDirectory() as place:
+        try:
+            yield Path(place)
+        except KeyboardInterrupt:
+            if folder:
+                log.info("Stopped. The same command resumes the run.")
+            raise
 
 
 class _RunFolder:

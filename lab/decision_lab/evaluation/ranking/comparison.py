@@ -1,38 +1,25 @@
 """The comparison of two rankings, query by query."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from decision_lab.errors import BadInputError
-from decision_lab.evaluation.comparison import PAGE, difference_rows
-from decision_lab.evaluation.metrics import Metrics, without_places
+from decision_lab.evaluation.comparison import Comparison, scope_of
+from decision_lab.evaluation.metrics import without_places
 from decision_lab.evaluation.ranking.metrics import difference, measure_rankings
 from decision_lab.evaluation.ranking.report import about, first_cell, query_cell
 from decision_lab.evaluation.ranking.scores import Figures
 from decision_lab.evaluation.ranking.stored import RankedQuery
-from decision_lab.evaluation.report.markup import Markup, document, section, table, tag
+from decision_lab.evaluation.report.markup import Markup, section, table
 from decision_lab.evaluation.report.pages import MOST_ROWS
-from decision_lab.evaluation.results import hides_cases
-from decision_lab.evaluation.significance import Difference
 from decision_lab.evaluation.wording import score
-from decision_lab.files.io import write_json, write_whole
-from decision_lab.text import aligned, printable
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class RankingComparison:
-    """Two rankings of the queries that they share. `print` gives a summary."""
-
-    runs: Mapping[str, Metrics]
-    """Each run's figures on those queries, by its name."""
+class RankingComparison(Comparison):
     pairs: Sequence[tuple[RankedQuery, RankedQuery]]
-    differences: Sequence[Difference]
-    scope: str
-    """Says which queries were compared."""
-    folder: Path | None
-    hide_cases: bool
 
     @property
     def losses(self) -> list[str]:
@@ -45,20 +32,7 @@ class RankingComparison:
 
     def page(self) -> str:
         runs = {n: without_places(run) if self.hide_cases else run for n, run in self.runs.items()}
-        header, *rows = difference_rows(self.differences, runs)
-        noise = "Chance alone gives a change beyond the noise one time in twenty."
-        return document(
-            " against ".join(runs),
-            *(tag("p", f"{name}: {about(run)}", class_="note") for name, run in runs.items()),
-            section("Differences", f"{self.scope} {noise}", table(header, rows, "numbers")),
-            *self._changes(),
-        )
-
-    def __str__(self) -> str:
-        lines = [printable(self.scope), aligned(difference_rows(self.differences, self.runs))]
-        if self.folder:
-            lines.append(printable(f"Report: {self.folder / PAGE}"))
-        return "\n".join(lines)
+        return self._document({name: about(run) for name, run in runs.items()}, *self._changes())
 
     def _changes(self) -> Iterator[Markup]:
         for name, sign in zip(self.runs, (1, -1), strict=True):
@@ -88,29 +62,15 @@ def compare_rankings(
         )
     sides = [[run[key] for key in shared] for run in (first, second)]
     before, after = ([each.figures for each in side] for side in sides)
-    scope = f"Queries in both runs: {len(shared):,}."
-    for name, run in rankings.items():
-        if len(run) > len(shared):
-            scope += f" Left out, being only in {name}: {len(run) - len(shared):,}."
     comparison = RankingComparison(
         runs=dict(zip(rankings, map(measure_rankings, sides, facts), strict=True)),
         pairs=list(zip(*sides, strict=True)),
         differences=[difference(name, sides[0], before, after) for name in Figures._fields],
-        scope=scope,
+        scope=scope_of("Queries", len(shared), rankings),
         folder=folder,
         hide_cases=hide_cases,
     )
-    if folder:
-        hides_cases(folder, hide_cases or None)
-        write_whole(page := folder / PAGE, [comparison.page()], private=not hide_cases)
-        figures = {
-            "format": "decision-ranking-comparison",
-            "version": 1,
-            "runs": list(rankings),
-            "count": len(shared),
-            "differences": list(map(asdict, comparison.differences)),
-        }
-        write_json(page.with_suffix(".json"), figures)
+    comparison.write(format="decision-ranking-comparison", count=len(shared))
     return comparison
 
 

@@ -10,7 +10,7 @@ from decision_lab.evaluation.predictions import REPORT
 from decision_lab.evaluation.ranking.metrics import measure_rankings
 from decision_lab.evaluation.ranking.stored import RankedQuery
 from decision_lab.evaluation.report.markup import Markup, document, section, table, tag, tiles
-from decision_lab.evaluation.report.pages import MOST_ROWS
+from decision_lab.evaluation.report.pages import MOST_ROWS, failures, page_title, remarks, text_cell
 from decision_lab.evaluation.results import Evaluation, write_report
 from decision_lab.evaluation.wording import (
     RANKING_MEASURES,
@@ -47,31 +47,31 @@ class RankingEvaluation(Evaluation):
 
     def page(self) -> str:
         metrics = without_places(self.metrics) if self.hide_cases else self.metrics
-        files, shown = shortened(", ".join(metrics["files"]), 120), not self.hide_cases
+        shown = () if self.hide_cases else self.rankings
+        failed = ((query_cell(q), q.error_code, q.error) for q in shown if q.failed)
         return document(
-            f"Ranking of {files}" if files else "Ranking",
+            page_title("Ranking", metrics),
             tag("p", about(metrics), class_="note"),
-            *(tag("p", text, class_="caution") for text in _cautions(metrics)),
-            *(tag("p", text, class_="remark") for text in metrics["run"].get("notes", ())),
+            *remarks(_cautions(metrics), metrics),
             tiles([*_figures(metrics), *_facts(metrics)]),
             section("Beside other orders", _DEFINITIONS, _table(_orders(metrics))),
-            *_failures(self.rankings if shown else (), metrics),
+            *failures(failed, metrics, "Query", "Queries"),
             *(
                 section(f"By {key}", "The weakest first.", _table(_weakest_first(slices)))
                 for key in ("file", "family")
                 if (slices := metrics[f"by_{key}"])
             ),
-            *([_worst_queries(self.rankings)] if shown else ()),
+            *([_worst_queries(shown)] if shown else ()),
         )
 
     def __str__(self) -> str:
-        remarks = [*_cautions(self.metrics), *self.metrics["run"].get("notes", ())]
+        lines = [*_cautions(self.metrics), *self.metrics["run"].get("notes", ())]
         if failed := next((each for each in self.rankings if each.failed), None):
-            remarks.append(f"First failure, at {failed.file}:{failed.rows[0]}: {failed.error}")
+            lines.append(f"First failure, at {failed.file}:{failed.rows[0]}: {failed.error}")
         if self.folder:
-            remarks.append(f"Report: {self.folder / REPORT}")
+            lines.append(f"Report: {self.folder / REPORT}")
         blocks = [aligned(_rows(_orders(self.metrics))), aligned(_facts(self.metrics))]
-        return "\n\n".join([*blocks, "\n".join(map(printable, remarks))]).rstrip()
+        return "\n\n".join([*blocks, "\n".join(map(printable, lines))]).rstrip()
 
 
 def write_ranking_run(
@@ -123,7 +123,7 @@ def about(metrics: Metrics) -> str:
 
 
 def query_cell(ranked: RankedQuery) -> Markup:
-    return _quote(ranked.query, f"{ranked.file}:{ranked.rows[0]}")
+    return text_cell(ranked.query, f"{ranked.file}:{ranked.rows[0]}")
 
 
 def first_cell(ranked: RankedQuery) -> str:
@@ -132,13 +132,7 @@ def first_cell(ranked: RankedQuery) -> str:
         return "(failed)"
     first = ranked.best_first()[0]
     remark = f"{_graded(ranked, first)} · nDCG@10 {score(ranked.figures.ndcg)}"
-    return _quote(ranked.candidates[first], remark)
-
-
-def _quote(text: str, remark: str) -> Markup:
-    return tag(
-        "div", tag("div", shortened(text, 300), dir="auto"), tag("small", remark), class_="text"
-    )
+    return text_cell(ranked.candidates[first], remark)
 
 
 def _graded(ranked: RankedQuery, at: int) -> str:
@@ -218,7 +212,7 @@ def _worst_queries(rankings: Sequence[RankedQuery]) -> Markup:
     rows, flawed = [], _worst_first(rankings)
     for each in flawed[:MOST_ROWS]:
         _, best, rank = _first_and_best(each)
-        hit = _quote(each.candidates[best], f"{_graded(each, best)} · rank {rank}")
+        hit = text_cell(each.candidates[best], f"{_graded(each, best)} · rank {rank}")
         rows.append([query_cell(each), first_cell(each), hit if rank > 1 else "The same"])
     if not rows:
         return section("Worst queries", "Every query that was answered is in the best order.")
@@ -228,18 +222,4 @@ def _worst_queries(rankings: Sequence[RankedQuery]) -> Markup:
         "grades too. To get all that do not start with a hit, run decisions report on this folder "
         "with --sheet FILE.xlsx.",
         table(["Query", "Ranked first", "Graded highest"], rows, "cases"),
-    )
-
-
-def _failures(rankings: Sequence[RankedQuery], metrics: Metrics) -> Iterator[Markup]:
-    if not metrics["failed"]:
-        return
-    failed = [each for each in rankings if each.failed][:MOST_ROWS]
-    rows = [[query_cell(each), _quote(each.error or "", each.error_code or "")] for each in failed]
-    codes = ([code or "", f"{count:,}"] for code, count in metrics["errors"].items())
-    yield section(
-        f"Failed queries ({metrics['failed']:,})",
-        "predictions.jsonl has them all. Running the same command again retries them.",
-        # An error's text may quote the query or name the host.
-        table(["Query", "Error"], rows, "cases") if rows else table(["Code", "Queries"], codes),
     )

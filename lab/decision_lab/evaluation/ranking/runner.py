@@ -1,8 +1,6 @@
 """Has an endpoint rank graded queries, in a run's folder that can be resumed."""
 
-import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +21,7 @@ from decision_lab.evaluation.ranking.stored import (
     write_rankings,
 )
 from decision_lab.evaluation.results import check_folder, hides_cases
-from decision_lab.progress import log
+from decision_lab.evaluation.runner import working_folder
 
 
 def evaluate_ranking(
@@ -46,19 +44,20 @@ def evaluate_ranking(
             f"{folder} holds a run {other}; choose another --out, or delete that folder"
         )
     hide_cases = hides_cases(folder, hide_cases)  # now, since the run may be interrupted
-    with ExitStack() as stack:
-        out = (folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))) / PREDICTIONS
-        scoring = score_queries(
-            client, graded.queries, criterion, out=out, concurrency=concurrency, part_of=folder
-        )
-        try:
-            rankings = list(map(_answered, blanks, stack.enter_context(scoring)))
-        except KeyboardInterrupt:
-            if folder:
-                log.info("Stopped. The same command resumes the run.")
-            raise
+    with (
+        working_folder(folder) as place,
+        score_queries(
+            client,
+            graded.queries,
+            criterion,
+            out=place / PREDICTIONS,
+            concurrency=concurrency,
+            part_of=folder,
+        ) as results,
+    ):
+        rankings = list(map(_answered, blanks, results))
         if folder:
-            write_rankings(out, rankings)
+            write_rankings(folder / PREDICTIONS, rankings)
         hosted = hosting.to_json(earlier.get("hosting"))
         facts = {"concurrency": concurrency, "hosting": hosted, "notes": graded.notes}
         run = write_ranking_run(folder, rankings, facts, hide_cases=hide_cases)

@@ -1,7 +1,8 @@
 """The report of one run."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from decision_lab.evaluation import wording
 from decision_lab.evaluation.evidence import representative
@@ -30,21 +31,30 @@ def run_page(predictions: Sequence[Prediction], metrics: Metrics, *, hide_cases:
     promise = _promise_section(predictions, metrics)  # which quotes no case
     if hide_cases:
         predictions = ()
-    files = shortened(", ".join(metrics["files"]), 120)
+    failed = ((case_cell(p), p.error_code, p.error) for p in predictions if p.failed)
     return document(
-        f"Evaluation of {files}" if files else "Evaluation",
+        page_title("Evaluation", metrics),
         tag("p", about(metrics), class_="note"),
         promise,
-        *(tag("p", text, class_="caution") for text in wording.cautions(metrics)),
-        *(tag("p", text, class_="remark") for text in metrics["run"].get("notes", ())),
+        *remarks(wording.cautions(metrics), metrics),
         tiles(wording.headline(metrics)),
-        *_failures(predictions, metrics),
+        *failures(failed, metrics, "Case", "Decisions"),
         *question_sections(metrics),
         charts({"": metrics}),
         *_learning(metrics),
         *slice_sections(metrics),
         *(() if hide_cases else _quotes(predictions, wording.terms_of(metrics))),
     )
+
+
+def page_title(what: str, metrics: Metrics) -> str:
+    files = shortened(", ".join(metrics["files"]), 120)
+    return f"{what} of {files}" if files else what
+
+
+def remarks(cautions: Iterable[str], metrics: Metrics) -> Iterator[Markup]:
+    yield from (tag("p", text, class_="caution") for text in cautions)
+    yield from (tag("p", text, class_="remark") for text in metrics["run"].get("notes", ()))
 
 
 def about(metrics: Metrics) -> str:
@@ -115,8 +125,12 @@ def _learning(metrics: Metrics) -> Iterator[Markup]:
 def case_cell(prediction: Prediction, *, with_question: bool = True) -> Markup:
     where = f"{prediction.file}:{prediction.row}"
     asked = f" · {shortened(prediction.question_text, 120)}" if with_question else ""
-    state = tag("div", shortened(prediction.state, 300), dir="auto")
-    return tag("div", state, tag("small", where + asked), class_="text")
+    return text_cell(prediction.state, where + asked)
+
+
+def text_cell(text: str, remark: str) -> Markup:
+    quote = tag("div", shortened(text, 300), dir="auto")
+    return tag("div", quote, tag("small", remark), class_="text")
 
 
 def answer_cell(prediction: Prediction) -> str:
@@ -157,22 +171,20 @@ def _quotes(predictions: Sequence[Prediction], terms: Terms) -> Iterator[Markup]
         )
 
 
-def _failures(predictions: Sequence[Prediction], metrics: Metrics) -> Iterator[Markup]:
+def failures(
+    failed: Iterable[tuple[Markup, str | None, str | None]], metrics: Metrics, one: str, many: str
+) -> Iterator[Markup]:
+    """`failed` has what was asked, the code and the error. It is empty if cases are hidden."""
     if not metrics["errors"]:
         return
-    if failed := [prediction for prediction in predictions if prediction.failed]:
-        rows = (
-            [
-                case_cell(p),
-                p.error_code or "",
-                tag("div", shortened(p.error or "", 400), class_="text"),
-            ]
-            for p in failed[:MOST_ROWS]
-        )
-        listing = table(["Case", "Code", "Error"], rows, "cases")
+    if rows := [
+        [asked, code or "", tag("div", shortened(error or "", 400), class_="text")]
+        for asked, code, error in islice(failed, MOST_ROWS)
+    ]:
+        listing = table([one, "Code", "Error"], rows, "cases")
     else:  # an error's text may quote the case or name the host
         codes = ([code or "", f"{count:,}"] for code, count in metrics["errors"].items())
-        listing = table(["Code", "Decisions"], codes)
+        listing = table(["Code", many], codes)
     yield section(
         f"Failed requests ({sum(metrics['errors'].values()):,})",
         "predictions.jsonl has them all. Running the same command again retries them.",
