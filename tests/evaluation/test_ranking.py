@@ -159,6 +159,12 @@ def test_one_text_about_two_products_is_two_queries(scored, column, flags, count
     assert (metrics["count"], metrics["ndcg"] == 1) == (count, count == 2)
 
 
+def test_a_query_is_not_split_by_what_cannot_be_seen(scored):
+    spellings = ["café au lait", "cafe\u0301 au lait", "café\u00a0au  lait", "café au lait\u200b"]
+    [line], _ = scored(HEADER + "".join(f"{q},c 0.{n},{n}\n" for n, q in enumerate(spellings)))
+    assert (line["query"], line["grades"]) == (spellings[0], [0, 1, 2, 3])
+
+
 def test_what_cannot_be_scored_is_left_out_unasked_and_counted(endpoint, scored):
     more = "zeros,a 0,0\nzeros,b 0,0\ntwos,a 0,2\ntwos,b 0,2\none,a 0,1\nhats, ,2\nhats,new 1,\n"
     _, metrics = scored(SMALL + more, "--skip-unlabelled")

@@ -29,7 +29,7 @@ class Entry:
     @property
     def key(self) -> tuple[str | None, str]:
         """Rows that share it are ranked together, wherever they stand."""
-        return self.group, json.dumps(self.query)
+        return self.group, _as_seen(self.query)
 
 
 def ranking_columns(options: TableOptions) -> Wanted:
@@ -67,7 +67,7 @@ class QueryReader:
         if self.group_at is None:
             return Entry(None, query, candidate)
         group = name_in(self._table, row, self.group_at)
-        if self._has_group.setdefault(json.dumps(query), bool(group)) != bool(group):
+        if self._has_group.setdefault(_as_seen(query), bool(group)) != bool(group):
             raise BadInputError(
                 f"{self._table.place(row)}: only some rows of its query have a "
                 f"{self._table.columns[self.group_at]!r}; repeat it in each of them"
@@ -80,6 +80,12 @@ def name_in(table: Table, row: Row, column: int) -> str | None:
         return tidy(cell_text(row.cell(column))) or None
     except ValueError as error:
         raise BadInputError(f"{table.place(row)}: {error}") from error
+
+
+def _as_seen(query: Any) -> str:
+    """Rows that were typed or pasted apart differ in spaces and accents that nobody can see."""
+    fields = query.items() if isinstance(query, dict) else [("", query)]
+    return json.dumps({key: tidy(each) if isinstance(each, str) else each for key, each in fields})
 
 
 def _group_column(table: Table, options: TableOptions) -> int | None:
