@@ -17,6 +17,8 @@ COPY --chmod=755 cli/ client/ core/ lab/ runtime/ /opt/decision/src/
 RUN python3 -m compileall -q /opt/decision/src
 # With a safe path, no file beside the model is imported as code.
 ENV PYTHONPATH=/opt/decision/src:/opt/decision/lib PYTHONSAFEPATH=1 PYTHONUNBUFFERED=1
+# A cross-encoder's folder is converted there, and the user has no home.
+ENV DECISIONS_CACHE=/tmp/decisions
 
 USER 65532:65532
 WORKDIR /model

@@ -28,6 +28,7 @@ def lay_out(context):
     library = Path(sysconfig.get_path("stdlib"))
     for folder in ("bin", "etc", "tmp", "root", "usr/local/bin", "opt/libraries"):
         (root / folder).mkdir(parents=True)
+    (root / "tmp").chmod(0o1777)
     shutil.copytree(library, inside(root, library), ignore=UNUSED)
     # The wheel that ensurepip installs runs as it is, once unpacked beside the standard library.
     bundled = sysconfig.get_config_var("WHEEL_PKG_DIR") or library / "ensurepip/_bundled"

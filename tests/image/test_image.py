@@ -28,6 +28,7 @@ from tests.cdk.synth import Synthesized, synth
 from tests.deploy.questions import KNOWN, known_and_new_question, who_answered
 from tests.image import stand_in_base
 from tests.packaging.test_install import ROOT
+from tests.support.cross_encoders import tiny_checkpoint
 from tests.support.own_server import ADDRESS, key_and_certificate
 from tests.support.servers import decision, model
 from tests.support.trained_models import trained_model
@@ -260,6 +261,7 @@ def test_the_image_for_own_servers_answers_only_with_the_key_and_is_not_root(bui
     (served := tmp_path / "served").mkdir()
     shutil.copyfile(trained_model(), served / "model.gguf")
     shutil.copyfile(model("hybrid").path, served / "hybrid.gguf")
+    tiny_checkpoint(served / "ranker")
     (served / "json.py").write_text("raise SystemExit('a file beside the model was imported')")
     key = key_and_certificate(served)
     (served / "key.pem").chmod(0o644)
@@ -285,12 +287,15 @@ def test_the_image_for_own_servers_answers_only_with_the_key_and_is_not_root(bui
         "certificate": str(served / "cert.pem"),
         "health_check": inside + config["Healthcheck"]["Test"][1:],
     }
-    flags = ["--fallback=hybrid.gguf", "--tls-cert=cert.pem", "--tls-key=key.pem"]
+    start = [*inside, *config["Entrypoint"], "--tls-cert=cert.pem", "--tls-key=key.pem"]
 
-    seen = buildah.call(known_and_new_question(), inside + config["Entrypoint"] + flags, own_server)
+    seen = buildah.call(known_and_new_question(), [*start, "--fallback=hybrid.gguf"], own_server)
+    ranking = {"query": "drink", "documents": ["tea", "cafe"]}
+    ranked = buildah.call(ranking, [*start, "--model=ranker"], own_server)
 
     assert seen["status"] == 200, seen["body"]
     assert who_answered(json.loads(seen["body"])) == {"known": "model", "new": "fallback"}
+    assert (len(json.loads(ranked["body"])["results"]), ranked["engines"]) == (2, 0)
     assert (seen["status_without_key"], seen["health_check"]) == (401, 0)
     assert (seen["user"], seen["addresses"]) == (65532, ["lo"])
     assert "0.0.0.0" in seen["listens_on"]

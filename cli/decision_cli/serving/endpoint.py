@@ -83,6 +83,6 @@ def calibration_setting(flag: str, variable: Env, file: Path | None) -> dict[str
 
 
 def require_model(*models: str | os.PathLike[str] | None) -> None:
-    """Names the one extra that runs these. A model that is no file must also be fetched."""
-    are_files = all(Path(each).expanduser().is_file() for each in models if each)
-    require_runtime("running a model", "runtime" if are_files else "local")
+    """Names the one extra that runs these. A model that is not here must also be fetched."""
+    are_here = all(Path(each).expanduser().exists() for each in models if each)
+    require_runtime("running a model", "runtime" if are_here else "local")
