@@ -40,6 +40,7 @@ SETTINGS = {
     "calibration": "A file from `decisions calibrate`. Default: the model's own probabilities.",
     "candidate": "A model or a release file to try on live traffic. Default: none.",
     "candidate_calibration": "The candidate's calibration file. Default: none.",
+    "candidate_evaluation": "A run of the candidate. Default: a trained model's own figures.",
     "candidate_instance_type": "The candidate's type. Default: what the stack would choose for it.",
     "candidate_share": "The percentage of requests that the candidate answers. Default: a shadow.",
     "checks": "A file of decisions that each new instance must get right. Default: none.",
@@ -50,6 +51,8 @@ SETTINGS = {
     "deployment": "blue_green, canary, linear, rolling or unguarded. Default: blue_green.",
     "encryption_key_arn": "Your own KMS key, in the stack's region. Default: AWS's keys.",
     "endpoint_name": "A new name replaces the endpoint. Default: made from the stack's name.",
+    "evaluation": "A run of `decisions evaluate` on the model, as its folder or metrics.json. "
+    "Default: a trained model's own figures.",
     "export": "Makes a release's template take parameters, for other tools. Default: false.",
     "fallback": "A second model in the same container, written like `model`. Default: none.",
     "fallback_calibration": "A calibration file that was fitted on the fallback. Default: none.",
@@ -59,13 +62,15 @@ SETTINGS = {
     "keep_artifacts": "Keeps the weights and images when the stack is deleted. Default: false.",
     "keep_logs": "Keeps the endpoint's logs when the stack is deleted. Default: false.",
     "max_instances": "The largest fleet. Equal bounds turn autoscaling off. Default: 2.",
+    "min_accuracy": "The least accuracy on each question, such as 0.9. Default: no floor.",
     "min_instances": "The smallest fleet, which can be 0. Default: 1, or 0 if asynchronous.",
-    "model": "A catalogue name, hf://OWNER/REPOSITORY@COMMIT/FILE.gguf, s3://BUCKET/KEY or the "
-    "path of a .gguf file. For a BERT cross-encoder, FILE is model.safetensors, or the path is "
-    "its folder. Default: QWEN3_5_4B.",
+    "model": "A catalogue name, hf://OWNER/REPOSITORY@COMMIT/FILE.gguf, s3://BUCKET/KEY, or the "
+    "path of a .gguf file or of one from `decisions publish`. For a BERT cross-encoder, FILE is "
+    "model.safetensors, or the path is its folder. Default: QWEN3_5_4B.",
     **{f"{model}_{key}": text for model in _MODELS for key, text in MODEL_OPTIONS.items()},
     "pause_scaling": "Turns autoscaling off and keeps the fleet's size. Default: false.",
     "permissions_boundary": "The name or ARN of every role's boundary policy. Default: none.",
+    "questions": "The callers' question file, which must be answered as asked. Default: none.",
     "readers": "The accounts or organizations that may host a Release stack's build. Default: "
     "none.",
     "release": "A release file to host, so that nothing is built. Default: build the model.",

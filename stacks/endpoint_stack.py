@@ -46,7 +46,10 @@ from stacks.models import (
 EndpointKind = type[DecisionEndpoint] | type[ChatEndpoint]
 
 # Each also stands for the keys that start with it.
-_DECISION_KEYS = ("checks", "calibration", "review_percent", "fallback", "serverless", "candidate")
+_DECISION_KEYS = (
+    *("checks", "calibration", "review_percent", "fallback", "serverless", "candidate"),
+    *("questions", "evaluation", "min_accuracy"),
+)
 _INSTANCE_KEYS = (
     "instance_type",
     "min_instances",
@@ -108,6 +111,9 @@ class EndpointStack(ContextStack):
                 DecisionEndpoint,
                 repository=self._repository(context),
                 accept_licence=context.text("accept_licence"),
+                questions=context.text("questions"),
+                evaluation=context.text("evaluation"),
+                min_accuracy=context.number("min_accuracy"),
                 checks=checks_from_context(context),
                 calibration=context.text("calibration"),
                 candidate=candidate,

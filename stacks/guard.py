@@ -32,6 +32,7 @@ GUARDED = (
     *LATCHED,
     *("model", "release", "fallback", "fallback_calibration", "fallback_when_unsure"),
     *("api_cloudfront", "review_percent", "permissions_boundary", "readers", "instance_type"),
+    *("questions", "evaluation", "min_accuracy"),
     *("keep_artifacts", "keep_logs", "base_image_uri"),
 )
 

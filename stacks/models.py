@@ -19,7 +19,7 @@ from decision_cdk import (
     Release,
 )
 from decision_cdk.artifacts._origins import PUBLIC_HUB
-from decision_cdk.artifacts.model import catalogue_name, named_models
+from decision_cdk.artifacts.model import catalogue_name, is_published, named_models
 from decision_cdk.workloads.fit import usual_instance_type
 from decision_cdk.workloads.hardware import INSTANCE_TYPES
 from decision_cdk.workloads.release_rules import instance_type_for
@@ -27,8 +27,9 @@ from stacks.context import MODEL_OPTIONS, Context
 
 DEFAULT_MODEL = "QWEN3_5_4B"
 _FORMS = (
-    "hf://OWNER/REPOSITORY@COMMIT/FILE.gguf, s3://BUCKET/KEY or the path of a .gguf file. For a "
-    "BERT cross-encoder, give its folder, or hf://OWNER/REPOSITORY@COMMIT/model.safetensors"
+    "hf://OWNER/REPOSITORY@COMMIT/FILE.gguf, s3://BUCKET/KEY or the path of a .gguf file, or of "
+    "one from `decisions publish`. For a BERT cross-encoder, give its folder, or "
+    "hf://OWNER/REPOSITORY@COMMIT/model.safetensors"
 )
 _OF_ANY_COPY = ("sha256", "native", "trained", "projector", "projector_sha256")
 
@@ -43,10 +44,13 @@ def fallback_from_context(scope: Construct, context: Context) -> Model | None:
 
 def candidate_from_context(scope: Construct, context: Context) -> Candidate | None:
     spec = context.text("candidate") or ""
-    release = Release.from_file(spec) if spec.lower().endswith(".json") else None
+    is_release = spec.lower().endswith(".json") and not is_published(spec)
+    release = Release.from_file(spec) if is_release else None
     chosen = release or _ModelKeys(scope, context, "candidate").read()
     if chosen is None:
-        own = ("candidate_calibration", "candidate_instance_type", "candidate_share")
+        own = (
+            f"candidate_{key}" for key in ("calibration", "evaluation", "instance_type", "share")
+        )
         context.refuse(own, "has no effect without candidate")
         return None
     percent = context.whole_number("candidate_share")
@@ -55,6 +59,7 @@ def candidate_from_context(scope: Construct, context: Context) -> Candidate | No
         chosen,
         instance_type=context.texts("candidate_instance_type"),
         calibration=context.text("candidate_calibration"),
+        evaluation=context.text("candidate_evaluation"),
     )
 
 
@@ -77,7 +82,7 @@ class _ModelKeys:
         if parts := re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])/(.+)", spec):
             self._allow_only(*_OF_ANY_COPY, "version_id")
             return self._from_s3(*parts.groups())
-        if "://" not in spec and (spec.lower().endswith(".gguf") or _is_on_disk(spec)):
+        if "://" not in spec and (spec.lower().endswith((".gguf", ".json")) or _is_on_disk(spec)):
             self._allow_only("projector")
             return Model.from_file(spec, projector=self._text("projector"))
         raise self._context.error(self._key, f"is not a model; use {', '.join(named)}, {_FORMS}")

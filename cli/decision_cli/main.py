@@ -21,8 +21,8 @@ from decision_lab.text import printable_lines
 
 #: The modules of `decision_cli.commands`, in the order of the help.
 _COMMANDS = (
-    "local invoke predict evaluate report compare calibrate train captures batch release doctor "
-    "plan status logs models proxy"
+    "local invoke predict evaluate report compare calibrate train captures batch publish release "
+    "doctor plan status logs models proxy"
 )
 
 

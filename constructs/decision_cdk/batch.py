@@ -81,7 +81,7 @@ class DecisionBatch(JobResources):
         self.outputs = {
             "ModelName": CfnOutput(self, "ModelName", value=self.model_name),
             "Data": CfnOutput(self, "Data", value=self.data_uri),
-            **add_outputs(self, container.artifacts, hardware, facts),
+            **add_outputs(self, container.artifacts, hardware, facts, workload.review()),
         }
 
     def grant_run(self, grantee: iam.IGrantable) -> iam.Grant:

@@ -1,8 +1,9 @@
-"""The outputs and metadata that show a reviewer the model, its licence, its cost and its fleet."""
+"""The outputs and metadata that show a reviewer the model, its figures, its cost and its fleet."""
 
-import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from itertools import count
 
 from aws_cdk import CfnOutput, CfnResource, CfnWaitConditionHandle, Stack
 from constructs import Construct
@@ -14,24 +15,39 @@ from decision_cdk.artifacts.release import facts_of, plain_text
 from decision_cdk.artifacts.released import ReleasedArtifacts
 from decision_cdk.workloads.container import Artifacts
 from decision_cdk.workloads.hardware import Hardware, ServerlessWorker
-from decision_core.names import Env
+from decision_cdk.workloads.review import Review, Row
+from decision_core.long_values import template_json
+from decision_core.names import Env, Role
 from decision_core.provisioning.bert import WEIGHTS
 from decision_core.provisioning.prices import hourly_price, serverless_price
 from decision_core.provisioning.release import BUILT_KEY, HOSTED_KEY
+from decision_core.provisioning.sealed import checksum_of
+from decision_core.provisioning.summary import ENDPOINT_KEY, SUMMARY_KEY, Summary
 
 _UNKNOWN = "unknown"
 _PREFIXES = ("", "Fallback")
+# A stack may have 200 outputs, and the parts of a question's line stay within an output's 1 KiB.
+_MOST_QUESTIONS = 8
+
+Fleets = Sequence[tuple[Sequence[str], int, int]]
+"""Each is its instance types, and its smallest and largest size."""
 
 
 def add_outputs(
-    scope: Construct, artifacts: Artifacts, hardware: Hardware, hosting: Mapping[str, str]
+    scope: Construct,
+    artifacts: Artifacts,
+    hardware: Hardware,
+    hosting: Mapping[str, str],
+    review: Review,
+    endpoint: tuple[Summary, CfnResource] | None = None,
 ) -> dict[str, CfnOutput]:
     """Describe the models, and with `hosting` their instances and cost. Returns the outputs."""
+    questions = _question_facts(review)
     facts = {
         f"{prefix}{key}": value
         for prefix, model in zip(_PREFIXES, artifacts.models, strict=False)
         for key, value in _model_facts(model).items()
-    } | dict(hosting)
+    } | {**questions, **hosting}
     image = artifacts.image
     values = {"ModelData": artifacts.artifact.s3_uri, "Image": image.image_uri}
     values["LibraryVersion"] = __version__
@@ -40,13 +56,17 @@ def add_outputs(
     else:
         release = _build_facts(artifacts, hardware)
     # `cdk diff` prints a changed output in full, but nothing of an added resource's metadata.
-    values |= _output_values(facts)
+    values |= _output_values(facts) | questions
     outputs = {key: CfnOutput(scope, key, value=value) for key, value in values.items()}
 
     # A change set lists resources and not outputs, so the facts also go on a resource that is free
     # and that nothing refers to. Its type cannot be updated, so new facts get a new id.
-    handle = CfnWaitConditionHandle(scope, f"Review{fingerprint(scope, facts, release)}")
+    summary = endpoint and endpoint[0].to_text()
+    handle = CfnWaitConditionHandle(scope, f"Review{fingerprint(scope, facts, release, summary)}")
     handle.add_metadata("DecisionEndpoints", facts)
+    if endpoint:
+        handle.add_metadata(SUMMARY_KEY, summary)
+        handle.add_metadata(ENDPOINT_KEY, endpoint[1].logical_id)
     if isinstance(image, ReleasedArtifacts):
         handle.add_metadata(HOSTED_KEY, release)
     else:
@@ -72,7 +92,7 @@ def _build_facts(artifacts: Artifacts, hardware: Hardware) -> str:
             "settings": list(Env) if isinstance(image, RuntimeImage) else None,
         },
     }
-    return json.dumps(facts)
+    return template_json(facts)
 
 
 def _build_outputs(
@@ -100,6 +120,55 @@ def _output_values(facts: Mapping[str, str]) -> dict[str, str]:
     return values
 
 
+def _question_facts(review: Review) -> dict[str, str]:
+    shown, rest = review.rows[:_MOST_QUESTIONS], review.rows[_MOST_QUESTIONS:]
+    facts = {} if review.min_accuracy is None else {"MinAccuracy": f"{review.min_accuracy:g}"}
+    for row in shown:
+        name = re.sub(r"[^A-Za-z0-9]", "", row.summary.name.title())[:40]
+        keys = (f"Question{name}{number if number > 1 else ''}" for number in count(1))
+        facts[next(key for key in keys if key not in facts)] = _question_line(row)
+    if rest:
+        figures = [(e.value, r.summary.name, e) for r in rest if (e := r.summary.evidence)]
+        _, name, worst = min(figures, key=lambda each: each[0], default=(0, "", None))
+        weakest = f"; the weakest is {_cut(name, 60)}, with {worst}" if worst else ""
+        changes = checksum_of(list(map(_question_line, rest)))[:8]
+        facts["MoreQuestions"] = f"{len(rest)} more (#{changes}){weakest}"
+    return facts
+
+
+def _question_line(row: Row) -> str:
+    summary, parts = row.summary, []
+    if asked := row.asked:
+        whole = f"{asked.wording} | {', '.join(asked.options)}"
+        shown = f"{_cut(asked.wording, 150)} | {_cut(', '.join(asked.options), 300)}"
+        is_described = asked.type != "score" and any(o.description for o in asked.asked.options)
+        # Any change must show, and CloudFormation returns other letters than ASCII's as "?".
+        if is_described or shown != whole or not whole.isascii():
+            shown += f" ({len(asked.options)} options, #{checksum_of(asked.question)[:8]})"
+        parts.append(shown)
+    if row.model.role is Role.FALLBACK:
+        parts.append("answered by the fallback")
+    parts.append(str(summary.evidence or "accuracy unknown"))
+    if summary.promises:
+        parts.append(f"promises {_cut(', '.join(map(str, summary.promises)), 150)}")
+    if summary.flags_everything:
+        parts.append("EVERY ANSWER NEEDS REVIEW")
+    elif summary.automated is not None:
+        parts += [
+            *([] if summary.promises else ["no promise"]),
+            f"{summary.automated:.1%} automated",
+        ]
+    if summary.left_out:
+        parts.append(f"also trained on {_cut(', '.join(summary.left_out), 100)}")
+    return " | ".join(parts)
+
+
+def _cut(text: str, most_bytes: int) -> str:
+    """Cuts within a word too, since many languages have no spaces."""
+    data = plain_text(text, len(text) + 10).encode()
+    return data[:most_bytes].decode(errors="ignore") + ("..." if len(data) > most_bytes else "")
+
+
 def instance_facts(instance_types: Sequence[str], fewest: int, most: int) -> dict[str, str]:
     return {
         "Instances": f"{_span(fewest, most)} of {' or '.join(instance_types)}",
@@ -108,26 +177,38 @@ def instance_facts(instance_types: Sequence[str], fewest: int, most: int) -> dic
 
 
 def serverless_facts(memory_mib: int, warm: int, most: int) -> dict[str, str]:
-    """The cost runs from an idle endpoint to one whose containers are all busy all hour."""
-    idle = warm * serverless_price(memory_mib, idle=True).usd
-    busy = serverless_price(memory_mib)
+    idle, busy = serverless_usd(memory_mib, warm, most)
     return {
         "Instances": f"serverless, {_span(warm, most)} containers of {memory_mib} MiB, "
         "without network isolation",
-        "HourlyCost": f"{idle:.2f} USD when idle, and up to {most * busy.usd:.2f} when fully busy, "
-        f"at estimated {busy.region} prices",
+        "HourlyCost": f"{idle:.2f} USD when idle, and up to {busy:.2f} when fully busy, "
+        f"at estimated {serverless_price(memory_mib).region} prices",
     }
 
 
-def hourly_cost(fleets: Sequence[tuple[Sequence[str], int, int]]) -> str:
+def serverless_usd(memory_mib: int, warm: int, most: int) -> list[float]:
+    """From an idle endpoint to one whose containers are all busy all hour."""
+    idle, busy = (serverless_price(memory_mib, idle=idle).usd for idle in (True, False))
+    return [round(warm * idle, 6), round(most * busy, 6)]
+
+
+def hourly_usd(fleets: Fleets) -> list[float] | None:
     """From each fleet's smallest size on its cheapest type, to its largest on its dearest."""
-    found = {name: hourly_price(name) for types, _, _ in fleets for name in types}
-    if unpriced := [name for name, price in found.items() if price is None]:
-        return f"{_UNKNOWN}: no price is known for {', '.join(unpriced)}"
-    prices = [price for price in found.values() if price]
-    usd = {name: price.usd for name, price in found.items() if price}
+    names = {name for types, _, _ in fleets for name in types}
+    usd = {name: price.usd for name in names if (price := hourly_price(name))}
+    if len(usd) < len(names):
+        return None
     low = sum(fewest * min(usd[name] for name in types) for types, fewest, _ in fleets)
     high = sum(most * max(usd[name] for name in types) for types, _, most in fleets)
+    return [round(low, 6), round(high, 6)]
+
+
+def hourly_cost(fleets: Fleets) -> str:
+    found = {name: hourly_price(name) for types, _, _ in fleets for name in types}
+    if (usd := hourly_usd(fleets)) is None:
+        unpriced = [name for name, price in found.items() if price is None]
+        return f"{_UNKNOWN}: no price is known for {', '.join(unpriced)}"
+    prices, (low, high) = [price for price in found.values() if price], usd
     regions = " and ".join(sorted({price.region for price in prices}))
     dates = " and ".join(sorted({price.date for price in prices}))
     estimated = ", estimated from another size" if any(p.estimated for p in prices) else ""

@@ -88,7 +88,7 @@ class ReleaseBuild(Construct):
                 store._keep()
         if props.readers:
             self._allow_readers(_principals(props.readers))
-        self.outputs = add_outputs(self, artifacts, hardware, {})
+        self.outputs = add_outputs(self, artifacts, hardware, {}, workload.review())
 
     def _allow_readers(self, principals: list[iam.IPrincipal]) -> None:
         """Only the resource policies. A reader's roles get their side when it hosts the release."""

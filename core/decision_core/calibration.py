@@ -26,6 +26,7 @@ UNREACHABLE = 2.0
 #: Below this probability an answer is likelier wrong than right, and always needs review.
 EVEN_ODDS = 0.5
 _BY_OPTION = ("precision_thresholds", "recall_thresholds")
+_CRITERIA: Mapping[str, Any] = {"choice": dict, "score": list, "noul": dict | None}
 # Far more than the environment holds, but the file also has figures for its readers.
 _MAX_FILE_BYTES = 16 * 1024 * 1024
 
@@ -66,10 +67,10 @@ class Scoring:
             model_sha256=model_sha256, prompt_version=version, instruction_sha256=None, orders=1
         )
 
-    def differences(self, endpoint: "Scoring") -> list[str]:
+    def differences(self, endpoint: "Scoring", made: str = "fitted") -> list[str]:
         fitted, served = asdict(self), asdict(endpoint)
         differences = [
-            f"it was fitted with {name} {fitted[name]}, and the endpoint has {served[name]}"
+            f"it was {made} with {name} {fitted[name]}, and the endpoint has {served[name]}"
             for name in fitted
             if fitted[name] != served[name]
         ]
@@ -98,6 +99,8 @@ class Rule:
     """By an option's position: what takes the place of `threshold` when it is the answer."""
     recall_thresholds: Mapping[int, float] = field(default_factory=dict)
     """By an option's position: from this raw probability up, any other answer needs review."""
+    for_readers: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """The rule as its file has it, with the figures and promises that are not deployed."""
 
     def apply(self, raw: Sequence[float]) -> Calibrated:
         probabilities = self.method.apply(raw)
@@ -134,6 +137,22 @@ class Rule:
         return self.threshold is not None or self._guards_options
 
     @property
+    def asked(self) -> dict[str, Mapping[str, Any]]:
+        """The System One questions that its file lists for readers, by their hash."""
+        asked = self.for_readers.get("asked")
+        return {
+            key: each
+            for key, each in (asked.items() if isinstance(asked, dict) else ())
+            if isinstance(each, dict)
+            and isinstance(each.get("criteria") or None, _CRITERIA.get(str(each.get("type")), ()))
+        }
+
+    @property
+    def passes_nothing(self) -> bool:
+        """A calibration that missed its target has a threshold that no answer can reach."""
+        return all(each > 1 for each in (self.threshold or 0, *self.precision_thresholds.values()))
+
+    @property
     def _guards_options(self) -> bool:
         return bool(self.precision_thresholds or self.recall_thresholds)
 
@@ -165,6 +184,7 @@ class Rule:
             questions=questions,
             method=METHODS[name](**_fields(METHODS[name], value, where)),
             threshold=threshold,
+            for_readers=value,
             **{key: _by_option(value.get(key, {}), f"{where}.{key}") for key in _BY_OPTION},
         )
 

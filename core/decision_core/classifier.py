@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
+from decision_core.questions import Question, bare
+
 VERSION = 2
 KEY = "decisions.classifier"
 #: The length and SHA-256 of the file's end, which is the encoder. The first models have none.
@@ -73,19 +75,53 @@ class TrainedQuestion:
     """Their keys, in the order of the head's outputs."""
     rule: Mapping[str, Any]
     """Its calibration, as a calibration file holds one."""
+    held_out: Mapping[str, Any] | None = None
+    """Its `evidence`, `automated` share and `promises`. Format 1 has none."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classifier:
-    version: int = VERSION
+class Card:
+    """What a reviewer and synthesis need of a trained model. It holds nothing of any case."""
+
     encoder: Encoder
     cases: int
+    questions: Sequence[TrainedQuestion]
+
+    def to_card(self) -> dict[str, Any]:
+        """Staging compares this with a published file, so the same GGUF must always give it."""
+        named = ("source", "revision", "licence", "part_tokens")
+        return {
+            "encoder": {name: getattr(self.encoder, name) for name in named},
+            "cases": self.cases,
+            "questions": [
+                {"name": q.name, **bare(q.question), "held_out": q.held_out, "rule": q.rule}
+                for q in self.questions
+            ],
+        }
+
+
+def read_card(stored: Mapping[str, Any]) -> Card:
+    questions = [
+        TrainedQuestion(
+            name=each["name"],
+            question=bare(each),
+            options=Question.of("", each).keys,
+            rule=each["rule"],
+            held_out=each["held_out"],
+        )
+        for each in stored["questions"]
+    ]
+    return Card(encoder=Encoder(**stored["encoder"]), cases=stored["cases"], questions=questions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classifier(Card):
+    version: int = VERSION
     fields: Sequence[Field]
     left_out: Sequence[str] = ()
     """The fields that training saw and did not use."""
     constants: Mapping[str, int] = field(default_factory=dict)
     """For those of them that always had the same category, its checksum."""
-    questions: Sequence[TrainedQuestion]
     arrays: bytes = field(repr=False)
     """The heads' numbers, as a NumPy archive without pickles."""
 

@@ -19,6 +19,7 @@ _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=
 _STRING, _ARRAY, _UINT64 = 8, 9, 10
 _SPECIAL_TOKEN_TYPES = {2, 3, 4}  # unknown, control, user-defined
 _RANK_POOLING = 4
+_RANKER_HEAD = {"cls.weight", "cls.output.weight"}
 _TOKENIZER = "tokenizer.ggml."
 #: A ranker that is known to do as well in int8 has this key, with that value.
 ARITHMETIC_KEY = "decisions.arithmetic"
@@ -49,7 +50,7 @@ class ModelFile:
 
     @property
     def name(self) -> str:
-        return _FIRST_PART.sub(".gguf", self.path.name).rsplit(".", 1)[0]
+        return model_name(self.path)
 
     @property
     def full_precision(self) -> bool:
@@ -64,6 +65,11 @@ class ModelFile:
     def is_ranker(self) -> bool:
         """Whether it is a cross-encoder, which scores a query and a candidate together."""
         return bool(self.get("pooling_type") == _RANK_POOLING)
+
+    @property
+    def lacks_pooler(self) -> bool:
+        """Whether it is a ranker that is not BERT, or whose converter dropped a layer."""
+        return self.is_ranker and not (self.decision_type or self.tensors.keys() >= _RANKER_HEAD)
 
     @property
     def is_encoder(self) -> bool:
@@ -145,7 +151,7 @@ def read_model_file(path: Path) -> ModelFile:
     metadata.pop("tokenizer.ggml.scores", None)
     return ModelFile(
         path=path,
-        size_bytes=sum(part.stat().st_size for part in _parts(path)),
+        size_bytes=sum(part.stat().st_size for part in shards_of(path)),
         metadata=metadata,
         classifier=classifier,
         tensors=tensors,
@@ -181,7 +187,11 @@ def _ends_with(file: BinaryIO, seal: str) -> bool:
     return seal_of_rest(file) == seal
 
 
-def _parts(path: Path) -> list[Path]:
+def model_name(path: Path) -> str:
+    return _FIRST_PART.sub(".gguf", path.name).rsplit(".", 1)[0]
+
+
+def shards_of(path: Path) -> list[Path]:
     if not (split := _FIRST_PART.search(path.name)):
         return [path]
     stem, count = path.name[: split.start()], int(split[1][4:9])

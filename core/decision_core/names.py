@@ -55,6 +55,8 @@ class Env(StrEnum):
     """A calibration, as JSON. A long value continues in variables that end in `_2`, `_3`, ..."""
     CHECKS = "SEMIF_CHECKS"
     """Deploy checks, as a JSON list. A long value continues like a calibration."""
+    QUESTIONS = "SEMIF_QUESTIONS"
+    """The questions that a language model lists, as JSON. It continues like a calibration."""
     CACHE_MIB = "SEMIF_CACHE_MIB"
     """The memory for snapshots. By default, a quarter of what is spare, up to 4096."""
     DEADLINE_SECONDS = "SEMIF_DEADLINE_SECONDS"

@@ -84,6 +84,12 @@ def _list(value: Any) -> list[Any]:
     return value
 
 
+def _object(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError("it must be a JSON object")
+    return value
+
+
 @dataclass(frozen=True)
 class _Json:
     """The parser of a JSON value, which may continue in further variables."""
@@ -182,6 +188,7 @@ class ServerSettings:
     max_body_bytes: Annotated[int, _integer(LEAST_BODY_BYTES), Env.MAX_BODY_BYTES] = 262_144
     max_in_flight: Annotated[int, _integer(1), Env.MAX_IN_FLIGHT] = 256
     fallback_when_unsure: Annotated[bool, _boolean, Env.FALLBACK_WHEN_UNSURE] = False
+    questions: Annotated[Mapping[str, Any] | None, _Json(_object), Env.QUESTIONS] = None
     expects_images: bool
 
 

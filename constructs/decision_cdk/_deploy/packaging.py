@@ -47,6 +47,14 @@ def gather(scope: Construct, *packages: str, under: str = "") -> str:
     return str(folder)
 
 
+def write_source(scope: Construct, name: str, file: str, text: str) -> str:
+    """Write one file for use as an asset, and return its folder."""
+    (path := sources_folder(scope) / name / file).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    path.chmod(_MODE)
+    return str(sources_folder(scope) / name)
+
+
 def checksums(*packages: str) -> dict[str, str]:
     """The SHA-256 of each file that `gather` copies."""
     return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in _files(packages)}

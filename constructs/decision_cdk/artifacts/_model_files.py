@@ -18,12 +18,12 @@ from decision_core.classifier import KEY, Classifier
 from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
 from decision_core.provisioning.bert import WEIGHTS
+from decision_core.provisioning.published import safe_name
 
 _SHARD = re.compile(r"(?P<stem>.*)-(?P<index>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.I)
 #: No weights are staged under this name, as `staged_name` never starts one with "_".
 PROJECTOR_NAME = "_projector.gguf"
 _LONGEST_HEADER = 256 * 1024 * 1024
-_RANKER_HEAD = {"cls.weight", "cls.output.weight"}
 
 
 def shard_paths(problems: Problems, prop: str, path: str) -> list[str]:
@@ -51,12 +51,9 @@ def _hint(path: str) -> str:
 
 
 def staged_name(path: str) -> str:
-    """A name that is safe in S3 keys, templates and the shell script of AWS's container."""
     if not is_known(path):
         return "model.gguf"
-    stem = path.rpartition("/")[2][: -len(".gguf")]
-    safe = re.sub(r"[^A-Za-z0-9._-]+", "_", stem).replace("-OF-", "-of-")
-    return f"{safe}.gguf" if safe[:1].isalnum() else f"model{safe}.gguf"
+    return safe_name(path.rpartition("/")[2])
 
 
 def gguf_files(
@@ -131,7 +128,7 @@ def hashed(path: Path, name: str) -> ModelFile:
 
 
 class Header(NamedTuple):
-    is_native: bool = False
+    decision_type: str | None = None
     is_ranker: bool = False
     classifier: Classifier | None = None
 
@@ -144,14 +141,13 @@ def read_kind(problems: Problems, path: Path) -> Header:
         if _mentions_classifier(path):
             problems.add(str(error))
         return Header()
-    is_native = header.decision_type is not None
-    is_ranker = header.is_ranker and not is_native
-    if is_ranker and not header.tensors.keys() >= _RANKER_HEAD:
+    if header.lacks_pooler:
         problems.add(
             f"path ({str(path)!r}) is a ranker that would score wrongly, because it is not BERT or "
             "its converter dropped the pooler; give a BERT cross-encoder's original files"
         )
-    return Header(is_native, is_ranker, header.classifier)
+    family = header.decision_type
+    return Header(family, header.is_ranker and not family, header.classifier)
 
 
 def _mentions_classifier(path: Path) -> bool:

@@ -17,6 +17,8 @@ from decision_cdk._deploy.keys import key_statements, secret_id, secret_statemen
 from decision_cdk._deploy.packaging import sources_folder
 from decision_cdk._validation import is_known
 from decision_core.provisioning.bert import Gguf
+from decision_core.provisioning.published import PublishedModel
+from decision_core.provisioning.sealed import checksum_of
 
 PUBLIC_HUB = "https://huggingface.co"
 _HUB_IN_CHINA = "decision-endpoints:hub-in-china"
@@ -108,6 +110,27 @@ class BucketOrigin(Origin):
 
     def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
         return _bucket_access(self.bucket, [file.path for file in files])
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedOrigin(Origin):
+    published: PublishedModel = field(hash=False)
+
+    @property
+    def card_checksum(self) -> str | None:
+        """Of what the file says of a trained model, which staging compares with the weights."""
+        return checksum_of(card) if (card := self.published.trained) else None
+
+    def identity(self) -> list[str | None]:
+        return [self.published.bucket, self.published.key_arn]
+
+    def bind(self, scope: Construct, files: Sequence[ModelFile]) -> Access:
+        bucket, keys = self.published.bucket, [file.path for file in files]
+        arns = [f"arn:{Stack.of(scope).partition}:s3:::{bucket}/{key}" for key in keys]
+        statements = [iam.PolicyStatement(actions=["s3:GetObject"], resources=arns)]
+        if key_arn := self.published.key_arn:
+            statements.append(iam.PolicyStatement(actions=["kms:Decrypt"], resources=[key_arn]))
+        return Access({"bucket": bucket}, keys, statements)
 
 
 @dataclass(frozen=True)

@@ -38,13 +38,16 @@ from decision_cdk.artifacts._origins import (
     HubOrigin,
     ModelFile,
     Origin,
+    PublishedOrigin,
 )
 from decision_cdk.artifacts._stager.contents import ARCHIVE_NAME
 from decision_cdk.artifacts.model_kind import INSTRUCT, NATIVE, RANKER, STRANDS, TRAINED, ModelKind
-from decision_core.classifier import Classifier
+from decision_core.classifier import Card, read_card
 from decision_core.provisioning.bert import WEIGHTS, CheckpointError, cross_encoder, in_folder
 from decision_core.provisioning.catalogue import CATALOGUE, CatalogueEntry
 from decision_core.provisioning.catalogue import plain_name as plain_name
+from decision_core.provisioning.published import PublishedModel
+from decision_core.provisioning.published import is_published as is_published
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +90,10 @@ class Model:
     """Whether `decisions train` made it."""
     is_ranker: bool = False
     """Whether it is a cross-encoder, which ranks candidates and answers no question."""
-    classifier: Classifier | None = field(default=None, repr=False, compare=False)
-    """The encoder and the questions of a trained model, if its file is on this machine."""
+    classifier: Card | None = field(default=None, repr=False, compare=False)
+    """A trained model's encoder, questions and figures, if synthesis can read them."""
+    decision_type: str | None = field(default=None, repr=False)
+    """A native model's family, if synthesis can read it."""
     projector_file: str | None = None
     """Relative to /opt/ml/model. None for a model that reads text only."""
     facts: CatalogueEntry | None = field(default=None, repr=False)
@@ -129,6 +134,8 @@ class Model:
             return self.facts.licence
         if self.classifier:
             return self.classifier.encoder.licence
+        if isinstance(self.origin, PublishedOrigin):
+            return self.origin.published.licence
         return "Apache-2.0" if self.source == Model.STRANDS_DECIDER_2B.source else None
 
     @property
@@ -141,8 +148,13 @@ class Model:
     @property
     def may_be_trained(self) -> bool:
         """True also for a remote file of undeclared kind, whose header synthesis cannot read."""
-        is_unread = self.facts is None and not isinstance(self.origin, DiskOrigin)
-        return self.is_trained or (is_unread and self.kind is INSTRUCT)
+        is_read = self.facts or isinstance(self.origin, DiskOrigin | PublishedOrigin)
+        return self.is_trained or (not is_read and self.kind is INSTRUCT)
+
+    @property
+    def _has_unknown_questions(self) -> bool:
+        """Staging refuses a trained model that is not declared, so any other answers them all."""
+        return self.is_trained and self.classifier is None
 
     @property
     def training(self) -> tuple[str, str] | None:
@@ -334,11 +346,18 @@ class Model:
     def from_file(
         cls, path: str | os.PathLike[str], *, projector: str | os.PathLike[str] | None = None
     ) -> Self:
-        """A GGUF on this machine, or the folder of a BERT cross-encoder's original files.
+        """A GGUF, the file of `decisions publish`, or a BERT cross-encoder's original folder.
 
-        It is hashed now, and uploaded by `cdk deploy`. A GGUF's header tells its kind.
+        Local weights are hashed now, and uploaded by `cdk deploy`. A GGUF's header tells its kind.
         """
         problems, given = Problems(), Path(path).expanduser()
+        if given.suffix.lower() == ".json":
+            if projector is not None:
+                problems.add(
+                    "projector has no effect on a published model; publish the two together"
+                )
+            problems.raise_if_any("Model.from_file")
+            return cls._from_published(given)
         if given.is_dir() or (given.name == WEIGHTS and given.exists()):
             check_plain_ranker(problems, projector=projector)
             problems.raise_if_any("Model.from_file")
@@ -346,7 +365,7 @@ class Model:
         shards = disk_files(problems, "path", path)
         projectors = [] if projector is None else disk_files(problems, "projector", projector)[:1]
         problems.raise_if_any("Model.from_file")
-        is_native, is_ranker, classifier = read_kind(problems, shards[0])
+        decision_type, is_ranker, classifier = read_kind(problems, shards[0])
         problems.raise_if_any("Model.from_file")
         files = (
             *(hashed(shard, staged_name(shard.name)) for shard in shards),
@@ -356,13 +375,42 @@ class Model:
             source=files[0].name,
             size_bytes=sum(each.stat().st_size for each in (*shards, *projectors)),
             gguf_file=files[0].name,
-            is_native=is_native,
+            is_native=decision_type is not None,
+            decision_type=decision_type,
             is_trained=classifier is not None,
             is_ranker=is_ranker,
             classifier=classifier,
             projector_file=PROJECTOR_NAME if projectors else None,
             files=files,
             origin=DiskOrigin(),
+        )
+
+    @classmethod
+    def _from_published(cls, path: Path) -> Self:
+        try:
+            published = PublishedModel.read(path)
+        except ValueError as error:
+            raise InvalidProps(f"Model.from_file: path ({str(path)!r}) {error}") from None
+        files = tuple(
+            ModelFile(
+                name=PROJECTOR_NAME if each is published.projector else each.name,
+                path=published.key_of(each),
+                sha256=each.sha256,
+            )
+            for each in published.files
+        )
+        return cls(
+            source=published.uri,
+            size_bytes=sum(each.size_bytes for each in published.files),
+            gguf_file=files[0].name,
+            is_native=published.kind == "native",
+            is_trained=published.kind == "trained",
+            is_ranker=published.kind == "ranker",
+            classifier=read_card(published.trained) if published.trained else None,
+            decision_type=published.decision_type,
+            projector_file=PROJECTOR_NAME if published.projector else None,
+            files=files,
+            origin=PublishedOrigin(published=published),
         )
 
     @classmethod
@@ -449,7 +497,7 @@ def _from_catalogue(entry: CatalogueEntry) -> Model:
     if gguf := entry.converted:
         file = ModelFile(name=gguf.name, path=entry.weights.name, sha256=gguf.sha256)
         model = replace(model, gguf_file=gguf.name, files=(file,), size_bytes=gguf.size_bytes)
-    return replace(model, facts=entry)
+    return replace(model, facts=entry, decision_type=entry.decision_type)
 
 
 for _entry in CATALOGUE.values():

@@ -22,11 +22,11 @@ from decision_cdk._deploy.sharing import fingerprint, once_per_stack
 from decision_cdk._nag import acknowledge_wildcards
 from decision_cdk._props import takes_props
 from decision_cdk._validation import Problems, is_known
-from decision_cdk.artifacts._origins import Access, BucketOrigin, StagedOrigin
+from decision_cdk.artifacts._origins import Access, BucketOrigin, PublishedOrigin, StagedOrigin
 from decision_cdk.artifacts._stager.contents import ARCHIVE_NAME
 from decision_cdk.artifacts.bucket import ArtifactBucket, grant_key_of, grant_models
 from decision_cdk.artifacts.model import Model, catalogue_name
-from decision_core.provisioning import bert
+from decision_core.provisioning import bert, sealed
 from decision_core.provisioning.release import MODELS_FOLDER
 
 _SHARED_ID = "DecisionWeights"
@@ -36,6 +36,11 @@ _SMALL_DISK = 50 * _GB
 _MEDIUM_DISK = 110 * _GB
 # The job is one of CodeBuild's variables, which together may have about 5,500 characters.
 _MAX_JOB_LENGTH = 5000
+# With these, staging compares a published file with its weights.
+_HEADER_READER = [
+    f"decision_core.{name}"
+    for name in ("classifier", "errors", "model_file", "questions", "shown", "unique_keys")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +110,7 @@ class ModelArtifact(Built):
             Build,
             description="Verifies model weights and stages them in S3",
             script=f"{__package__}._stager",
-            packages=[bert.__name__],
+            packages=[bert.__name__, sealed.__name__, *_HEADER_READER],
             script_needs=[],
             compute_type=compute_type,
             props=self._props,
@@ -161,6 +166,8 @@ class ModelArtifact(Built):
             job["trained"] = True
         if self.model.is_ranker:
             job["ranker"] = True
+        if card := _card_checksum(self.model):
+            job["card"] = card
         return json.dumps(job, separators=(",", ":"))
 
     def _write_access(self, own_objects: str) -> list[iam.PolicyStatement]:
@@ -253,4 +260,10 @@ def _content_key(scope: Construct, model: Model, archive: bool) -> str:
         [file.name, file.sha256 or [*model.origin.identity(), file.path, file.version_id]]
         for file in model.files
     ]
-    return fingerprint(scope, files, archive or model.is_archive, length=32)
+    # Staged files are not read again, so other claims about the same weights need another key.
+    claims = filter(None, [_card_checksum(model)])
+    return fingerprint(scope, files, archive or model.is_archive, *claims, length=32)
+
+
+def _card_checksum(model: Model) -> str | None:
+    return model.origin.card_checksum if isinstance(model.origin, PublishedOrigin) else None

@@ -1,6 +1,5 @@
 """A release file: a built image and staged weights, which a stack hosts without building."""
 
-import json
 import os
 import textwrap
 from collections.abc import Sequence
@@ -14,6 +13,9 @@ from decision_cdk._validation import InvalidProps, is_known
 from decision_cdk.artifacts._origins import Access, ModelFile, Origin
 from decision_cdk.artifacts.model import Model
 from decision_cdk.artifacts.model_kind import INSTRUCT, NATIVE, RANKER, STRANDS, TRAINED, ModelKind
+from decision_core.classifier import read_card
+from decision_core.long_values import template_json
+from decision_core.names import Env
 from decision_core.provisioning.bert import WEIGHTS
 from decision_core.provisioning.catalogue import CatalogueEntry, PinnedFile
 from decision_core.provisioning.release import CheckedFile, ModelFacts, ReleaseFile
@@ -56,11 +58,16 @@ class Release:
     @property
     def models(self) -> list[Model]:
         """The model, and then any fallback. They describe the weights, and cannot be staged."""
-        return [ReleasedModel.of(facts) for facts in self._file.models]
+        # The version that first listed questions also refused to stage an undeclared trained model.
+        is_screened = self._lists_questions
+        return [ReleasedModel.of(facts, is_screened) for facts in self._file.models]
+
+    @property
+    def _lists_questions(self) -> bool:
+        return Env.QUESTIONS in (self._file.image.settings or ())
 
     def _as_text(self) -> str:
-        """JSON in ASCII, because CloudFormation returns any other letter in a template as "?"."""
-        return json.dumps(self._file.to_json(), separators=(",", ":"))
+        return template_json(self._file.to_json())
 
 
 def facts_of(model: Model) -> ModelFacts:
@@ -84,9 +91,10 @@ def facts_of(model: Model) -> ModelFacts:
         checksums=[CheckedFile(name=name, sha256=sha256) for name, sha256 in checked if sha256],
         title=entry.title if entry else None,
         context_tokens=entry.context_tokens if entry else None,
-        decision_type=entry.decision_type if entry else None,
+        decision_type=model.decision_type and plain_text(model.decision_type),
         encoder=plain_text(training[0]) if training else None,
         questions=plain_text(training[1]) if training else None,
+        trained=model.classifier.to_card() if model.classifier else None,
     )
 
 
@@ -110,11 +118,16 @@ class ReleasedModel(Model):
     """A model as a release describes it. It ignores the catalogue, which may have changed since."""
 
     released: ModelFacts = field(repr=False)
+    is_screened: bool = field(repr=False)
+    """Whether its build would have refused it, if it were trained and not declared so."""
 
     @classmethod
-    def of(cls, facts: ModelFacts) -> Self:
+    def of(cls, facts: ModelFacts, is_screened: bool) -> Self:
         return cls(
             released=facts,
+            is_screened=is_screened,
+            classifier=read_card(facts.trained) if facts.trained else None,
+            decision_type=facts.decision_type,
             source=facts.source,
             revision=facts.revision,
             size_bytes=facts.size_bytes,
@@ -151,6 +164,12 @@ class ReleasedModel(Model):
     @property
     def may_be_trained(self) -> bool:
         return self.released.kind in ("trained", "unread")
+
+    @property
+    def _has_unknown_questions(self) -> bool:
+        return not self.classifier and (
+            self.is_trained if self.is_screened else self.may_be_trained
+        )
 
     @property
     def default_instance_type(self) -> str | None:

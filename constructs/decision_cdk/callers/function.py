@@ -80,7 +80,7 @@ def new_function(
 
 def connect(function: lambda_.Function, endpoint: Endpoint, answer_seconds: int) -> None:
     """Sets the variables that `_functions.shared` reads."""
-    endpoint.add_client_to(function, variable=Variable.ENDPOINT.value)
+    endpoint._add_client_to(function, Variable.ENDPOINT.value)
     function.add_environment(Variable.ANSWER_SECONDS.value, str(answer_seconds))
     if endpoint.mode is EndpointMode.COMPONENT:
         function.add_environment(Variable.COMPONENT.value, endpoint.physical_name)

@@ -14,7 +14,7 @@ from decision_cdk.workloads.workload import check_is_model
 
 @dataclass(frozen=True)
 class Candidate:
-    """Make one with `shadow` or `share`. It has the endpoint's checks and runtime settings."""
+    """Make one with `shadow` or `share`. It has the endpoint's questions, checks and settings."""
 
     kind: Literal["shadow", "share"]
     model: Model | ModelArtifact | Release
@@ -23,6 +23,7 @@ class Candidate:
     scaling: Scaling | None = None
     calibration: str | PathLike[str] | None = None
     fallback: Model | ModelArtifact | None = None
+    evaluation: str | PathLike[str] | None = None
 
     @classmethod
     def shadow(
@@ -34,6 +35,7 @@ class Candidate:
         scaling: Scaling | None = None,
         calibration: str | PathLike[str] | None = None,
         fallback: Model | ModelArtifact | None = None,
+        evaluation: str | PathLike[str] | None = None,
     ) -> Self:
         """It gets a copy of the requests. Its answers are captured, and reach no caller.
 
@@ -44,8 +46,11 @@ class Candidate:
         :param calibration: The path of a file from `decisions calibrate`. Default: none.
         :param fallback: A second model beside it. Default: the endpoint's, for a trained model or
             a ranker.
+        :param evaluation: A run of it. Default: a trained model's own figures.
         """
-        return cls("shadow", model, percent, instance_type, scaling, calibration, fallback)
+        return cls(
+            "shadow", model, percent, instance_type, scaling, calibration, fallback, evaluation
+        )
 
     @classmethod
     def share(
@@ -57,12 +62,17 @@ class Candidate:
         scaling: Scaling | None = None,
         calibration: str | PathLike[str] | None = None,
         fallback: Model | ModelArtifact | None = None,
+        evaluation: str | PathLike[str] | None = None,
     ) -> Self:
         """It answers `percent` of the requests, chosen at random. The rest is as for `shadow`.
 
+        Its answers reach callers, so it must meet the endpoint's `min_accuracy`.
+
         :param scaling: Default: its share of the endpoint's bounds, and at least one instance.
         """
-        return cls("share", model, percent, instance_type, scaling, calibration, fallback)
+        return cls(
+            "share", model, percent, instance_type, scaling, calibration, fallback, evaluation
+        )
 
     def __post_init__(self) -> None:
         problems = Problems()

@@ -12,6 +12,7 @@ from constructs import Construct
 
 from decision_cdk._deploy.build_manager import BuildManager
 from decision_cdk._deploy.keys import log_key_statements, share_key_with_logs
+from decision_cdk._deploy.packaging import __version__
 from decision_cdk._deploy.sharing import fingerprint
 from decision_cdk._validation import InvalidProps, Problems, at_validation
 from decision_cdk.endpoints.copy_resources import CopyResources
@@ -44,14 +45,20 @@ from decision_cdk.outputs import (
     add_outputs,
     fleet_version,
     hourly_cost,
+    hourly_usd,
     instance_facts,
     serverless_facts,
+    serverless_usd,
 )
 from decision_cdk.workloads.container import Container, Host, check_environment
 from decision_cdk.workloads.execution_role import ExecutionRole
 from decision_cdk.workloads.hardware import Hardware
 from decision_cdk.workloads.network import Placement
+from decision_cdk.workloads.review import Review
 from decision_cdk.workloads.workload import Workload
+from decision_core.provisioning.summary import Instances, Role, Summary
+
+_CANDIDATE_ROLES: tuple[Role, ...] = ("candidate", "candidate fallback")
 
 
 @jsii.implements(iam.IGrantable)
@@ -95,7 +102,7 @@ class HostedEndpoint(Endpoint):
         self._add_endpoint(self._add_rollback_alarms(hosting, execution), log_group)
         self._add_scaling()
         self._add_alarms(hosting)
-        self._add_outputs(hosting)
+        self._add_outputs(hosting, workload.review())
         self.dashboard: EndpointDashboard | None = None
         if hosting.dashboard:
             self.dashboard = EndpointDashboard(self, "Dashboard", endpoint=self)
@@ -265,7 +272,7 @@ class HostedEndpoint(Endpoint):
         if self.alarms and self._parameters:
             self._parameters.add_topic(self.alarms)
 
-    def _add_outputs(self, hosting: Hosting) -> None:
+    def _add_outputs(self, hosting: Hosting, review: Review) -> None:
         config, candidate = self.cfn_endpoint_config, self.candidate
         resources = (self.cfn_model, config, self.cfn_inference_component)
         second_model = candidate.cfn_model if candidate else None
@@ -285,10 +292,42 @@ class HostedEndpoint(Endpoint):
             values["EndpointArn"] = self.cfn_endpoint.ref
         self.outputs = {key: CfnOutput(self, key, value=value) for key, value in values.items()}
         artifacts = self._production.container.artifacts
-        self.outputs |= add_outputs(self, artifacts, self.hardware, self._cost_facts(hosting))
+        facts, summary = self._cost_facts(hosting), self._summary(hosting, review, fleet)
+        described = (summary, self.cfn_endpoint)
+        self.outputs |= add_outputs(self, artifacts, self.hardware, facts, review, described)
+        self._questions = {each.name: each.question for each in review.questions or ()}
         if candidate:
             candidate.skip_first_policy(self.cfn_endpoint, config, fingerprint(self, fleet))
             self.outputs |= {f"Candidate{key}": each for key, each in candidate.outputs.items()}
+
+    def _summary(self, hosting: Hosting, review: Review, fleet: str) -> Summary:
+        models, trial = review.models, self.candidate.settings if self.candidate else None
+        if self.candidate:
+            pairs = zip(_CANDIDATE_ROLES, self.candidate.review.models, strict=False)
+            models += [replace(model, role=role) for role, model in pairs]
+        if serverless := hosting.serverless:
+            warm, most = serverless.provisioned_concurrency, serverless.max_concurrency
+            fleets: list[tuple[list[str], int, int]] = [([], warm, most)]
+            usd = serverless_usd(self.hardware.memory_mib, warm, most)
+        else:
+            fleets = [variant.fleet for variant in self._variants]
+            usd = hourly_usd(fleets)
+        return Summary(
+            path=self.node.path,
+            library_version=__version__,
+            mode=self.mode.value,
+            fleet=fleet.partition(";")[0],
+            instances=[
+                Instances(role="candidate" if at else "model", types=types, fewest=low, most=high)
+                for at, (types, low, high) in enumerate(fleets)
+            ],
+            hourly_usd=usd,
+            models=models,
+            questions=review.questions,
+            min_accuracy=review.min_accuracy,
+            candidate=trial.kind if trial else None,
+            candidate_percent=trial.percent if trial else None,
+        )
 
     def _cost_facts(self, hosting: Hosting) -> dict[str, str]:
         if serverless := hosting.serverless:

@@ -124,7 +124,12 @@ def _model_props(candidate: Candidate, props: ModelProps) -> ModelProps:
 
 def _runtime_settings(candidate: Candidate, settings: RuntimeSettings) -> RuntimeSettings:
     model, fallback = candidate.model, candidate.fallback
-    settings = replace(settings, calibration=candidate.calibration)
+    settings = replace(
+        settings,
+        calibration=candidate.calibration,
+        evaluation=candidate.evaluation,
+        min_accuracy=None if candidate.is_shadow else settings.min_accuracy,
+    )
     if fallback is None and (weights := weights_of(model)) and not weights.kind.is_language_model:
         return settings  # with the endpoint's fallback
     has_fallback = fallback is not None
@@ -168,7 +173,8 @@ class HostedCandidate(DecisionEndpointBase):
         self.runtime_metrics = workload.models[0].kind.metrics
         facts = instance_facts(*self.variant.fleet)
         facts["Traffic"] = f"{trial.candidate.percent}%, as a {trial.candidate.kind}"
-        self.outputs = add_outputs(self, container.artifacts, hardware, facts)
+        self.review = workload.review()
+        self.outputs = add_outputs(self, container.artifacts, hardware, facts, self.review)
 
     def skip_first_policy(
         self, endpoint: CfnEndpoint, config: CfnEndpointConfig, fleet: str

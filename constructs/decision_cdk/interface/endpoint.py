@@ -1,6 +1,8 @@
 """What every endpoint offers, whether this app deploys it or only calls it."""
 
+import json
 import re
+from collections.abc import Callable, Mapping
 from typing import Protocol, Self, TypeVar
 
 import jsii
@@ -11,7 +13,7 @@ from aws_cdk import aws_sagemaker as sagemaker
 from aws_cdk.interfaces.aws_sagemaker import EndpointReference, IEndpointRef
 from constructs import Construct
 
-from decision_cdk._deploy.packaging import gather
+from decision_cdk._deploy.packaging import gather, write_source
 from decision_cdk._deploy.sharing import once_per_stack
 from decision_cdk._validation import InvalidProps, Problems, is_known
 from decision_cdk.interface.metrics import EndpointMetrics, EndpointMode
@@ -57,6 +59,7 @@ class Endpoint(EndpointMetrics):
     """Grants and metrics for a SageMaker endpoint. The `from_*` methods import an existing one."""
 
     async_storage: CallStorage | None = None
+    _questions: Mapping[str, object] | None = None
 
     @staticmethod
     def _import_as() -> type["Endpoint"]:
@@ -175,8 +178,15 @@ class Endpoint(EndpointMetrics):
         """Give a Python function `decision_client` as a layer, `grant_invoke` and the name.
 
         :param variable: The environment variable for the name. `<variable>_REGION` holds the
-            region, and `<variable>_ASYNC_INPUT` an asynchronous endpoint's `async_input`.
+            region, and `<variable>_ASYNC_INPUT` an asynchronous endpoint's `async_input`. With
+            `questions=`, `<variable>_QUESTIONS` is the path of that file, for `load_questions`.
         """
+        self._add_client_to(function, variable)
+        if self._questions:
+            path = _add_questions_layer(function, self.node.addr, self._questions)
+            function.add_environment(f"{variable}_QUESTIONS", path)
+
+    def _add_client_to(self, function: OwnFunction, variable: str) -> None:
         problems = Problems()
         _check_function(problems, function)
         if problems.check_known("variable", variable, "plain text"):
@@ -193,7 +203,7 @@ class Endpoint(EndpointMetrics):
         problems.raise_if_any(self.node.path)
 
         Construct(function, marker)
-        _add_client_layer(function)
+        _add_layer(function, _LAYER_ID, _layer)
         self.grant_invoke(function.grant_principal)  # its role, where cdk-nag looks for reasons
         # A stack cannot import a value from another region.
         is_remote = differ(self.env.region, Stack.of(function).region)
@@ -272,15 +282,17 @@ def _check_function(problems: Problems, function: object) -> None:
         )
 
 
-def _add_client_layer(function: OwnFunction) -> None:
-    """`decision_client` is plain Python, so its layer needs no build."""
+def _add_layer(
+    function: OwnFunction, construct_id: str, create: Callable[[Stack, str], lambda_.LayerVersion]
+) -> None:
     # Lambda refuses the same layer twice, and a function may call several endpoints.
-    if function.node.try_find_child(_LAYER_ID) is None:
-        Construct(function, _LAYER_ID)
-        function.add_layers(once_per_stack(function, _LAYER_ID, _layer))
+    if function.node.try_find_child(construct_id) is None:
+        Construct(function, construct_id)
+        function.add_layers(once_per_stack(function, construct_id, create))
 
 
 def _layer(stack: Stack, construct_id: str) -> lambda_.LayerVersion:
+    """`decision_client` is plain Python, so its layer needs no build."""
     return lambda_.LayerVersion(
         stack,
         construct_id,
@@ -288,3 +300,18 @@ def _layer(stack: Stack, construct_id: str) -> lambda_.LayerVersion:
         license="Apache-2.0",
         code=lambda_.Code.from_asset(gather(stack, "decision_client", under="python")),
     )
+
+
+def _add_questions_layer(function: OwnFunction, name: str, questions: Mapping[str, object]) -> str:
+    """A layer, because a function's variables hold 4 KB in all. Returns the file's path in it."""
+    construct_id, file = f"DecisionQuestions{name[-8:]}", f"decision-questions/{name[-8:]}.json"
+
+    def layer(stack: Stack, construct_id: str) -> lambda_.LayerVersion:
+        code = lambda_.Code.from_asset(
+            write_source(stack, construct_id, file, json.dumps(questions))
+        )
+        description = "The questions that callers ask of a decision endpoint"
+        return lambda_.LayerVersion(stack, construct_id, description=description, code=code)
+
+    _add_layer(function, construct_id, layer)
+    return f"/opt/{file}"

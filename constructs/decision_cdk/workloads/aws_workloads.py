@@ -12,6 +12,8 @@ from decision_cdk.workloads.container import Container, Host, in_container
 from decision_cdk.workloads.engine import EngineSettings, as_environment
 from decision_cdk.workloads.fit import check_fit
 from decision_cdk.workloads.hardware import Hardware, ServerlessWorker
+from decision_cdk.workloads.question_file import read_questions
+from decision_cdk.workloads.review import Review, review_models
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_cdk.workloads.workload import Workload
 from decision_core.sizing import plan_engine
@@ -94,11 +96,12 @@ class StrandsWorkload(Workload):
     def check_build(self, problems: Problems, hardware: Hardware | None) -> None:
         super().check_build(problems, hardware)
         for prop in self.settings.changed():
-            if prop != "accept_licence":
+            if prop not in ("accept_licence", "questions"):
                 problems.add(
                     f"{prop} has no effect on {STRANDS.title}, which AWS's own container "
                     "serves; remove it"
                 )
+        read_questions(problems, self.settings.questions)
         if isinstance(hardware, ServerlessWorker):
             problems.add(
                 "serverless has no GPU, which Strands Decider's container needs; remove it"
@@ -128,6 +131,9 @@ class StrandsWorkload(Workload):
             slots=_STRANDS_SLOTS,
             full_load=_STRANDS_SLOTS,
         )
+
+    def review(self) -> Review:
+        return review_models(Problems(), self.settings, self.models)
 
     def _lacks_kernels(self, hardware: Hardware) -> str | None:
         image = self.props.image

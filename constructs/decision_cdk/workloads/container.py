@@ -109,12 +109,18 @@ def check_environment(problems: Problems, environment: Mapping[str, str]) -> Non
     """Check CreateModel's limits now, because a deploy reaches them only after its builds."""
     for name, value in environment.items():
         check_value_size(problems, name, value)
+    if excess := too_large(environment):
+        problems.add(f"{excess}; {_what_to_shrink(environment)}")
+
+
+def too_large(environment: Mapping[str, str]) -> str | None:
     size = sum(len((name + value).encode()) for name, value in environment.items())
-    if len(environment) > _MAX_VARIABLES or size > _MAX_TOTAL_BYTES:
-        problems.add(
-            f"the container gets {len(environment)} variables of {size} bytes, and SageMaker "
-            f"allows {_MAX_VARIABLES} of {_MAX_TOTAL_BYTES}; {_what_to_shrink(environment)}"
-        )
+    if len(environment) <= _MAX_VARIABLES and size <= _MAX_TOTAL_BYTES:
+        return None
+    return (
+        f"the container gets {len(environment)} variables of {size} bytes, and SageMaker "
+        f"allows {_MAX_VARIABLES} of {_MAX_TOTAL_BYTES}"
+    )
 
 
 def _what_to_shrink(environment: Mapping[str, str]) -> str:

@@ -1,8 +1,7 @@
 """Checks that a decision endpoint's settings suit its model and any fallback."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from aws_cdk import Annotations
 from constructs import Construct
@@ -10,9 +9,11 @@ from constructs import Construct
 from decision_cdk._validation import Problems
 from decision_cdk.artifacts import AwsContainer, Model
 from decision_cdk.workloads.engine import EngineSettings
+from decision_cdk.workloads.review import review_models
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
-from decision_core.calibration import Calibration, Scoring
-from decision_core.names import TRAINED_PROMPT_VERSION, Layout
+from decision_cdk.workloads.served import Served, served_models
+from decision_core.calibration import Calibration, Rule, Scoring
+from decision_core.names import Layout
 from decision_core.provisioning.catalogue import plain_name
 
 _RANKER = "a ranker, which answers no question"
@@ -21,18 +22,18 @@ _QUESTION_LIMITS = ("max_questions", "max_request_tokens", "max_shared_decisions
 
 
 def check_models(problems: Problems, settings: RuntimeSettings, models: Sequence[Model]) -> None:
-    calibrations = settings.read_calibrations(problems)
+    served = served_models(problems, settings, models)
     _check_unused(problems, settings, models)
-    for prop, model, fitted in zip(("model", "fallback"), models, calibrations, strict=False):
-        _check_model(problems, settings, prop, model)
-        name = "calibration" if prop == "model" else "fallback_calibration"
-        if fitted and model.is_ranker:
-            problems.add(f"{name} has no effect on {prop} ({model.source}), {_RANKER}; remove it")
-        elif fitted:
-            _check_calibration(problems, settings, name, fitted, model)
+    for each in served:
+        _check_model(problems, settings, each.role, each.model)
+        if each.calibration and each.is_ranker:
+            problems.add(f"{each.calibration_prop} has no effect on {each}, {_RANKER}; remove it")
+        elif each.calibration:
+            _check_calibration(problems, each, each.calibration.scoring)
+    review_models(problems, settings, models)
     # A calibration that cannot be read is reported separately.
-    if len(models) > 1 and (calibrations[0] or settings.calibration is None):
-        _check_fallback_is_used(problems, settings, models, calibrations[0])
+    if len(models) > 1 and (served[0].calibration or settings.calibration is None):
+        _check_fallback_is_used(problems, settings, models, served[0].calibration)
 
 
 def flags_reviews(model: Model, calibration: Calibration | None) -> bool:
@@ -47,11 +48,11 @@ def warn_if_all_reviewed(
     props = ("calibration", "fallback_calibration")
     for prop, model, fitted in zip(props, models, calibrations, strict=False):
         replaced = fitted.rule_for if fitted else {}
-        trained = [each.rule for each in model.classifier.questions] if model.classifier else []
-        own = [rule for rule in trained if not replaced.keys() & set(rule.get("questions", ()))]
-        given = [rule.to_json() for rule in replaced.values()]
-        for where, rules in ((prop, given), (model.source, own)):
-            if closed := sum(map(_passes_nothing, rules)):
+        questions = model.classifier.questions if model.classifier else []
+        trained = [Rule.from_json(each.rule) for each in questions]
+        own = [rule for rule in trained if not replaced.keys() & set(rule.questions)]
+        for where, rules in ((prop, list(replaced.values())), (model.source, own)):
+            if closed := sum(rule.passes_nothing for rule in rules):
                 Annotations.of(scope).add_warning_v2(
                     "decision-endpoints:reviews-everything",
                     f"Every answer to {closed} of the {len(rules)} questions in {where} will be "
@@ -60,17 +61,15 @@ def warn_if_all_reviewed(
                 )
 
 
-def _passes_nothing(rule: Mapping[str, Any]) -> bool:
-    thresholds = [rule.get("threshold") or 0, *rule.get("precision_thresholds", {}).values()]
-    return all(threshold > 1 for threshold in thresholds)
-
-
 def usable_by(settings: RuntimeSettings, models: Sequence[Model]) -> RuntimeSettings:
     """The settings without those that these models have no use for."""
     kinds = [model.kind for model in models]
     if any(kind.container is not AwsContainer.LLAMA_CPP for kind in kinds):
         return RuntimeSettings(
             accept_licence=settings.accept_licence,
+            questions=settings.questions,
+            evaluation=settings.evaluation,
+            min_accuracy=settings.min_accuracy,
             calibration=settings.calibration,
             fallback=settings.fallback,
         )
@@ -139,32 +138,13 @@ def _check_model(problems: Problems, settings: RuntimeSettings, prop: str, model
         )
 
 
-def _check_calibration(
-    problems: Problems, settings: RuntimeSettings, prop: str, fitted: Calibration, model: Model
-) -> None:
-    version = fitted.scoring.prompt_version
-    if model.is_trained or (model.may_be_trained and version == TRAINED_PROMPT_VERSION):
-        served = Scoring.of_trained(model.sha256 or "")
-    elif settings.layout in list(Layout) and isinstance(settings.instruction, str | None):
-        layout = Layout(settings.layout)
-        served = Scoring.of(
-            model_sha256=model.sha256 or "",
-            native=not model.kind.builds_prompts,
-            layout=layout,
-            instruction=settings.instruction,
-            orders=settings.orders,
-            # Only the container sees the chat template. It compares before it takes traffic.
-            adjusted=version == layout.adjusted_prompt_version,
-        )
-    else:
-        return  # The wrong layout or instruction is reported separately.
-    if not served.model_sha256:
-        # Only the container can know this model's checksum. It compares before it takes traffic.
-        served = replace(served, model_sha256=fitted.scoring.model_sha256)
-    if differences := fitted.scoring.differences(served):
+def _check_calibration(problems: Problems, model: Served, fitted: Scoring) -> None:
+    """What only the container can know, it compares before it takes traffic."""
+    if differences := fitted.differences(model.scoring(fitted) or fitted):
         problems.add(
-            f"{prop} does not apply here: {'; '.join(differences)}. Use the model, layout, "
-            "instruction and orders that it was fitted with, or run `decisions calibrate` again"
+            f"{model.calibration_prop} does not apply here: {'; '.join(differences)}. Use the "
+            "model, layout, instruction and orders that it was fitted with, or run "
+            "`decisions calibrate` again"
         )
 
 

@@ -29,6 +29,12 @@ class RuntimeSettings:
 
     accept_licence: str | None = None
     """Accepts a non-commercial licence by name, or two with a comma. Default: refuse the model."""
+    questions: str | PathLike[str] | None = None
+    """The path of the callers' question file, which must be answered as asked. Default: none."""
+    evaluation: str | PathLike[str] | None = None
+    """A run's folder or metrics.json, for the change set. Default: a trained model's figures."""
+    min_accuracy: float | None = None
+    """The least accuracy on each question, such as 0.9, to synthesize. Default: no floor."""
     checks: Sequence[Check] = ()
     """Decisions that each new instance must get right before it takes traffic. Default: none."""
     calibration: str | PathLike[str] | None = None
@@ -113,7 +119,7 @@ class RuntimeSettings:
                 name: json.dumps(value) if isinstance(value, bool) else value
                 for name in Env
                 if (value := changed.get(name.name)) is not None
-                and name not in (Env.CHECKS, *_CALIBRATIONS)
+                and name not in (Env.CHECKS, Env.QUESTIONS, *_CALIBRATIONS)
             },
             Env.MAX_TOKENS: self.max_tokens,
             # The runtime's fixed default would cap a larger max_tokens.

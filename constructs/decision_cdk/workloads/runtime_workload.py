@@ -10,15 +10,17 @@ from decision_cdk._validation import Problems
 from decision_cdk.artifacts import BaseImage, EngineImage, Model, ModelArtifact, RuntimeImage
 from decision_cdk.artifacts._joined import join
 from decision_cdk.workloads.aws_workloads import StrandsWorkload
-from decision_cdk.workloads.container import Container, Host, in_container
+from decision_cdk.workloads.container import Container, Host, in_container, too_large
 from decision_cdk.workloads.engine import as_environment
 from decision_cdk.workloads.fit import check_fit, has_room, needed_mib, plans_for
 from decision_cdk.workloads.hardware import Hardware, ServerlessWorker
 from decision_cdk.workloads.model_rules import check_models, flags_reviews, warn_if_all_reviewed
 from decision_cdk.workloads.release_rules import check_settings
+from decision_cdk.workloads.review import Review, review_models
 from decision_cdk.workloads.runtime_settings import RuntimeSettings
 from decision_cdk.workloads.workload import ModelProps, Workload, check_is_model, weights_of
 from decision_core.limits import SERVERLESS_MEMORY, USUAL_SERVERLESS_MB
+from decision_core.long_values import pack
 from decision_core.names import Env
 
 _ALL_LAYERS = -1
@@ -131,6 +133,7 @@ class RuntimeWorkload(Workload):
         warn_if_all_reviewed(scope, models, calibrations)
         slow_slots = len(slow) * min(slow, default=0)
         environment |= settings.long_variables(calibrations)
+        environment |= self._listing(scope, environment)
         if self.props.release:
             problems = Problems()
             check_settings(problems, self.props.release, environment)
@@ -143,6 +146,23 @@ class RuntimeWorkload(Workload):
             busy_cores=0 if slow or hardware.gpus else min(threads, hardware.cores),
             flags_reviews=any(map(flags_reviews, models, calibrations)),
         )
+
+    def review(self) -> Review:
+        return review_models(Problems(), self.settings, self.models)
+
+    def _listing(self, scope: Construct, environment: dict[str, str]) -> dict[str, str]:
+        """A trained model lists its own questions, so `questions=` starts no new fleet for it."""
+        if not (questions := self.review().unlisted):
+            return {}
+        listing, release = pack(Env.QUESTIONS, questions), self.props.release
+        is_too_old = release and not release._lists_questions
+        cause = "the release is too old" if is_too_old else too_large(environment | listing)
+        if cause:
+            Annotations.of(scope).add_warning_v2(
+                "decision-endpoints:unlisted-questions",
+                f"The questions were checked, but the endpoint cannot list them: {cause}.",
+            )
+        return {} if cause else listing
 
     def _given_build_props(self) -> list[str]:
         own = filter(vars(self.settings).get, ("fallback", "recent_engine", "repository"))

@@ -20,6 +20,8 @@ from decision_cdk.workloads.container import Artifacts, Container, Host
 from decision_cdk.workloads.fit import needed_mib, usual_instance_type
 from decision_cdk.workloads.hardware import Hardware
 from decision_cdk.workloads.release_rules import check_place, check_release, instance_type_for
+from decision_cdk.workloads.review import Review, review_models
+from decision_cdk.workloads.runtime_settings import RuntimeSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +102,10 @@ class Workload(ABC):
     def needed_mib(self, hardware: Hardware) -> int:
         """The least memory that the models run in, or 0 if that is unknown. Call after `check`."""
         return needed_mib(self.models, hardware)
+
+    def review(self) -> Review:
+        """Who answers each question, and how well. Call after `check`."""
+        return review_models(Problems(), RuntimeSettings(), self.models)
 
     def has_room(self, hardware: Hardware) -> bool:
         """Whether the models are known to fit, one request at a time. Safe before `check`."""

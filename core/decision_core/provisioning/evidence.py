@@ -3,10 +3,17 @@
 Later releases must read it. It holds no case's text.
 """
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Literal, Self
 
+from decision_core.calibration import Rule, Scoring
+from decision_core.provisioning.sealed import checksum_of
+
+METRICS = "metrics.json"
+_MAX_BYTES = 256 * 1024 * 1024
 #: A question with fewer different cases has no evidence, and may be a part of those cases.
 FEWEST_CASES = 10
 
@@ -42,14 +49,81 @@ class Promise:
     option: str | None = None
 
     @classmethod
-    def proved_in(cls, rule: Mapping[str, Any]) -> list[Self]:
-        """From a rule of a calibration file, in which they are for readers."""
-        return [
-            cls(measure=each["measure"], share=float(each["share"]), option=each["option"])
-            for each in rule.get("promises", ())
-            if each["proved"]
-        ]
+    def proved_in(cls, rule: Rule) -> list[Self]:
+        """A calibration file has them for readers, so an edit may have taken them out."""
+        try:
+            return [
+                cls(measure=each["measure"], share=float(each["share"]), option=each["option"])
+                for each in rule.for_readers["promises"]
+                if each["proved"]
+            ]
+        except (LookupError, TypeError, ValueError):
+            return []
 
     def __str__(self) -> str:
         subject = "" if self.option is None else f" of {self.option}"
         return f"{100 * self.share:g}% {self.measure}{subject}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A model that answered in a run, and how it was set up."""
+
+    scoring: Scoring
+    calibration_hash: str | None
+    question_hash: str | None
+    is_fallback: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measured:
+    """A run's figures for one question, or for its rankings."""
+
+    name: str
+    question: Mapping[str, Any] | None
+    """In System One's form. None for a ranking."""
+    evidence: Evidence
+    automated: float | None
+    sources: Sequence[Source]
+    """Empty for the held-out answers of a training, or if every request failed."""
+
+
+def to_stored(measured: Sequence[Measured]) -> dict[str, Any]:
+    """The value of `evidence` in a run's metrics.json."""
+    questions = list(map(asdict, measured))
+    return {"questions": questions, "seal": checksum_of(questions)}
+
+
+def read_evidence(place: Path) -> list[Measured]:
+    """From a run's folder or metrics. Raises ValueError, in words that follow its name."""
+    if place.is_dir() and not (place := place / METRICS).exists():
+        raise ValueError(f"has no {METRICS}; run `decisions evaluate` to the end")
+    again = "write it again with `decisions report`"
+    try:
+        with place.open("rb") as file:
+            metrics = json.loads(file.read(_MAX_BYTES))
+        facts, stored = metrics["run"], metrics.get("evidence")
+        flaws = {
+            "was interrupted; run `decisions evaluate` to the end": facts.get("unfinished"),
+            "has answers of several models or settings; run it anew": metrics["mixed_models"],
+            "has only cases that were picked for being hard": metrics.get("only_picked"),
+            f"is from an earlier version; {again}": stored is None,
+            f"was changed after it was written; {again}": (
+                stored and stored["seal"] != checksum_of(stored["questions"])
+            ),
+            f"has no question with {FEWEST_CASES} different cases": not (
+                stored and stored["questions"]
+            ),
+        }
+        if not (flaw := next(filter(flaws.get, flaws), None)):
+            return list(map(_measured, stored["questions"]))
+    except OSError as error:
+        flaw = f"cannot be read at {place.absolute()}: {error.strerror}"
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        flaw = f"is not the folder or the {METRICS} of a run of `decisions evaluate`"
+    raise ValueError(flaw)
+
+
+def _measured(stored: dict[str, Any]) -> Measured:
+    sources = [Source(**s | {"scoring": Scoring(**s["scoring"])}) for s in stored["sources"]]
+    return Measured(**stored | {"evidence": Evidence(**stored["evidence"]), "sources": sources})

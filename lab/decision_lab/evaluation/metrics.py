@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -11,10 +11,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StrictBool
 
+from decision_core.provisioning.evidence import to_stored
 from decision_lab.errors import BadInputError
 from decision_lab.evaluation.classes import class_figures, confusion, recurring_questions
 from decision_lab.evaluation.evidence import clustered, representative
+from decision_lab.evaluation.figures import measured_questions
 from decision_lab.evaluation.predictions import METRICS, Prediction, on_topic
+from decision_lab.evaluation.ranking.stored import RankedQuery
 from decision_lab.evaluation.scores import (
     coverage,
     percentile,
@@ -95,10 +98,6 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
     questions = recurring_questions(scored)
     answered = [prediction for prediction in predictions if not prediction.failed]
     requests = {(p.file, p.row, p.id): p.seconds for p in answered if p.seconds}
-    seconds = sorted(requests.values())
-    duration = math.fsum(prediction.run_seconds for prediction in answered)
-    rate = len(answered) / duration if duration > 1e-9 else None
-    hourly = (run.get("hosting") or {}).get("hourly_usd")
     first = answered[0] if answered else predictions[0]
     return {
         "format": FORMAT,
@@ -107,27 +106,11 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
         "distinct_cases": len({prediction.group for prediction in predictions}),
         "cases": len({(p.file, p.row, p.id) for p in predictions}),
         "majority_accuracy": _majority_accuracy(scored),
-        "latency_seconds": {
-            name: percentile(seconds, share) if seconds else None
-            for name, share in (("p50", 0.5), ("p95", 0.95))
-        },
-        "decisions_per_second": rate,
-        "usd_per_1000": 1000 * hourly / 3600 / rate if rate and hourly else None,
+        **service_figures(predictions, requests.values(), run, "decisions"),
         "calibrated": sum(bool(prediction.calibrated) for prediction in answered),
         "review": _review(predictions),
         "off_topic": _off_topic([p for p in predictions if p.off_topic]),
-        "errors": dict(Counter(p.error_code for p in predictions if p.failed)),
-        "target": first.target,
-        "model": first.model,
-        "scoring": first.scoring,
-        "mixed_models": any(
-            (p.model, p.scoring) != (same[0].model, same[0].scoring)
-            for same in grouped(answered, lambda p: p.answered_by == "fallback").values()
-            for p in same
-        ),
-        "answered_by_fallback": sum(p.answered_by == "fallback" for p in answered),
-        "files": list(dict.fromkeys(prediction.file for prediction in predictions)),
-        "run": dict(run),
+        "evidence": to_stored(measured_questions(predictions, teacher=bool(run.get("teacher")))),
         "questions": [
             {"number": number, **class_figures(asked), **confusion(asked)}
             for number, asked in enumerate(questions, 1)
@@ -138,6 +121,40 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
         "reliability": reliability(scored),
         "coverage": coverage(predictions),
         **({"picked": _picked(picked), "only_picked": bool(first.picked)} if picked else {}),
+    }
+
+
+def service_figures(
+    results: Sequence[Prediction | RankedQuery],
+    latencies: Iterable[float],
+    run: Mapping[str, Any],
+    unit: str,
+) -> Metrics:
+    """Who answered, how fast and at what cost, whatever was asked."""
+    answered = [each for each in results if not each.failed]
+    first, seconds = (answered or results)[0], sorted(latencies)
+    duration = math.fsum(each.run_seconds for each in answered)
+    rate = len(answered) / duration if duration > 1e-9 else None
+    hourly = (run.get("hosting") or {}).get("hourly_usd")
+    return {
+        "latency_seconds": {
+            name: percentile(seconds, share) if seconds else None
+            for name, share in (("p50", 0.5), ("p95", 0.95))
+        },
+        f"{unit}_per_second": rate,
+        "usd_per_1000": 1000 * hourly / 3600 / rate if rate and hourly else None,
+        "errors": dict(Counter(each.error_code for each in results if each.failed)),
+        "target": first.target,
+        "model": first.model,
+        "scoring": first.scoring,
+        "mixed_models": any(
+            (each.model, each.scoring) != (same[0].model, same[0].scoring)
+            for same in grouped(answered, lambda each: each.answered_by == "fallback").values()
+            for each in same
+        ),
+        "answered_by_fallback": sum(each.answered_by == "fallback" for each in answered),
+        "files": list(dict.fromkeys(each.file for each in results)),
+        "run": dict(run),
     }
 
 

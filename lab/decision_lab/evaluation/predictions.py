@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, StrictBool, ValidationInfo
 
+from decision_core.provisioning import evidence
 from decision_core.questions import loosely
 from decision_lab.cases.case import YES_NO, Case, Label, as_text, digest, is_off_topic, wording_of
 from decision_lab.errors import BadInputError
@@ -17,7 +18,7 @@ from decision_lab.files.stored import Amount, Count, can_be_written, check_versi
 #: Version 2 added picked cases, and 3 off-topic ones. Every earlier version is still read.
 VERSION = 3
 #: The files in a run's folder.
-PREDICTIONS, METRICS, REPORT = "predictions.jsonl", "metrics.json", "report.html"
+PREDICTIONS, METRICS, REPORT = "predictions.jsonl", evidence.METRICS, "report.html"
 #: Answers to cases that the latest run left out. They were paid for, and may be wanted again.
 UNUSED = "unused.jsonl"
 #: The `format` of a line that holds a ranked query, in a file of the same name.

@@ -28,6 +28,7 @@ from decision_lab.errors import LocalError
 from decision_lab.installed import require
 from decision_lab.local.cache import cache_entry
 from decision_lab.local.hub import download_base, download_if_there, download_pinned, verify
+from decision_lab.local.published import download_published
 
 DEFAULT_MODEL = "smollm2-1.7b"
 ACCEPTANCE_VARIABLE = "DECISIONS_ACCEPT_LICENCE"
@@ -46,6 +47,10 @@ class LocalModel:
 
 def resolve_model(name_or_path: str, *, accept_licence: str | None = None) -> LocalModel:
     path = Path(name_or_path).expanduser()
+    if path.is_file() and path.suffix.lower() == ".json":
+        published, (weights, *others) = download_published(path)
+        projector, sha256 = others[-1] if published.projector else None, published.weights[0].sha256
+        return LocalModel(path=weights, source=published.uri, projector=projector, sha256=sha256)
     if path.is_file() and path.name != WEIGHTS:
         # Not resolved: the parts of a split GGUF are found by name, beside the link.
         return LocalModel(path=path.absolute(), source=path.name)

@@ -21,7 +21,7 @@ from decision_lab.training.datasets import taught
 from decision_lab.training.destination import Destination, mark_report
 from decision_lab.training.encoders import find_encoder
 from decision_lab.training.fallback import compare_with_fallback
-from decision_lab.training.model_file import write_model, write_questions
+from decision_lab.training.model_file import with_figures, write_model, write_questions
 from decision_lab.training.results import Training
 from decision_lab.training.settings import DEFAULT_BASE, TrainingSettings
 from decision_lab.training.tuning.base import find_base
@@ -52,7 +52,13 @@ class TrainingRun:
         with self._labelled() as found, self.destination.output.drafting() as draft:
             trained = train_classifier(found.cases, target, encoder, types)
             result = CalibrationResult.of_fits(trained.fits, target)
-            write_model(draft.path, trained.encoder_file, trained.classifier)
+            classifier = with_figures(
+                trained.classifier,
+                trained.predictions,
+                result.to_json(),
+                teacher=bool(self.teacher),
+            )
+            write_model(draft.path, trained.encoder_file, classifier)
             draft.falls_short = result.falls_short
         model, folder = draft.path, self.destination.report_for(draft.path)
         notes = [_HELD_OUT, *found.notes, *trained.notes]

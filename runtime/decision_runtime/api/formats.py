@@ -22,13 +22,17 @@ class Format:
     describe_error: Callable[[RequestError], tuple[int, Reply]]
 
 
-async def list_models(_body: Body, models: Models, *_: object) -> Reply:
+async def list_models(
+    _body: Body, models: Models, settings: ServerSettings, _usage: Usage
+) -> Reply:
     """In OpenAI's shape and in TypeSafe's at once."""
-    openai, typesafe = [], []
+    openai, typesafe, asked = [], [], settings.questions
     for model in models.by_role.values():
         name, created = model.name, model.created
         date = datetime.fromtimestamp(created, UTC).date().isoformat()
         entry = {"id": name, "object": "model", "owned_by": "llamacpp", "created": created}
+        if asked and model.knows_every_question:
+            entry["questions"], asked = asked, None
         openai.append(entry | _how_to_ask(model.classifier) if model.classifier else entry)
         typesafe.append({"name": name, "description": model.summary, "release_date": date})
     return {"object": "list", "data": openai, "models": typesafe}

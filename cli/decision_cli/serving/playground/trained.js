@@ -18,7 +18,7 @@ async function fetchTrained() {
     const fields = (model.get("fields") ?? []).map((field) => Object.fromEntries(field));
     const isOneText = fields.length === 1 && fields[0].kind === "text";
     const isRanker = /^Cross-encoder/.test(listed.get("models")?.[0]?.get("description"));
-    return { questions: model.get("questions") ?? new Map(), fields: isOneText ? [] : fields, isRanker };
+    return { questions: model.has("fields") ? model.get("questions") : new Map(), fields: isOneText ? [] : fields, isRanker };
   } catch {
     return null;
   }

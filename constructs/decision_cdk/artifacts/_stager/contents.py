@@ -8,6 +8,10 @@ import zlib
 from pathlib import Path
 from typing import IO
 
+from decision_core.errors import StartupError
+from decision_core.model_file import read_model_file
+from decision_core.provisioning.sealed import checksum_of
+
 from .job import File, StagingError, StagingJob
 
 ARCHIVE_NAME = "model.tar.gz"
@@ -52,8 +56,21 @@ def verify(file: File, path: Path, job: StagingJob) -> bool:
             f"checksum mismatch: {file.path} has SHA-256 {actual}, but the model says "
             f"{file.sha256}; correct sha256 if this is the file you mean"
         )
+    if job.card and file.name == job.gguf_file and job.card != _card_checksum(path):
+        raise StagingError(
+            f"{file.path} does not have the questions and figures that its published file gives; "
+            "restore that file, or run `decisions publish` again"
+        )
     print(f"{file.name}: {path.stat().st_size} bytes, SHA-256 {actual}")
     return _TRAINED_KEY in marks
+
+
+def _card_checksum(path: Path) -> str | None:
+    try:
+        classifier = read_model_file(path).classifier
+    except StartupError:
+        return None
+    return checksum_of(classifier.to_card()) if classifier else None
 
 
 def _marks_in(gguf: IO[bytes]) -> set[bytes]:

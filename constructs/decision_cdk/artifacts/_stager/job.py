@@ -31,6 +31,8 @@ class StagingJob:
     """Whether the model was declared as one that `decisions train` made."""
     ranker: bool = False
     """Whether the model is a cross-encoder that this library converts, or has checked."""
+    card: str | None = None
+    """The checksum of the questions and figures that a published file gives for the model."""
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -1,15 +1,21 @@
 """A ranking's metrics.json."""
 
-import math
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from decision_lab.evaluation.metrics import MOST_SLICES, RANKING_FORMAT, RANKING_VERSION, Metrics
+from decision_core.provisioning.evidence import FEWEST_CASES, Evidence, Measured, to_stored
+from decision_lab.cases.case import digest
+from decision_lab.evaluation.figures import sources_of
+from decision_lab.evaluation.metrics import (
+    MOST_SLICES,
+    RANKING_FORMAT,
+    RANKING_VERSION,
+    Metrics,
+    service_figures,
+)
 from decision_lab.evaluation.ranking.scores import Figures, figures, mean_with_interval
 from decision_lab.evaluation.ranking.stored import RankedQuery
-from decision_lab.evaluation.scores import percentile
 from decision_lab.evaluation.significance import Difference, mean_difference
 from decision_lab.grouping import grouped
 
@@ -17,11 +23,6 @@ from decision_lab.grouping import grouped
 def measure_rankings(rankings: Sequence[RankedQuery], run: Mapping[str, Any]) -> Metrics:
     """`run` holds any of the `Facts`, and is stored with the figures."""
     answered = [each for each in rankings if not each.failed]
-    first = (answered or rankings)[0]
-    seconds = sorted(each.seconds for each in answered if each.seconds)
-    duration = math.fsum(each.run_seconds for each in answered)
-    rate = len(answered) / duration if duration > 1e-9 else None
-    hourly = (run.get("hosting") or {}).get("hourly_usd")
     own = [each.figures for each in rankings]
     baselines = {
         "file_order": [figures(q.grades, range(len(q.grades), 0, -1)) for q in rankings],
@@ -39,22 +40,9 @@ def measure_rankings(rankings: Sequence[RankedQuery], run: Mapping[str, Any]) ->
             | {"against_model": asdict(difference("ndcg", rankings, theirs, own))}
             for name, theirs in baselines.items()
         },
-        "latency_seconds": {
-            name: percentile(seconds, share) if seconds else None
-            for name, share in (("p50", 0.5), ("p95", 0.95))
-        },
-        "queries_per_second": rate,
-        "usd_per_1000": 1000 * hourly / 3600 / rate if rate and hourly else None,
-        "errors": dict(Counter(each.error_code for each in rankings if each.failed)),
-        **{name: getattr(first, name) for name in ("target", "model", "scoring", "criterion")},
-        "mixed_models": any(
-            (each.model, each.scoring) != (same[0].model, same[0].scoring)
-            for same in grouped(answered, lambda each: each.answered_by).values()
-            for each in same
-        ),
-        "answered_by_fallback": sum(each.answered_by == "fallback" for each in answered),
-        "files": list(dict.fromkeys(each.file for each in rankings)),
-        "run": dict(run),
+        **service_figures(rankings, (q.seconds for q in answered if q.seconds), run, "queries"),
+        "criterion": rankings[0].criterion,
+        "evidence": to_stored(_measured(rankings, _summary(rankings, own))),
         "by_file": _slices(rankings, lambda each: each.file),
         "by_family": _slices(rankings, lambda each: each.family or "(none)"),
     }
@@ -70,6 +58,27 @@ def difference(
     pairs = [(getattr(a, measure), getattr(b, measure)) for a, b in zip(first, second, strict=True)]
     groups = {name: [pairs[at] for at in own] for name, own in _groups(rankings).items()}
     return mean_difference(measure, groups)
+
+
+def _measured(rankings: Sequence[RankedQuery], summary: Metrics) -> list[Measured]:
+    """What a change set shows of the run."""
+    if len(_groups(rankings)) < FEWEST_CASES:
+        return []
+    graded = (
+        digest([q.query_hash, sorted(zip(q.candidates, q.grades, strict=True))]) for q in rankings
+    )
+    evidence = Evidence(
+        measure="ndcg",
+        value=summary["ndcg"],
+        interval=summary["ndcg_interval"],
+        cases=len(rankings),
+        cases_hash=digest(sorted(graded)),
+        source="evaluation",
+    )
+    sources = sources_of((q.scoring, None, None, q.answered_by) for q in rankings if not q.failed)
+    return [
+        Measured(name="ranking", question=None, evidence=evidence, automated=None, sources=sources)
+    ]
 
 
 def _groups(rankings: Sequence[RankedQuery]) -> dict[str, list[int]]:
