@@ -7,7 +7,7 @@ from typing import Any
 
 from decision_core.calibration import Scoring
 from decision_core.provisioning.evidence import FEWEST_CASES, Evidence, Measured, Source
-from decision_core.questions import bare
+from decision_core.questions import Question, bare
 from decision_lab.cases.case import as_system_one, digest
 from decision_lab.evaluation.predictions import Prediction, on_topic
 from decision_lab.evaluation.scores import accuracy_interval
@@ -27,13 +27,17 @@ def measured(asked: Sequence[Prediction], *, teacher: bool) -> Measured | None:
     scored = on_topic(asked)
     if len({p.group for p in scored}) < FEWEST_CASES or any(p.picked for p in asked):
         return None
+    try:
+        Question.of("", question := bare(as_system_one(asked[0].question)))
+    except (AttributeError, LookupError, TypeError):  # no endpoint answers it
+        return None
     answered = [p for p in asked if not p.failed]
     sources = sources_of(
         (p.scoring, p.calibration_hash, p.question_hash, p.answered_by) for p in answered
     )
     return Measured(
         name=asked[0].key,
-        question=bare(as_system_one(asked[0].question)),
+        question=question,
         evidence=Evidence(
             measure="agreement" if teacher else "accuracy",
             value=round(sum(p.correct for p in scored) / len(scored), _DIGITS),
