@@ -17,7 +17,7 @@ DATABASE = Path(__file__).parents[1] / "node_modules/aws-cdk/db.json.gz"
 
 
 def table() -> str:
-    """For each type, the properties whose change replaces it. `?` marks one that only may."""
+    """Each type's properties. A change of one with `!` replaces it, and of one with `?` may."""
     schema = json.loads(gzip.decompress(DATABASE.read_bytes()))["schema"]
     shapes = {each["$id"]: each for each in schema["typeDefinition"]["entities"]}
 
@@ -28,8 +28,11 @@ def table() -> str:
                 kind = kind["element"]
             if (replaces := facts.get("causesReplacement", "no")) != "no":
                 # Several properties may share a shape, and its marks hold for only one of them.
-                yield name + ("" if replaces == "yes" and not above else "?")
-            elif kind["type"] == "ref" and (inner := kind["reference"]["$ref"]) not in above:
+                yield name + ("!" if replaces == "yes" and not above else "?")
+                continue
+            if not above:
+                yield name
+            if kind["type"] == "ref" and (inner := kind["reference"]["$ref"]) not in above:
                 yield from (f"{name}.{path}" for path in paths(shapes[inner], (*above, inner)))
 
     lines = sorted(

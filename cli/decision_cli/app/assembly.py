@@ -81,7 +81,7 @@ def read_assembly(folder: Path) -> list[Stack]:
 def matching(stacks: Sequence[Stack], patterns: Sequence[str]) -> list[Stack]:
     for pattern in patterns or ["*"]:
         if not any(_matches(stack, pattern) for stack in stacks):
-            names = ", ".join(stack.id for stack in stacks) or "none"
+            names = ", ".join(dict.fromkeys(stack.id for stack in stacks)) or "none"
             raise ConfigurationError(f"no stack matches {pattern!r}; the app has {names}")
     return [stack for stack in stacks if any(_matches(stack, p) for p in patterns or ["*"])]
 

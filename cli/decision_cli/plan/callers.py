@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from decision_cli.plan.findings import Finding, Level, Topic, quoted, some
+from decision_cli.plan.findings import Finding, Level, Said, Topic, quoted, some
 from decision_cli.plan.hosted import Hosted
 from decision_core.provisioning.summary import ModelSummary, NamedQuestion
 from decision_core.questions import loosely
 
-Said = tuple[str, Level]
-
 
 def callers(was: Hosted, now: Hosted) -> Iterator[Finding]:
     said = [*_limits(was, now), *_questions(was, now)]
-    if any(was.weights(prefix) != now.weights(prefix) for prefix in ("", "Fallback")):
+    if not now.has_weights_of(was):
         said += _refusals(was, now, now.models(), "")
     trial = now.models(candidate=True)
     is_new = trial != was.models(candidate=True) or _candidate(was) != "share"
@@ -31,8 +29,8 @@ def _answers_anything(models: Sequence[ModelSummary]) -> bool:
 
 def _asked(hosted: Hosted) -> Sequence[NamedQuestion]:
     """Without `questions=`, callers may ask whatever it was trained on."""
-    declared = hosted.summary.questions if hosted.summary else None
-    return declared or [question for each in hosted.models() for question in each.limited_to or ()]
+    trained = (question for each in hosted.models() for question in each.limited_to or ())
+    return list(hosted.declared.values() or trained)
 
 
 def _refusals(was: Hosted, now: Hosted, models: Sequence[ModelSummary], by: str) -> Iterator[Said]:
@@ -42,10 +40,10 @@ def _refusals(was: Hosted, now: Hosted, models: Sequence[ModelSummary], by: str)
             yield f"a question may be refused{by}, as a template does not list them", Level.UNKNOWN
             return
         if _answers_anything(was.models()):
-            known = some(question.name for each in models for question in each.limited_to or ())
-            is_declared = any(each.summary and each.summary.questions for each in (was, now))
-            detail = f"it answered any question, and now all but {known} would be refused{by}"
-            yield detail, Level.NOTE if is_declared else Level.STOP
+            known = [question.name for each in models for question in each.limited_to or ()]
+            which = f"all but {some(known)}" if known else "all"
+            detail = f"it answered any question, and now {which} would be refused{by}"
+            yield detail, Level.NOTE if was.declared or now.declared else Level.STOP
         elif was.models()[0].limited_to == [] != models[0].limited_to:
             yield f"a request to rank would be refused{by}", Level.STOP
     for question in _asked(was):
@@ -59,9 +57,9 @@ def _refusals(was: Hosted, now: Hosted, models: Sequence[ModelSummary], by: str)
 
 def _questions(was: Hosted, now: Hosted) -> Iterator[Said]:
     """What differs in those that are still answered. `_refusals` has the others."""
-    old = {each.name: each for each in _asked(was)}
+    old, first = {each.name: each for each in _asked(was)}, now.models()[:1]
     for new in _asked(now):
-        if not (question := old.get(new.name)) or all(m.why_not(question) for m in now.models()):
+        if not (question := old.get(new.name)) or any(m.why_not(question) for m in first):
             continue
         name = f"the question {quoted(new.name)}"
         if loosely(question.wording) != loosely(new.wording):

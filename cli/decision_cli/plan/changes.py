@@ -27,16 +27,19 @@ class Will(IntEnum):
     SURELY = 2
 
 
+_MARKS = {"!": Will.SURELY, "?": Will.MAYBE}
+
+
 @cache
-def _replacing() -> dict[str, list[str]]:
+def _properties() -> dict[str, list[str]]:
     lines = (line.split() for line in TABLE.read_text().splitlines()[1:])
     table = {kind: paths for kind, *paths in lines}
     del table["AWS::CloudFormation::CustomResource"]  # its own code decides
-    return table | {kind: [] for kind in OURS} | {LOG_GROUP: ["LogGroupName"]}
+    return table | {kind: [] for kind in OURS} | {LOG_GROUP: ["LogGroupName!"]}
 
 
 def is_known(kind: str) -> bool:
-    return kind in _replacing()
+    return kind in _properties()
 
 
 class Changes:
@@ -58,14 +61,14 @@ class Changes:
         self.updated = [now for was, now in self.pairs if self._is_updated(was, now)]
 
     def causes(self, was: Resource, now: Resource) -> dict[str, Will]:
-        """The properties that replace it. For a type of which nothing is known, any may."""
+        """The properties that replace it. One that is newer than the table may."""
         if was.type != now.type:
             return {"Type": Will.SURELY}
-        anything = [f"{name}?" for name in was.properties | now.properties]
-        causes = {}
-        for path in _replacing().get(now.type, anything):
-            limit = Will.MAYBE if path.endswith("?") else Will.SURELY
-            causes[path.rstrip("?")] = min(limit, self.differs(was, now, path.rstrip("?")))
+        paths = _properties().get(now.type, [])
+        limits = {path.rstrip("!?"): _MARKS.get(path[-1], Will.NOT) for path in paths}
+        if now.type not in OURS:
+            limits = dict.fromkeys(was.properties | now.properties, Will.MAYBE) | limits
+        causes = {path: min(it, self.differs(was, now, path)) for path, it in limits.items() if it}
         return {path: will for path, will in causes.items() if will}
 
     def differs(self, was: Resource, now: Resource, *paths: str) -> Will:

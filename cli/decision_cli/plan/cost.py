@@ -11,7 +11,7 @@ from decision_core.provisioning.prices import HOURS_A_MONTH
 
 def cost(changes: Changes) -> Iterator[Finding]:
     apps = (changes.before, changes.after)
-    sides = [{it.endpoint.key: it for it in hosted_in(app).values() if it.endpoint} for app in apps]
+    sides = [{key: it for key, it in hosted_in(app).items() if it.endpoint} for app in apps]
     # Older templates have only the words, in whole cents, and rounding should not show as a change.
     exact = {
         it.facts["HourlyCost"]: it.summary.hourly_usd for it in sides[1].values() if it.summary

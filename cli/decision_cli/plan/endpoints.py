@@ -23,16 +23,16 @@ def endpoints(changes: Changes) -> Iterator[Finding]:
         if first and first != second:
             yield Finding(Topic.DEPLOY, stack, f"the library goes from {first} to {second}")
     said = []
-    for stem, now in new.items():
-        was = old.get(stem)
+    for key, now in new.items():
+        was = old.get(key)
         details = _changed(was, now, changes) if was else [_introduced(now)]
         said += [Finding(Topic.MODELS, now.name, detail) for detail in details]
         if now.endpoint:
             yield from callers(was, now) if was else ()
             yield from quality(was, now)
             yield from candidate_quality(was, now)
-    for stem, was in old.items():
-        if stem not in new and "Traffic" in was.facts:
+    for key, was in old.items():
+        if key not in new and "Traffic" in was.facts:
             said.append(Finding(Topic.MODELS, was.name, f"the trial of {_model(was)} ends"))
     fleets = list(_fleets(changes))
     yield from said + fleets

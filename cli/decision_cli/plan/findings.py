@@ -32,6 +32,10 @@ class Level(StrEnum):
     NOTE = "note"
 
 
+#: A finding's detail and level.
+Said = tuple[str, Level]
+
+
 @dataclass(frozen=True)
 class Finding:
     topic: Topic

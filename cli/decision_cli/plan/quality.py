@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from math import hypot
 
-from decision_cli.plan.findings import Finding, Level, Topic, counted, quoted, some
+from decision_cli.plan.findings import Finding, Level, Said, Topic, counted, quoted, some
 from decision_cli.plan.hosted import Hosted
 from decision_core.names import Env
 from decision_core.provisioning.evidence import Evidence
 from decision_core.provisioning.summary import ModelSummary, QuestionSummary
 from decision_core.questions import loosely
 
-Said = tuple[str, Level]
 #: A fall in the automated share of this much stops a deploy. The share has no interval.
 _LARGE_FALL = 0.1
 _PROMPT = (Env.INSTRUCTION, Env.LAYOUT, Env.ORDERS)
@@ -22,11 +21,12 @@ def quality(was: Hosted | None, now: Hosted) -> Iterator[Finding]:
         return any(was and was.environment.get(it) != now.environment.get(it) for it in names)
 
     is_other = was is not None and (
-        differ(_PROMPT) or any(was.weights(it) != now.weights(it) for it in ("", "Fallback"))
+        differ(_PROMPT)
+        or not now.has_weights_of(was)
+        or any(now.declared.get(name, each) != each for name, each in was.declared.items())
     )
-    is_declared = bool(now.summary and now.summary.questions)
     old = was.models() if was else []
-    said = list(_compared(old, now.models(), is_other=is_other, is_declared=is_declared))
+    said = list(_compared(old, now.models(), is_other=is_other, is_declared=bool(now.declared)))
     for name in (Env.CALIBRATION, Env.FALLBACK_CALIBRATION):
         if was and name in was.environment and name not in now.environment:
             said.append((f"{quoted(name)} goes, with its thresholds for review", Level.STOP))
@@ -44,7 +44,7 @@ def candidate_quality(was: Hosted | None, now: Hosted) -> Iterator[Finding]:
         earlier = (was.models(candidate=True), was.summary.candidate, was.summary.candidate_percent)
         if earlier == (trial, now.summary.candidate, now.summary.candidate_percent):
             return
-    is_shadow, is_declared = now.summary.candidate == "shadow", bool(now.summary.questions)
+    is_shadow, is_declared = now.summary.candidate == "shadow", bool(now.declared)
     for detail, level in _compared(now.models(), trial, is_other=True, is_declared=is_declared):
         yield Finding(
             Topic.QUALITY, f"{now.name}/Candidate", detail, Level.NOTE if is_shadow else level
@@ -58,7 +58,7 @@ def _compared(
     is_other: bool,
     is_declared: bool,
 ) -> Iterator[Said]:
-    """`is_other` is whether the weights or the prompt differ."""
+    """`is_other` is whether the weights, the prompt or a question differ."""
     left, new = ([it for model in side for it in model.questions] for side in (first, second))
     had_figures, unmeasured = any(each.evidence for each in left), []
     for now in new:
@@ -79,9 +79,9 @@ def _compared(
     for was in [] if is_declared else left:
         yield from _evidence(quoted(was.name), was.evidence, None) if was.evidence else ()
     if is_other and (unmeasured or not (new or had_figures)):
-        which = f" for {some(unmeasured)}" if unmeasured else ""
+        which = f" of {some(unmeasured)}" if unmeasured else ""
         yield (
-            f"whether quality rises or falls cannot be told{which}; give `evaluation`",
+            f"whether quality rises or falls cannot be told without an evaluation{which}",
             Level.UNKNOWN,
         )
     yield from _calibrations(first, second)

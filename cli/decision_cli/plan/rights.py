@@ -142,7 +142,7 @@ def _grants(app: App) -> Iterator[_Grant]:
 
     for resource in app.resources.values():
         for grant in _grants_of(resource):
-            target = re.sub(r"/[0-9a-f]{64}\.zip$", "/ASSET.zip", grant.target)
+            target = re.sub(r"/[0-9a-f]{64}\.\w+$", "/ASSET", grant.target)
             yield replace(grant, target=REFERENCE.sub(stable, target))
 
 
