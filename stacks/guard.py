@@ -26,14 +26,13 @@ Settings = dict[str, dict[str, object] | None]
 LATCHED = (
     *("endpoint_name", "serverless", "asynchronous", "min_instances"),  # these decide the name
     *("api", "api_keys", "calibration", "checks", "data_capture_bucket", "alarm_topic_arn"),
-    "encryption_key_arn",
+    *("encryption_key_arn", "questions", "min_accuracy"),
 )
 GUARDED = (
     *LATCHED,
     *("model", "release", "fallback", "fallback_calibration", "fallback_when_unsure"),
     *("api_cloudfront", "review_percent", "permissions_boundary", "readers", "instance_type"),
-    *("questions", "evaluation", "min_accuracy"),
-    *("keep_artifacts", "keep_logs", "base_image_uri"),
+    *("evaluation", "keep_artifacts", "keep_logs", "base_image_uri"),
 )
 
 

@@ -89,7 +89,8 @@ def stack(cloud, deploy, destroy, model, protections, forget_kept):
     forget_kept(kept)
 
 
-SETTINGS = [key for key in LATCHED if key not in ("serverless", "asynchronous", "min_instances")]
+NOT_SET = ("serverless", "asynchronous", "min_instances", "questions", "min_accuracy")
+SETTINGS = [key for key in LATCHED if key not in NOT_SET]
 
 
 @pytest.mark.parametrize("key", [*SETTINGS, "model", "keep_artifacts"])
