@@ -104,6 +104,7 @@ def test_alarms_and_the_dashboard_use_only_metrics_that_exist(template):
     drawn = {row[1] for row in rows if "sagemaker" in str(row[0]).lower() and len(row) > 1}
 
     assert watched == {
+        "Invocation4XXErrors",
         "Invocation5XXErrors",
         "ModelLatency",
         "ServerlessConcurrentExecutionsUtilization",

@@ -135,7 +135,10 @@ def test_callers_write_only_requests_and_the_endpoint_only_results(queued):
 
 def test_a_queues_alarms_use_only_the_metrics_that_it_has(queued):
     names = {name for alarm in queued.all(ALARM) for name in metrics_of(alarm)}
-    assert names == {"Invocation5XXErrors", "ModelLatency", "ApproximateAgeOfOldestRequest"}
+    assert names == {
+        *("Invocation4XXErrors", "Invocation5XXErrors"),
+        *("ModelLatency", "ApproximateAgeOfOldestRequest"),
+    }
     saturation = metrics_of(queued.named("RouterAlarmsSaturation"))
     assert saturation == {"ApproximateAgeOfOldestRequest": {"EndpointName": "router"}}
     assert queued.named("RouterRollbackLatency")["Threshold"] == 900 * 10**6

@@ -181,6 +181,7 @@ def test_one_endpoint_has_its_traffic_and_what_to_do_about_an_alarm(account, run
         for name, value in {"Decisions": 2000 * scale, "Reviews": 250, "Fallbacks": 0}.items():
             account.metrics[name, "Sum", period, "router"] = value
     account.metrics["ModelLatency", "p95", 3600, "router", "AllTraffic"] = 4200
+    account.metrics["ConcurrentRequestsPerModel", "Maximum", 86_400, "router", "AllTraffic"] = 9
     paged = {"AlarmActions": ["arn:aws:sns:us-east-1:111122223333:pager"], "ActionsEnabled": True}
     stat = {"Metric": {"Dimensions": alarm("")["Dimensions"]}, "Period": 60, "Stat": "Sum"}
     account.alarms = [
@@ -203,7 +204,7 @@ def test_one_endpoint_has_its_traffic_and_what_to_do_about_an_alarm(account, run
         ["4.2 ms", "-"],
     ]
     assert (rows["Review rate"], rows["Fallback's share"]) == (["12.5%", "1.2%"], ["0.0%"] * 2)
-    assert rows["Alarms"] == ["1 of 5 FIRING"]
+    assert (rows["Most in flight"], rows["Alarms"]) == (["-", "9"], ["1 of 5 FIRING"])
     actions = [rows[name][1] for name in ("errors", "muted", "router-rollback-x", "api")]
     assert actions == ["notifies", "nothing", "rolls back", "nothing"]
     assert "errors: Run \\x1b[2Jthis." in shown

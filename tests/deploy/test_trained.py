@@ -1,6 +1,7 @@
 """One stack's way from a trained model alone, by a fallback, to a serverless endpoint."""
 
 import json
+import re
 
 import pytest
 from botocore.exceptions import ClientError
@@ -23,7 +24,7 @@ def ask(cloud, request):
 
 @pytest.mark.usefixtures("real_containers")
 def test_a_trained_model_answers_alone_with_a_fallback_and_serverless(
-    cloud, real_model, deploy, destroy
+    cloud, real_model, deploy, destroy, decisions, status
 ):
     before, context = inventory(cloud), {"model": trained_model()}
     both, split = known_and_new_question(), {"known": "model", "new": "fallback"}
@@ -51,6 +52,9 @@ def test_a_trained_model_answers_alone_with_a_fallback_and_serverless(
     deploy(**context)
 
     assert who_answered(ask(cloud, both)) == split
+    assert re.search(
+        r"Z  AllTraffic/i-\w+  fallback_ready engine=fallback", decisions("logs", name)
+    )
 
     context |= {"serverless": "true", "serverless_memory_mib": 3072}  # the fallback has no size
     builds = len(cloud.builds.all)
@@ -59,6 +63,9 @@ def test_a_trained_model_answers_alone_with_a_fallback_and_serverless(
     assert who_answered(ask(cloud, both)) == split
     assert len(cloud.builds.all) == builds + 1  # It packs the two, and fetches neither again.
     assert name not in cloud.endpoints.items
+    shown = status(outputs(cloud, STACK)["EndpointName"])
+    assert (shown["serverless"]["memory_mib"], shown["monthly_usd"]) == (3072, 0)
+    assert [each["role"] for each in shown["variants"][0]["models"]] == ["model", "fallback"]
     assert not any(name in target for target in cloud.targets.items)
 
     destroy(**context)

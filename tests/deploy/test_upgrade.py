@@ -33,7 +33,7 @@ def answer(cloud):
 
 @pytest.mark.usefixtures("real_containers")
 def test_an_upgrade_replaces_no_bucket_repository_endpoint_api_or_key(
-    cloud, real_model, deploy, deploy_released, destroy, forget_kept
+    cloud, real_model, deploy, deploy_released, destroy, forget_kept, status
 ):
     model = real_model()
     context = model | {"endpoint_name": "upgraded", "api": "true", "api_keys": "web"}
@@ -42,6 +42,9 @@ def test_an_upgrade_replaces_no_bucket_repository_endpoint_api_or_key(
     try:
         before, first = kept(cloud), answer(cloud)
         assert {kind for kind, *_ in before} == set(KEPT)
+        running = status("upgraded")
+        assert (running["stack"], running["library_version"]) == (STACK, None)
+        assert running["variants"][0]["models"][0]["sha256"] == model["model_sha256"]
         # A replacement could have the same name, but not the same contents.
         note = {"Bucket": shown["ModelData"].split("/")[2], "Key": "note.txt"}
         cloud.client("s3").put_object(**note, Body=b"kept")
@@ -59,6 +62,7 @@ def test_an_upgrade_replaces_no_bucket_repository_endpoint_api_or_key(
 
         assert outputs(cloud, STACK)["LibraryVersion"] == __version__
         assert kept(cloud) == before
+        assert any("HTTPS API" in each["description"] for each in status("upgraded")["alarms"])
         assert cloud.client("s3").get_object(**note)["Body"].read() == b"kept"
         assert cloud.client("ecr").batch_get_image(**image)["images"]
         assert outputs(cloud, STACK)["ModelData"] == shown["ModelData"]

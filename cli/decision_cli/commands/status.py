@@ -70,4 +70,4 @@ def _one(reader: Reader, name: str) -> tuple[list[dict[str, Any]], str]:
 
 
 def _record(endpoint: Endpoint, alarms: list[health.Alarm] | None) -> dict[str, Any]:
-    return asdict(endpoint) | {"alarms": alarms and list(map(asdict, alarms))}
+    return asdict(endpoint) | {"alarms": None if alarms is None else [asdict(a) for a in alarms]}

@@ -15,6 +15,7 @@ _FIGURES = {
     "refused": ("Refused (4xx)", "{:,}"),
     "failed": ("Failed", "{:,}"),
     "busy": ("Too busy", "{:,}"),
+    "most_in_flight": ("Most in flight", "{:,.0f}"),
     "p95_ms": ("Latency, p95", "{:,.1f} ms"),
     "first_model_p95_ms": ("First model, p95", "{:,.1f} ms"),
     "decisions": ("Decisions", "{:,}"),

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,8 @@ _OF_SAGEMAKER = {
     "refused": ("Invocation4XXErrors", "Sum"),
     "server_errors": ("Invocation5XXErrors", "Sum"),
     "all_errors": ("InvocationModelErrors", "Sum"),
+    "in_flight": ("ConcurrentRequestsPerModel", "Maximum"),
+    "in_flight_on_copy": ("ConcurrentRequestsPerCopy", "Maximum"),
     "microseconds": ("ModelLatency", "p95"),
 }
 _OF_THE_RUNTIME = {
@@ -55,6 +57,7 @@ class Traffic:
     """With a 4xx."""
     failed: int
     """With a 5xx, or with no reply."""
+    most_in_flight: float | None
     p95_ms: float | None
     first_model_p95_ms: float | None
     decisions: int | None
@@ -124,6 +127,7 @@ def traffic(reader: Reader, endpoint: Endpoint, variant: Variant, seconds: int) 
         requests=max(total("invocations"), total("replies")),
         refused=total("refused"),
         failed=max(total("server_errors"), total("all_errors") - total("refused")),
+        most_in_flight=max(points["in_flight"] + points["in_flight_on_copy"], default=None),
         p95_ms=max((each / 1000 for each in points["microseconds"]), default=None),
         first_model_p95_ms=max(points["first_model"], default=None),
         decisions=total("decisions") if variant.metrics_name else None,
@@ -139,7 +143,7 @@ def _queries(
     dimensions: Mapping[str, str],
     metrics: Mapping[str, tuple[str, str]],
     seconds: int,
-) -> Iterable[dict[str, Any]]:
+) -> Iterator[dict[str, Any]]:
     pairs = [{"Name": name, "Value": value} for name, value in dimensions.items()]
     for key, (name, statistic) in metrics.items():
         metric = {"Namespace": namespace, "MetricName": name, "Dimensions": pairs}
