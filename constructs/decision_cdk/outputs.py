@@ -1,8 +1,9 @@
 """The outputs and metadata that show a reviewer the model, its figures, its cost and its fleet."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import count
 
 from aws_cdk import CfnOutput, CfnResource, CfnWaitConditionHandle, Stack
@@ -10,6 +11,7 @@ from constructs import Construct
 
 from decision_cdk._deploy.packaging import __version__
 from decision_cdk._deploy.sharing import fingerprint
+from decision_cdk._validation import at_validation
 from decision_cdk.artifacts import BaseImage, EngineImage, Model, RuntimeImage
 from decision_cdk.artifacts.release import facts_of, plain_text
 from decision_cdk.artifacts.released import ReleasedArtifacts
@@ -26,8 +28,7 @@ from decision_core.provisioning.summary import ENDPOINT_KEY, SUMMARY_KEY, Summar
 
 _UNKNOWN = "unknown"
 _PREFIXES = ("", "Fallback")
-# A stack may have 200 outputs, and the parts of a question's line stay within an output's 1 KiB.
-_MOST_QUESTIONS = 8
+_MAX_OUTPUTS, _MOST_QUESTIONS = 200, 8
 
 Fleets = Sequence[tuple[Sequence[str], int, int]]
 """Each is its instance types, and its smallest and largest size."""
@@ -58,6 +59,8 @@ def add_outputs(
     # `cdk diff` prints a changed output in full, but nothing of an added resource's metadata.
     values |= _output_values(facts) | questions
     outputs = {key: CfnOutput(scope, key, value=value) for key, value in values.items()}
+    if questions:
+        at_validation(scope, partial(_make_room, scope, questions))
 
     # A change set lists resources and not outputs, so the facts also go on a resource that is free
     # and that nothing refers to. Its type cannot be updated, so new facts get a new id.
@@ -75,6 +78,15 @@ def add_outputs(
             BUILT_KEY, {"Path": scope.node.path, "Facts": release, "Outputs": named}
         )
     return outputs
+
+
+def _make_room(scope: Construct, optional: Iterable[str]) -> None:
+    """A stack of many endpoints may have no room for these outputs. The metadata keeps them."""
+    stack = Stack.of(scope)
+    outputs = (each for each in stack.node.find_all() if isinstance(each, CfnOutput))
+    if sum(each.stack is stack for each in outputs) > _MAX_OUTPUTS:
+        for key in optional:
+            scope.node.try_remove_child(key)
 
 
 def _build_facts(artifacts: Artifacts, hardware: Hardware) -> str:
@@ -137,6 +149,7 @@ def _question_facts(review: Review) -> dict[str, str]:
 
 
 def _question_line(row: Row) -> str:
+    """Its parts are cut so that it stays within an output's 1 KiB."""
     summary, parts = row.summary, []
     if asked := row.asked:
         whole = f"{asked.wording} | {', '.join(asked.options)}"
@@ -159,7 +172,8 @@ def _question_line(row: Row) -> str:
             f"{summary.automated:.1%} automated",
         ]
     if summary.left_out:
-        parts.append(f"also trained on {_cut(', '.join(summary.left_out), 100)}")
+        unless = ", without which the promise is only error_rate" if summary.is_weakened else ""
+        parts.append(f"also trained on {_cut(', '.join(summary.left_out), 80)}{unless}")
     return " | ".join(parts)
 
 

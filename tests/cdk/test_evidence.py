@@ -100,6 +100,12 @@ def test_a_trained_model_passes_exactly_the_questions_that_it_answers_and_calibr
         )
         assert synthesis == runtime, question
         outcomes.add(runtime)
+        for props, client in (({}, plain), ({"calibration": calibration}, calibrated)):
+            if all(runtime) and len(question.get("criteria", "ab")) > 1:
+                [row] = review(model, questions=path, **props).rows
+                promised = answer(client, question)["promises"]
+                assert row.summary.is_weakened == ("error_rate" in promised), question
+                assert bool(row.summary.promises) == bool(promised), question
     assert outcomes == {(True, True), (True, False), (False, False)}
 
 

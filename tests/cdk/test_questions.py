@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from aws_cdk import CfnOutput
 from aws_cdk import aws_lambda as lambda_
 
 from decision_cdk import Candidate, DecisionBatch, DecisionEndpoint, Model, Release
@@ -79,7 +80,8 @@ def test_a_model_that_only_adds_a_class_passes_and_the_reviewer_sees_it(tmp_path
 
     assert shown(endpoint, "QuestionTeam") == (
         "Which team? | a, b, c | accuracy 93.0% (91.0 to 94.0) on 900 held-out cases | "
-        "promises 95% accuracy | 80.0% automated | also trained on d"
+        "promises 95% accuracy | 80.0% automated | also trained on d, without which the promise "
+        "is only error_rate"
     )
     assert shown(endpoint, "MinAccuracy") == "0.93"
     [(logical_id, summary)] = summaries_in(template.resources).items()
@@ -200,6 +202,18 @@ def test_the_weakest_of_the_questions_that_have_no_output_is_named(tmp_path):
     ]
     more_questions = shown(host(model=trained(tmp_path, more=more)), "MoreQuestions")
     assert "the weakest is q8, with accuracy 82.0%" in more_questions
+
+
+def test_a_stack_with_no_room_for_more_outputs_keeps_the_figures_in_its_metadata(tmp_path):
+    endpoint = host(model=trained(tmp_path, accuracy=0.93))
+    for number in range(
+        201 - len(Synthesized(host(model=trained(tmp_path)).stack).template["Outputs"])
+    ):
+        CfnOutput(endpoint.stack, f"Other{number}", value="x")
+    template = Synthesized(endpoint.stack)
+
+    assert len(template.template["Outputs"]) == 200
+    assert "accuracy 93.0%" in json.dumps(template.resources)
 
 
 def test_a_function_is_given_the_same_questions(asked):

@@ -308,7 +308,7 @@ class HostedEndpoint(Endpoint):
         if serverless := hosting.serverless:
             warm, most = serverless.provisioned_concurrency, serverless.max_concurrency
             fleets: list[tuple[list[str], int, int]] = [([], warm, most)]
-            usd = serverless_usd(self.hardware.memory_mib, warm, most)
+            usd: list[float] | None = serverless_usd(self.hardware.memory_mib, warm, most)
         else:
             fleets = [variant.fleet for variant in self._variants]
             usd = hourly_usd(fleets)

@@ -218,14 +218,19 @@ def _summary(
             )
     match = model.known.find(asked)
     whole = model.named[match[0]].options if match else []
+    left_out = [name for at, name in enumerate(whole) if match and at not in match[1]]
+    is_own_rule = fitted and fitted.has_threshold and next(iter(hashes)) in fitted.questions
+    promises = [] if closed else promises
     return QuestionSummary(
         name=named.name,
         wording=named.wording,
         evidence=evidence,
-        promises=[] if closed else promises,
+        promises=promises,
         automated=0.0 if closed else automated if is_number(automated) else None,
         flags_everything=closed,
-        left_out=[name for at, name in enumerate(whole) if match and at not in match[1]],
+        left_out=left_out,
+        is_weakened=bool(left_out and not is_own_rule)
+        and any(each.measure == "accuracy" for each in promises),
     )
 
 

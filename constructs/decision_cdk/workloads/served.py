@@ -129,14 +129,20 @@ class Served:
     @property
     def summary(self) -> ModelSummary:
         """Without its questions' figures."""
-        facts, fitted, is_unread = (
+        facts, is_unread, calibration = (
             facts_of(self.model),
-            self.calibration,
             self.model._has_unknown_questions,
+            None,
         )
         is_limited = not (self.model.kind.is_language_model or is_unread)
-        rules = fitted.rule_for if fitted else {}
-        closed = [key for key, rule in rules.items() if rule.passes_nothing]
+        if fitted := self.calibration:
+            calibration = CalibrationSummary(
+                hash=fitted.short_hash(),
+                covers=list(fitted.rule_for),
+                flags_everything=[
+                    key for key, rule in fitted.rule_for.items() if rule.passes_nothing
+                ],
+            )
         return ModelSummary(
             role="model" if self.role is Role.MODEL else "fallback",
             source=facts.source,
@@ -144,10 +150,7 @@ class Served:
             sha256=self.model.sha256,
             limited_to=list(map(_undescribed, self.named)) if is_limited else None,
             unread=is_unread,
-            calibration=fitted
-            and CalibrationSummary(
-                hash=fitted.short_hash(), covers=list(rules), flags_everything=closed
-            ),
+            calibration=calibration,
         )
 
 

@@ -5,7 +5,7 @@ Later releases must read it. It holds no case's text.
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -126,4 +126,4 @@ def read_evidence(place: Path) -> list[Measured]:
 
 def _measured(stored: dict[str, Any]) -> Measured:
     sources = [Source(**s | {"scoring": Scoring(**s["scoring"])}) for s in stored["sources"]]
-    return Measured(**stored | {"evidence": Evidence(**stored["evidence"]), "sources": sources})
+    return replace(Measured(**stored), evidence=Evidence(**stored["evidence"]), sources=sources)

@@ -62,6 +62,8 @@ class QuestionSummary:
     flags_everything: bool = False
     left_out: Sequence[str] = ()
     """Trained options that callers do not offer. Held-out figures are of the whole question."""
+    is_weakened: bool = False
+    """Whether, for that reason, callers get the promise `error_rate` in place of `accuracy`."""
 
 
 @dataclass(frozen=True, kw_only=True)
