@@ -11,7 +11,9 @@ WEIGHTS = b"GGUF first weights"
 NEW_WEIGHTS = b"GGUF second weights"
 
 
-def test_a_native_model_is_served_from_an_image_on_the_compiled_engine(cloud, hub, deploy, destroy):
+def test_a_native_model_is_served_from_an_image_on_the_compiled_engine(
+    cloud, hub, deploy, destroy, decisions
+):
     before, projector = inventory(cloud), hub(NEW_WEIGHTS)
     context = hub(WEIGHTS) | {
         "stacks": "DecisionGpu",
@@ -29,6 +31,8 @@ def test_a_native_model_is_served_from_an_image_on_the_compiled_engine(cloud, hu
 
     deploy(**context)
 
+    settings = (f"--context={key}={value}" for key, value in context.items())
+    assert decisions("plan", *settings) == "No changes.\n"
     shown = outputs(cloud, "DecisionGpu")
     engine = built_from(built_from(shown["Image"])["BASE_IMAGE"])
     assert engine["--file"].endswith("Dockerfile.engine")

@@ -82,7 +82,7 @@ def test_a_worse_model(plan):
     model, fleet = section(text, MODELS)
     assert model.startswith("Shop/Router: the model changes from `team.gguf (")
     assert fleet == "Shop/Router: a new fleet starts."
-    assert text.endswith("no loss of data, no break for callers and no new right.\n")
+    assert text.endswith("no loss of data, no break for callers of endpoints and no new right.\n")
     assert plan(current(), worse, "--accept=quality")[0] == 0
     status, text = plan(worse, current())
     assert (status, "`team` rises, from accuracy 34.0%" in text) == (0, True)
@@ -261,7 +261,7 @@ def test_the_upgrade_from_the_last_release(plan, tmp_path):
     assert f"the library goes from `0.1.0` or earlier to `{__version__}`." in text
     assert "DecisionCpu/Endpoint: a new fleet starts." in text
     assert section(text, COST)[0].startswith("1,191 to 2,383 USD, as before")
-    assert text.endswith("no loss of data and no break for callers.\n")
+    assert text.endswith("no loss of data and no break for callers of endpoints.\n")
     assert len(text.splitlines()) <= 25
 
 

@@ -115,7 +115,7 @@ def test_an_update_in_place_is_named_and_is_no_loss(plan):
     assert plan(written(bucket()), written(bucket(AccessControl="Private"))) == (
         0,
         "Found no reason to stop.\n\nIn all\n  Shop: updates `Shop/Store`.\n\n"
-        "The templates show no loss of data, no break for callers, "
+        "The templates show no loss of data, no break for callers of endpoints, "
         "no new fleet and no new right.\n",
     )
 

@@ -23,7 +23,7 @@ _HEADINGS = {
 }
 _ABSENT = {
     Topic.DATA: "loss of data",
-    Topic.CALLERS: "break for callers",
+    Topic.CALLERS: "break for callers of endpoints",
     Topic.MODELS: "new fleet",
     Topic.RIGHTS: "new right",
 }

@@ -30,7 +30,6 @@ _GUARDS = {
     "PublicAccessBlockConfiguration.RestrictPublicBuckets": "false",
 }
 _RULE_ENDS = ("CidrIp", "CidrIpv6", "SourceSecurityGroupId", "DestinationSecurityGroupId")
-_RULE_ENDS += ("SourcePrefixListId", "DestinationPrefixListId")
 _MANAGED = "managed policy"
 _SHORTER = {
     "^arn:[^:]*(::Partition⟧)?:([^:]*):(⟦AWS::Region⟧)?:(⟦AWS::AccountId⟧)?:": r"\2:",
