@@ -126,6 +126,13 @@ def test_a_model_that_only_adds_a_class_passes(plan):
     )
 
 
+def test_an_added_class_that_callers_do_not_offer_is_told(plan):
+    asked = file("q.json", {"team": TEAM})
+    status, text = plan(current(), router(weights(criteria=dict.fromkeys("abcd")), questions=asked))
+    assert status == 0
+    assert "callers leave `d` out of `team`, which weakens its promise." in text
+
+
 def test_callers_break_until_they_have_the_new_questions_too(plan):
     def asking(question):
         return router(weights(**question), questions=file("q.json", {"team": question}))

@@ -127,6 +127,11 @@ def _automation(name: str, was: QuestionSummary | None, now: QuestionSummary) ->
         yield f"the automated share of {name} is {new:.0%}", Level.NOTE
     elif old is not None and new is None:
         yield f"the automated share of {name} was {old:.0%}, and is now unknown", Level.UNKNOWN
+    if now.is_weakened and not (was and was.is_weakened):
+        yield (
+            f"callers leave {some(now.left_out)} out of {name}, which weakens its promise",
+            Level.NOTE,
+        )
     kept = {(each.measure, each.option): each.share for each in now.promises}
     promised = was.promises if was and not now.flags_everything else ()
     if lost := [str(it) for it in promised if kept.get((it.measure, it.option), 0) < it.share]:
