@@ -91,7 +91,11 @@ async def beside_the_peer(model: Path, texts: Sequence[str], rounds: int) -> Asy
     question, cores, new = _question(model), usable_cores(), itertools.cycle(texts)
     with ExitStack() as stack:
         ours = stack.enter_context(running_runtime(resolve_model(str(model)), None, {})).url
-        ways = dict.fromkeys([(cores, 0), (1, 0), (1, cores)])
+        ways = {
+            (cores, 0): "peer, all cores on a text",
+            (1, 0): "peer, one core",
+            (1, cores): "peer, a thread a core",
+        }
         peers = [stack.enter_context(_peer(*way, list(question.options))) for way in ways]
         for name, count, callers in (
             ("One caller", ONE_BY_ONE, 1),
@@ -106,10 +110,10 @@ async def beside_the_peer(model: Path, texts: Sequence[str], rounds: int) -> Asy
                     took = await seconds_for(url, "/invocations", bodies, callers)
                     seconds[url] += [took] if number else []  # the first round warms up
             own, best = seconds[ours], min((seconds[url] for url in peers), key=median)
-            for who, each in (("ours", own), ("the peer", best)):
-                yield Figure(f"{name}: {who}, decisions a second", count / median(each), "")
+            for who, each in zip(("ours", *ways.values()), seconds.values(), strict=True):
+                yield Figure(f"{name}, a second: {who}", count / median(each), "")
             value, noise = mean_ratio([theirs / it for theirs, it in zip(best, own, strict=True)])
-            yield Figure(f"{name} / the peer, {rounds} rounds", value, "x", at_least=1, noise=noise)
+            yield Figure(f"{name} / the best peer, {rounds} rounds", value, "x", at_least=1, noise=noise)
 
 
 def in_process(model: Path, texts: Sequence[str], rounds: int) -> Iterator[Figure]:
