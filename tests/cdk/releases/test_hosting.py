@@ -87,7 +87,7 @@ def test_the_example_gives_a_small_clean_stack_that_needs_no_bootstrap(tmp_path)
     assert kinds["AWS::CDK::Metadata"] == kinds["AWS::IAM::Role"] == 1
     guard = [name for name in template["Resources"] if name.startswith(("Guard", "Keep"))]
     assert {template["Resources"][name]["Type"] for name in guard} == {"AWS::SSM::Parameter"}
-    assert (len(guard), kinds.total() - len(guard)) == (12, 18)
+    assert (len(guard), kinds.total() - len(guard)) == (14, 18)
     assert "Parameters" not in template
     assert "cdk-hnb659fds" not in (tmp_path / "manifest.json").read_text()
 

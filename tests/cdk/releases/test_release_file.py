@@ -72,7 +72,7 @@ def test_any_field_that_is_edited_removed_or_of_another_kind_is_named(read, path
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (STORED | {"release_format": 2, "new": 1}, "has release_format 2…reads up to 1; upgrade"),
+        (STORED | {"release_format": 3, "new": 1}, "has release_format 3…reads up to 2; upgrade"),
         (STORED | {"note": "mine"}, "has the unknown field note"),
         (STORED | {"seal": ""}, "was changed in seal"),
         (STORED | {"places": []}, "too few or too many entries in places"),
