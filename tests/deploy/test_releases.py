@@ -52,7 +52,7 @@ def scaling(cloud):
 
 
 def test_build_once_host_elsewhere_move_to_a_second_release_and_roll_back(
-    cloud, real_model, deploy, destroy, decisions, doctor, shell_environment, file
+    cloud, real_model, deploy, destroy, decisions, doctor, shell_environment, file, status
 ):
     first, second, checks = file, file.with_stem("second"), file.with_stem("checks")
     for out, model in ((first, real_model()), (second, real_model(-0.5))):
@@ -70,6 +70,7 @@ def test_build_once_host_elsewhere_move_to_a_second_release_and_roll_back(
         assert scaling(cloud) == (1, 4, "Load")
         assert log_groups(cloud)[LOGS] == 30
         assert doctor(3).count("this account can read it") == 2
+        assert status(NAME)["release"] == outputs(cloud, STACK)["Release"]
         cloud.endpoints.instances[NAME] = 3
 
         expected = "shipping" if odds > 0 else "billing"

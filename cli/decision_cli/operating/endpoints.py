@@ -136,6 +136,8 @@ def _read(reader: Reader, described: Mapping[str, Any], stacks: Mapping[str, Out
         stack=outputs.get("Stack"),
         library_version=outputs.get("LibraryVersion"),
         release=outputs.get("Release"),
+        # Its metrics have other dimensions, which matters even if its config cannot be read.
+        mode="component" if "InferenceComponent" in outputs else None,
     )
     # Other people's endpoints often outlive their config or their model, which is not our fault.
     with reader.optional("models"), suppress(*([] if outputs else [InvalidRequestError])):
