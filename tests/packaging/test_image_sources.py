@@ -122,8 +122,9 @@ def test_code_that_the_container_runs_gives_a_new_image(before, synth_after, edi
 
 def test_the_runtime_imports_every_module_that_the_image_holds(before):
     code = (
-        # The runtime imports the second only once it has found a trained model.
-        "import sys, decision_runtime.__main__, decision_runtime.trained.decider\n"
+        "import sys, decision_runtime.__main__\n"
+        # The runtime imports these only once it has found an encoder.
+        "import decision_runtime.engine.encoders, decision_runtime.trained.decider\n"
         "for name, module in sys.modules.items():\n"
         "    if name.startswith('decision_'): print(module.__file__)"
     )
