@@ -37,7 +37,7 @@ def serving(
     app: web.Application, listener: socket.socket, host: Host | None = None
 ) -> Iterator[str]:
     """Yields the server's URL. It serves those who have the key of `host`, or else this machine."""
-    tls = host and host.tls
+    tls = host.tls if host else None
     logger = logging.getLogger(__name__)
     logger.addFilter(_is_our_fault)
 

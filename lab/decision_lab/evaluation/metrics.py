@@ -17,7 +17,6 @@ from decision_lab.evaluation.classes import class_figures, confusion, recurring_
 from decision_lab.evaluation.evidence import clustered, representative
 from decision_lab.evaluation.figures import measured_questions
 from decision_lab.evaluation.predictions import METRICS, Prediction, on_topic
-from decision_lab.evaluation.ranking.stored import RankedQuery
 from decision_lab.evaluation.scores import (
     coverage,
     percentile,
@@ -125,12 +124,9 @@ def measure(predictions: Sequence[Prediction], run: Mapping[str, Any]) -> Metric
 
 
 def service_figures(
-    results: Sequence[Prediction | RankedQuery],
-    latencies: Iterable[float],
-    run: Mapping[str, Any],
-    unit: str,
+    results: Sequence[Any], latencies: Iterable[float], run: Mapping[str, Any], unit: str
 ) -> Metrics:
-    """Who answered, how fast and at what cost, whatever was asked."""
+    """Who answered, how fast and at what cost, for predictions or for ranked queries."""
     answered = [each for each in results if not each.failed]
     first, seconds = (answered or results)[0], sorted(latencies)
     duration = math.fsum(each.run_seconds for each in answered)
