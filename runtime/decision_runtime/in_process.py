@@ -1,8 +1,8 @@
 """Answers requests in the caller's thread, as the server would, with no server and no queue."""
 
 import math
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable
+from typing import TypeVar
 
 from pydantic_core import to_json
 
@@ -46,10 +46,10 @@ class InProcess:
             return status, to_json(refusal | error.flags())
 
 
-def _at_once(coroutine: Coroutine[Any, Any, T]) -> T:
+def _at_once(work: Awaitable[T]) -> T:
     """Nothing on this path waits, so it needs no event loop, and works inside a caller's."""
     try:
-        coroutine.send(None)
+        next(work.__await__())
     except StopIteration as finished:
         result: T = finished.value
         return result

@@ -126,7 +126,8 @@ class LineAnswerer:
                     try:
                         usage = Usage(on_fallback=[move_to_fallback])
                         reply = await self._attempt(line, echoed, usage)
-                        return _Result(json.dumps(echoed | reply), usage)
+                        # A ranking has an id of its own, and the line's must stay.
+                        return _Result(json.dumps(echoed | reply | echoed), usage)
                     except Unavailable as error:
                         # Nobody is there to retry a line, so it waits out a queue or a restart.
                         if self.is_draining() or isinstance(error, _Postponed):

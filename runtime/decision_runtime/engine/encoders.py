@@ -93,7 +93,8 @@ class ThreadedEncoder(QueuedEncoder):
             if not others_wait and await self._is_alone_and_brief(given):
                 began = time.monotonic()
                 return self._bert.run(given), began
-            self._waiting.put((given, others_wait, result := self._loop.create_future()))
+            result: _Future = self._loop.create_future()
+            self._waiting.put((given, others_wait, result))
             return await result
         finally:
             self._callers -= 1
