@@ -59,7 +59,7 @@ def test_both_reach_the_runtime_and_change_only_the_model(saved):
     assert (first.id, second.id, second.state) == ("check-1", "long", state)
     assert {option.id: option.description for option in second.options} == options
     assert settings.model.checks[1]["min_probability"] == 0.9
-    assert template.changed_from(synth()) == {MODEL}
+    assert template.changed_from(synth()) == {MODEL, "AWS::CloudFormation::WaitConditionHandle"}
 
 
 @pytest.mark.parametrize(

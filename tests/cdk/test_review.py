@@ -12,6 +12,7 @@ from decision_cdk.artifacts import engine_image, runtime_image
 from decision_cdk.outputs import hourly_cost
 from decision_core.provisioning.catalogue import CATALOGUE
 from tests.cdk.synth import FEATURE_FLAGS, ROOT, Synthesized, new_stack, synth
+from tests.cdk.trained_header import TEAM, trained
 
 REVIEW = "AWS::CloudFormation::WaitConditionHandle"
 
@@ -127,6 +128,17 @@ def test_cdk_diff_shows_that_a_changed_runtime_starts_a_new_fleet(deployed, tmp_
 
     assert list(shown) == ["Fleet"]
     assert "a new fleet" in shown["Fleet"]
+
+
+def test_cdk_diff_shows_a_worse_model_and_a_lost_option_in_plain_words(tmp_path):
+    fewer = TEAM | {"criteria": dict.fromkeys("ab")}
+    old = assembly(tmp_path / "old", model=trained(tmp_path, accuracy=0.93))
+    new = assembly(tmp_path / "new", model=trained(tmp_path, accuracy=0.34, question=fewer))
+
+    before, after = changed_outputs(old, new)["QuestionTeam"].split("} to {")
+
+    assert "Which team? | a, b, c | accuracy 93.0% (91.0 to 94.0) on 900 held-out cases" in before
+    assert "Which team? | a, b | accuracy 34.0% (32.0 to 35.0) on 900 held-out cases" in after
 
 
 def fleet_of(tags=(), **props):
