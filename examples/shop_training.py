@@ -8,9 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from decision_cli.scripting import local_endpoint
-from decision_client import DecisionClient, YesNo
-from decision_lab import TableOptions, Target, train
+from decision_client import YesNo
+from decision_lab import TableOptions, Target, load, train
 
 # Learn the outcome, and not the discount that was given: that would only copy the old policy.
 BUYS = YesNo("Will this visit end in a purchase?")
@@ -49,8 +48,7 @@ def main(folder: Path) -> None:
     print(training)
     if not training.promises_proved:
         raise SystemExit("These visits cannot prove that accuracy.")
-    model = training.model
-    with local_endpoint(str(model)) as endpoint, DecisionClient(url=endpoint.url) as client:
+    with load(training.model) as client:
         for visit in VISITS:
             answer = client.decide(visit, BUYS)
             # A discount is wasted on someone who would buy anyway.

@@ -125,6 +125,8 @@ def test_the_runtime_imports_every_module_that_the_image_holds(before):
         "import sys, decision_runtime.__main__\n"
         # The runtime imports these only once it has found an encoder.
         "import decision_runtime.engine.encoders, decision_runtime.trained.decider\n"
+        # `load` adds only this to the runtime's own modules.
+        "import decision_runtime.in_process\n"
         "for name, module in sys.modules.items():\n"
         "    if name.startswith('decision_'): print(module.__file__)"
     )

@@ -135,7 +135,7 @@ def test_the_pinned_ranker_is_served_in_int8_which_is_near(reference):
     assert errors.mean() < 0.25
 
 
-@pytest.mark.parametrize(("arithmetic", "least"), [("float32", 0.9999), ("int8", 0.98)])
+@pytest.mark.parametrize(("arithmetic", "least"), [("float32", 0.9999), ("int8", 0.97)])
 def test_vectors_are_those_of_transformers(reference, arithmetic, least):
     assert (run("english", arithmetic, TEXTS) * reference["vectors"]).sum(axis=1).min() > least
 

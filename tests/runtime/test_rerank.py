@@ -98,7 +98,8 @@ def test_a_ranker_refuses_a_question_and_a_chat(ranker):
 
 
 def test_rankings_come_as_json_lines_too(ranker):
-    good, bad = send_lines(ranker, [ASKED, ASKED | {"query": ""}])
+    good, bad = send_lines(ranker, [ASKED | {"id": 7}, ASKED | {"query": ""}])
+    assert good["id"] == 7
     assert good["results"] == ranker.ok(ASKED)["results"]
     assert "must not be empty" in str(bad)
 

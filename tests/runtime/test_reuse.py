@@ -135,19 +135,19 @@ def test_a_model_that_can_rewind_reads_a_new_prefix_in_one_pass_and_still_reuses
 
 
 def add_sliding_window(model):
-    """Two layers of Gemma 3, which see only the last 96 tokens."""
+    """Six layers of Gemma 3, five of which see only the last 96 tokens."""
     writer, width = model.writer, 128
     writer.add_context_length(8192)
     writer.add_embedding_length(width)
     writer.add_feed_forward_length(width)
-    writer.add_block_count(2)
+    writer.add_block_count(6)
     writer.add_head_count(2)
     writer.add_layer_norm_rms_eps(1e-6)
     writer.add_sliding_window(96)
     writer.add_chat_template("chatml")
     model.matrix("token_embd.weight", model.vocabulary([]), width)
     model.norm("output_norm", width)
-    for block in ("blk.0", "blk.1"):
+    for block in (f"blk.{number}" for number in range(6)):
         for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
             model.matrix(f"{block}.{name}.weight", width, width)
         for name in ("attn", "post_attention", "ffn", "post_ffw"):
@@ -158,7 +158,7 @@ def add_sliding_window(model):
 
 @pytest.mark.both_engines
 def test_states_are_reused_once_a_sliding_window_has_shown_that_it_cannot_rewind(engine):
-    weights = LocalModel(path=random_model("sliding", "gemma3", add_sliding_window), source="s")
+    weights = LocalModel(path=random_model("sliding-6", "gemma3", add_sliding_window), source="s")
     rounds = zip(*(questions(words(200, f"sliding {n}"), 4) for n in range(2)), strict=True)
     asked = [item for each_state in rounds for item in each_state]
     with server(engine, weights) as running:

@@ -11,7 +11,7 @@ from decision_core.errors import StartupError
 from decision_core.long_values import pack
 from decision_core.names import Env
 from decision_lab.errors import BadInputError, LocalError
-from decision_lab.installed import require, require_runtime
+from decision_lab.installed import require_runtime
 from decision_lab.local.engine import read_local
 from decision_lab.local.models import LocalModel, resolve_model
 
@@ -34,7 +34,6 @@ def load(model: _Path, *, calibration: _Path | None = None) -> DecisionClient:
         calibration: A file that `calibrate` wrote for this model.
     """
     require_runtime("load")
-    require("load", "local", "aiohttp", "numpy", "onnx", "onnxruntime", "tokenizers")
     from decision_runtime.encoder import runs_in_process
     from decision_runtime.in_process import InProcess
     from decision_runtime.settings import read_settings

@@ -1,7 +1,10 @@
 """A loaded BERT, which any number of threads may call at once."""
 
+import ctypes
+import platform
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -29,10 +32,9 @@ class Bert(Encoder):
         self._running: set[int] = set()
         try:
             self._vocabulary = Vocabulary(file)
+            self._on_one_core, self._on_several = _sessions(file, arithmetic, cores)
+            _release_freed_memory()
             self._words = read_tensor(file, "token_embd.weight")
-            graph, threads = bert_graph(file, arithmetic), min(cores, _MOST_THREADS_FOR_ONE)
-            self._on_one_core = _session(graph, 1)
-            self._on_several = _session(graph, threads) if threads > 1 else self._on_one_core
             self.ends = self._vocabulary.ends
             self.run(Input([self.ends[0], file.vocab_size - 1, self.ends[1]]))
         except Exception as error:  # neither library's exceptions share a base
@@ -62,7 +64,20 @@ class Bert(Encoder):
         return result
 
 
-def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
+def _sessions(file: ModelFile, arithmetic: Arithmetic, cores: int) -> tuple[Any, Any]:
+    graph, threads = bert_graph(file, arithmetic), min(cores, _MOST_THREADS_FOR_ONE)
+    _release_freed_memory()
+    one = _session(graph, 1)
+    return one, _session(graph, threads) if threads > 1 else one
+
+
+def _release_freed_memory() -> None:
+    """Loading frees hundreds of megabytes, which glibc would keep."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _session(graph: bytes, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     # The graph is fused already, and another version might otherwise change its arithmetic.
@@ -72,4 +87,8 @@ def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
     options.enable_mem_pattern = False
     # Threads that spin after a run take a core from the reply, and look like load to autoscaling.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    # It keeps a copy of the weights, to try them on another device after a failure.
+    session.disable_fallback()
+    session._model_bytes = None
+    return session
