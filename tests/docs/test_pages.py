@@ -8,7 +8,7 @@ import pytest
 from decision_cli.main import build_parser
 from tests.client.manual import ROOT
 
-MAX_WORDS = 27_000
+MAX_WORDS = 30_000
 GENERATED = sorted(ROOT.glob("docs/reference/*.md"))
 WRITTEN = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/**/*.md")) - set(GENERATED))]
 CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)

@@ -222,7 +222,7 @@ def flip_in_the_heads(data):
     ("change", "message"),
     [
         (
-            lambda data: data.replace(b'{"version": 2', b'{"version": 3', 1),
+            lambda data: data.replace(b'2, "fields"', b'3, "fields"', 1),
             "format version 3.*upgrade",
         ),
         (lambda data: data.replace(b"Which team?", b"Which desk?", 1), "classifier is damaged"),

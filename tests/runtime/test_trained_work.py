@@ -15,14 +15,18 @@ from tests.support.trained_models import QUESTIONS, trained_model
 
 
 def test_a_texts_pieces_are_found_in_its_turn_and_weighed_once_for_a_repeated_question():
-    file, embedder, usage, in_turn = read_model_file(trained_model()), AsyncMock(), Usage(), []
-    embedder.split.return_value = []
-    embedder.embed.return_value = np.ones((1, file.get("embedding_length")), np.float32)
+    file, usage, in_turn = read_model_file(trained_model()), Usage(), []
+
+    async def encode(inputs, *_):
+        usage.release_turn()
+        return np.ones((len(inputs), file.get("embedding_length")), np.float32)
+
+    encoder = MagicMock(ends=[0, 1], tokenize=AsyncMock(return_value=[2]), encode=encode)
     questions = [read_question(str(at), QUESTIONS["team"], []) for at in range(64)]
     job = Job(field="questions", state="My parcel is late.", questions=questions, max_tokens=99)
-    decider = TrainedDecider(MagicMock(), file.classifier, embedder)
+    decider = TrainedDecider(encoder, file, file.classifier)
     with (
-        patch.object(heads, "checksum", wraps=heads.checksum) as checksum,
+        patch.object(heads, "checksums", wraps=heads.checksums) as checksum,
         patch.object(heads, "softmax", wraps=heads.softmax) as softmax,
     ):
         usage.release_turn = lambda: in_turn.append(checksum.call_count)
