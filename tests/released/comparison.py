@@ -14,6 +14,23 @@ class Break(NamedTuple):
     """Words of the entry in CHANGELOG.md that tells users."""
 
 
+_READY_MADE = ["EndpointConfigdbb544e58DF78791"]
+_EVERY_MODE = [
+    *("ChatQueueConfigdbb544e5DDF5D094", "ChatRealTimeConfigdbb544e51F31B473"),
+    *("DecisionQueueConfigdbb544e52F31DCD2", "DecisionRealTimeConfigdbb544e5AD29D716"),
+]
+_FIRST = {
+    **dict.fromkeys(("every mode", "every mode, with a VPC and a key"), _EVERY_MODE),
+    **dict.fromkeys(("DecisionCpu", "DecisionGpu", "ChatCpu", "ChatGpu"), _READY_MADE),
+}
+_SECOND = {
+    "every kind of API": ["RouterConfigdbb544e52A481C66"],
+    **dict.fromkeys(("an API", "an API with CloudFront"), _READY_MADE),
+    **dict.fromkeys(("a hosted release", "a hosted release with an API"), _READY_MADE),
+}
+# An EndpointConfig holds no state, and replacing it keeps the endpoint.
+_CONFIGS = {"ec5f61b": _FIRST, "c961dd4": _FIRST | _SECOND}
+
 #: What this version changes on purpose. Empty it when you pin the next release.
 BREAKS = [
     Break(
@@ -22,6 +39,11 @@ BREAKS = [
         "Pass `model=Model.QWEN3_5_4B` beside `release`",
     )
     for construct in ("ChatEndpoint", "DecisionBatch", "DecisionEndpoint")
+] + [
+    Break(f"{release}: {stack}", f"{config} is gone", "rollback alarm needs a new EndpointConfig")
+    for release, stacks in _CONFIGS.items()
+    for stack, configs in stacks.items()
+    for config in configs
 ]
 
 
