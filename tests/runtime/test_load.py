@@ -2,8 +2,10 @@
 
 import asyncio
 import json
-import multiprocessing
+import os
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -93,18 +95,22 @@ def test_it_answers_inside_an_event_loop_as_in_a_notebook(loaded):
     assert asyncio.run(cell()).top == "shipping"
 
 
-@pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
-def test_it_answers_after_a_fork_as_in_a_web_servers_worker(loaded):
-    expected, forking = loaded.decide(LATE, TEAM), multiprocessing.get_context("fork")
+_FORKING = """
+import os, signal, sys
+from decision_client import YesNo
+from decision_lab import load
+model = load(sys.argv[1])
+expected = model.decide("It is late.", question := YesNo("Is it urgent?"))
+if os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+signal.alarm(120)
+assert model.decide("It is late.", question) == expected
+"""
 
-    def work():
-        assert loaded.decide(LATE, TEAM) == expected
-        loaded.close()
 
-    (worker := forking.Process(target=work, daemon=True)).start()
-    worker.join(120)
-    worker.kill()
-    assert worker.exitcode == 0
+def test_a_forked_worker_of_a_web_server_answers_and_exits():
+    command = [sys.executable, "-c", _FORKING, trained_model()]
+    subprocess.run(command, env=os.environ | {"SEMIF_THREADS": "2"}, check=True)
 
 
 def test_a_calibration_applies_only_to_its_own_model(loaded, tmp_path):

@@ -1,10 +1,12 @@
 """A loaded BERT, which any number of threads may call at once."""
 
 import ctypes
+import os
 import platform
 import threading
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import onnxruntime
@@ -19,6 +21,7 @@ from decision_runtime.usage import Usage
 
 # A short text has too little work for more.
 _MOST_THREADS_FOR_ONE = 4
+_loaded: WeakSet["Bert"] = WeakSet()
 
 
 class Bert(Encoder):
@@ -33,6 +36,7 @@ class Bert(Encoder):
         try:
             self._vocabulary = Vocabulary(file)
             self._on_one_core, self._on_several = _sessions(file, arithmetic, cores)
+            _loaded.add(self)
             _release_freed_memory()
             self._words = read_tensor(file, "token_embd.weight")
             self.ends = self._vocabulary.ends
@@ -62,6 +66,18 @@ class Bert(Encoder):
         finally:
             self._running.discard(thread)
         return result
+
+
+def _after_fork() -> None:
+    """A child has none of a session's threads, and freeing it would wait for them for ever."""
+    for bert in _loaded:
+        if bert._on_several is not bert._on_one_core:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(bert._on_several))
+            bert._on_several = bert._on_one_core
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _sessions(file: ModelFile, arithmetic: Arithmetic, cores: int) -> tuple[Any, Any]:
