@@ -56,12 +56,12 @@ def with_api():
     return synthesized(**API)
 
 
-def calibrated(threshold, **figures):
+def calibrated(threshold, others=(), **figures):
     rule = {"method": "none", "threshold": threshold, **figures}
     rule["questions"] = [question_hash(trained_identity((0, [0, 1, 2])))]
     scoring = Scoring.of_trained(hashlib.sha256((path := weights()).read_bytes()).hexdigest())
-    content = Calibration(scoring=scoring, rules=[Rule.from_json(rule)]).to_json()
-    content["rules"][0] |= figures
+    content = Calibration(scoring=scoring, rules=[*others, Rule.from_json(rule)]).to_json()
+    content["rules"][-1] |= figures
     return router(path, calibration=file("calibration.json", content))
 
 
@@ -191,6 +191,31 @@ def test_a_calibration_that_automates_less_and_promises_nothing(plan):
         ],
     )
     assert "`SEMIF_CALIBRATION` goes" in plan(after, current())[1]
+
+
+def test_a_change_late_in_a_long_calibration_counts(plan):
+    others = [Rule(questions=[f"{number:016}"], threshold=0.5) for number in range(20)]
+    before, after = (calibrated(threshold, others) for threshold in (0.6, UNREACHABLE))
+    status, text = plan(before, after)
+    assert (status, "[stop] Shop/Router: every answer to `team`" in text) == (1, True)
+
+
+def test_a_lower_floor_is_told(plan):
+    before = router(weights(), min_accuracy=0.9)
+    status, text = plan(before, router(weights(), min_accuracy=0.3))
+    assert (status, "`min_accuracy` was 0.9, and falls to 0.3." in text) == (0, True)
+    assert "`min_accuracy` was 0.9, and is removed." in plan(before, current())[1]
+
+
+def test_a_ranker_counts_wherever_it_is(plan):
+    both = router(weights(), fallback=Model.MINILM_RANKER)
+    assert section(plan(both, current())[1], "Callers") == [
+        "[stop] Shop/Router: a request to rank would be refused."
+    ]
+    ranker = synthesized(
+        lambda app: DecisionEndpoint(Stack(app, "Shop"), "Router", model=Model.MINILM_RANKER)
+    )
+    assert section(plan(ranker, both)[1], "Callers") == []
 
 
 def test_a_new_instance_type(plan):

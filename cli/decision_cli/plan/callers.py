@@ -27,6 +27,10 @@ def _answers_anything(models: Sequence[ModelSummary]) -> bool:
     return any(each.limited_to is None and not each.unread for each in models)
 
 
+def _has_ranker(models: Sequence[ModelSummary]) -> bool:
+    return any(each.kind == "ranker" for each in models)
+
+
 def _asked(hosted: Hosted) -> Sequence[NamedQuestion]:
     """Without `questions=`, callers may ask whatever it was trained on."""
     trained = (question for each in hosted.models() for question in each.limited_to or ())
@@ -44,7 +48,7 @@ def _refusals(was: Hosted, now: Hosted, models: Sequence[ModelSummary], by: str)
             which = f"all but {some(known)}" if known else "all"
             detail = f"it answered any question, and now {which} would be refused{by}"
             yield detail, Level.NOTE if was.declared or now.declared else Level.STOP
-        elif was.models()[0].limited_to == [] != models[0].limited_to:
+        if _has_ranker(was.models()) and not _has_ranker(models):
             yield f"a request to rank would be refused{by}", Level.STOP
     for question in _asked(was):
         reasons = [model.why_not(question) for model in models]

@@ -17,8 +17,10 @@ _FLAGGING = (Env.CALIBRATION, Env.FALLBACK_CALIBRATION, Env.FALLBACK_WHEN_UNSURE
 
 
 def quality(was: Hosted | None, now: Hosted) -> Iterator[Finding]:
-    def differ(names: Sequence[str]) -> bool:
-        return any(was and was.environment.get(it) != now.environment.get(it) for it in names)
+    def differ(names: tuple[str, ...]) -> bool:
+        """A long value continues in NAME_2 and so on."""
+        old, new = was.environment if was else {}, now.environment
+        return bool(was) and any(old.get(n) != new.get(n) for n in old | new if n.startswith(names))
 
     is_other = was is not None and (
         differ(_PROMPT)
@@ -30,6 +32,10 @@ def quality(was: Hosted | None, now: Hosted) -> Iterator[Finding]:
     for name in (Env.CALIBRATION, Env.FALLBACK_CALIBRATION):
         if was and name in was.environment and name not in now.environment:
             said.append((f"{quoted(name)} goes, with its thresholds for review", Level.STOP))
+    floor, new_floor = (each and each.summary and each.summary.min_accuracy for each in (was, now))
+    if floor and (new_floor or 0) < floor:
+        change = f"falls to {new_floor:g}" if new_floor else "is removed"
+        said.append((f"`min_accuracy` was {floor:g}, and {change}", Level.NOTE))
     # With the same model and settings, only what is known of them has changed.
     matters = is_other or differ(_FLAGGING)
     for detail, level in said:
