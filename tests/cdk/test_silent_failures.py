@@ -131,6 +131,14 @@ def test_the_fallbacks_share_alarms_over_a_half(cascade):
         assert not [key for key in quiet.ids(ALARM) if "Fallbacks" in key]
 
 
+@pytest.mark.parametrize(
+    ("model", "fallback"), [(TRAINED, Model.MINILM_RANKER), (Model.MINILM_RANKER, Model.JULIA_1)]
+)
+def test_beside_a_ranker_the_fallbacks_share_is_only_the_mix_of_requests(model, fallback):
+    template = synth(model=model, fallback=fallback)
+    assert not [key for key in template.ids(ALARM) if "Fallbacks" in key]
+
+
 @pytest.mark.parametrize("name", ["RouterAlarmsLatency", "RouterRollbackLatency"])
 @pytest.mark.parametrize(
     ("seconds", "first_seconds", "fires"), [(30, 0.01, False), (6, 6, True), (46, 0.01, True)]

@@ -43,13 +43,15 @@ class Variant:
 
     def add_alarms(self) -> EndpointAlarms:
         target = self.hosting.effective_scaling.target_concurrency
+        models = self.container.artifacts.models
         return EndpointAlarms(
             self.construct,
             settings=self.hosting.effective_alarms,
             limits=self.latency_limits,
             full_load=max(target or 0, self.container.full_load),
             flags_reviews=self.container.flags_reviews,
-            has_fallback=len(self.container.artifacts.models) > 1,
+            # Beside a ranker, the fallback's share is only the mix of rankings and questions.
+            watches_fallback=len(models) > 1 and not any(each.is_ranker for each in models),
         )
 
     def config(self, model: CfnModel, weight: float) -> CfnEndpointConfig.ProductionVariantProperty:

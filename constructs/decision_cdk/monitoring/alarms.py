@@ -101,7 +101,7 @@ class EndpointAlarms(Construct):
         limits: LatencyLimits,
         full_load: float,
         flags_reviews: bool,
-        has_fallback: bool,
+        watches_fallback: bool,
     ) -> None:
         """
         :param endpoint: What is watched.
@@ -109,7 +109,7 @@ class EndpointAlarms(Construct):
         :param limits: How long answers may take.
         :param full_load: The number of requests in flight that is normal for a busy instance.
         :param flags_reviews: Whether the endpoint flags answers for review.
-        :param has_fallback: Whether the endpoint has a second model.
+        :param watches_fallback: Whether a second model answers what the first one should.
         """
         super().__init__(endpoint, "Alarms")
         self.settings = settings
@@ -162,7 +162,7 @@ class EndpointAlarms(Construct):
                 "sample, score it with `decisions evaluate`, and run `decisions calibrate` again.",
             )
         self.fallbacks: cloudwatch.Alarm | None = None
-        if has_fallback and settings.fallback_percent is not None:
+        if watches_fallback and settings.fallback_percent is not None:
             self.fallbacks = _alarm(
                 self,
                 "Fallbacks",
