@@ -144,6 +144,13 @@ def test_what_cannot_answer_or_cannot_be_known_is_refused(asked, props, message)
         host(questions=asked(team=team("abcdefghijklmnopqrstuvwxyz")), **props)
 
 
+def test_a_fallbacks_figures_do_not_meet_the_floor_for_the_model_before_it(tmp_path):
+    with refused("min_accuracy (0.9) cannot be checked, because model (acme/tiny) brings no"):
+        host(
+            model=on_hub(trained=True), fallback=trained(tmp_path, accuracy=0.93), min_accuracy=0.9
+        )
+
+
 def test_a_release_carries_its_trained_questions_and_figures(tmp_path, asked):
     fields = built_fields(model=trained(tmp_path, accuracy=0.93))
     release = written(path := tmp_path / "release.json", fields)

@@ -77,7 +77,7 @@ def review_models(problems: Problems, settings: RuntimeSettings, models: Sequenc
     ]
     # A wrong run, or a question that would be refused, is the cause of any missing figure.
     if run is not None and (rows or settings.questions is None):
-        _check_floor(problems, settings.min_accuracy, rows, served[0])
+        _check_floor(problems, settings.min_accuracy, rows, served)
         if run and not any(
             r.summary.evidence and r.summary.evidence.source == "evaluation" for r in rows
         ):
@@ -254,14 +254,18 @@ def _measured_for(
     return min(found, key=lambda each: each[:2])[2] if found else None
 
 
-def _check_floor(problems: Problems, floor: object, rows: Sequence[Row], first: Served) -> None:
+def _check_floor(
+    problems: Problems, floor: object, rows: Sequence[Row], served: Sequence[Served]
+) -> None:
     if floor is None or not problems.check_known("min_accuracy", floor):
         return
     if not (is_number(floor) and isinstance(floor, int | float) and 0 < floor <= 1):
         problems.add(f"min_accuracy ({floor!r}) is not valid; use a share above 0, such as 0.9")
         return
     prop = f"min_accuracy ({floor:g})"
-    if not any(row.asked for row in rows):
+    # A fallback's figures say nothing of the model before it, unless that only ranks.
+    first = next((each for each in served if not each.is_ranker), served[0])
+    if not any(row.asked and row.model is first for row in rows):
         fix = "a ranking has no accuracy, so remove it" if first.is_ranker else _EVALUATE
         problems.add(f"{prop} cannot be checked, because {first} brings no figures; {fix}")
     for model, _, summary in (row for row in rows if row.asked):
