@@ -7,9 +7,7 @@ from typing import Any, Protocol
 from pydantic import JsonValue
 
 from decision_core.calibration import Rule, Scoring
-from decision_core.questions import Option as Option
-from decision_core.questions import Question as Question
-from decision_core.questions import as_text as as_text
+from decision_core.questions import Option, Question, as_text
 from decision_runtime.errors import TooLong
 from decision_runtime.usage import Usage
 

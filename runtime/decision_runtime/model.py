@@ -8,14 +8,14 @@ from decision_core.calibration import EVEN_ODDS, Calibration, Scoring
 from decision_core.errors import StartupError
 from decision_core.model_file import ModelFile
 from decision_core.names import Env
-from decision_core.questions import question_hash, quoted
+from decision_core.questions import Question, as_text, question_hash, quoted
 from decision_runtime.encoder import Encoder
 from decision_runtime.engine.chat import Chat
 from decision_runtime.engine.setup import Backend, Engine
 from decision_runtime.errors import InvalidRequest, TooLong, UnknownQuestion
 from decision_runtime.flags import MOST_OMITTED, RuleResult, is_empty
 from decision_runtime.instruct.decider import InstructDecider
-from decision_runtime.job import Decider, Job, Outcome, Question, Ranking, Verdict, as_text
+from decision_runtime.job import Decider, Job, Outcome, Ranking, Verdict
 from decision_runtime.native.decider import NativeDecider
 from decision_runtime.ranker import Ranker
 from decision_runtime.usage import Usage

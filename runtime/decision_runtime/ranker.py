@@ -7,9 +7,10 @@ from typing import Any
 
 from decision_core.calibration import Scoring
 from decision_core.model_file import ModelFile
+from decision_core.questions import Question
 from decision_runtime.encoder import Encoder, Input, equal_parts
 from decision_runtime.errors import TooLong, UnknownQuestion
-from decision_runtime.job import Decider, Job, Outcome, Question, Ranking, as_prose
+from decision_runtime.job import Decider, Job, Outcome, Ranking, as_prose
 from decision_runtime.usage import Usage
 
 _CONTROL_TOKENS = 3

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from decision_core.calibration import Scoring
 from decision_core.names import Role
+from decision_core.questions import Question
 from decision_runtime.concurrency import run_all
 from decision_runtime.errors import RequestError
 from decision_runtime.fallback import Fallback
-from decision_runtime.job import Job, Question, Ranking, Verdict
+from decision_runtime.job import Job, Ranking, Verdict
 from decision_runtime.logs import about_engine
 from decision_runtime.model import Ability, LoadedModel, not_calibrated
 from decision_runtime.settings import ServerSettings

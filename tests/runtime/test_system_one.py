@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from decision_core.questions import Option, Question
 from decision_runtime.api.system_one import choice_confidence, score_confidence
-from decision_runtime.job import Option, Question
 from tests.support.servers import TYPED_QUESTIONS, decision, server, words
 
 

@@ -8,10 +8,10 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from decision_core.classifier import FIELD_TYPES, Field, Kind
+from decision_core.questions import as_text
 from decision_lab.errors import BadInputError
 from decision_lab.evaluation.evidence import is_prose
 from decision_lab.tables.names import listed
-from decision_runtime.job import as_text
 from decision_runtime.trained.fields import checksum, is_blank, is_missing, member_names
 from decision_runtime.trained.states import leaves, name_key
 from decision_runtime.trained.values import (

@@ -14,6 +14,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from pydantic_core import PydanticCustomError
 
 from decision_core.limits import MAX_LEVELS, MAX_OPTIONS
+from decision_core.questions import Question
 from decision_runtime.api import chat, system_one
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.images import Images
@@ -28,7 +29,7 @@ from decision_runtime.api.validation import (
     validate,
 )
 from decision_runtime.errors import RequestError
-from decision_runtime.job import Job, Question
+from decision_runtime.job import Job
 from decision_runtime.routing import Models, RoutedVerdict
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage

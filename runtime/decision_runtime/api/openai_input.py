@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
+from decision_core.questions import as_text
 from decision_runtime.api.images import Images
 from decision_runtime.api.strict_json import Location
 from decision_runtime.api.validation import Content, InvalidFields, Strict, validate
-from decision_runtime.job import as_text
 
 
 class AnyPart(Strict):

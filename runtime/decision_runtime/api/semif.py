@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from decision_core.limits import MAX_OPTIONS
+from decision_core.questions import Option, Question
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.images import Images
 from decision_runtime.api.validation import (
@@ -20,7 +21,7 @@ from decision_runtime.api.validation import (
     validate,
 )
 from decision_runtime.errors import InvalidRequest, RequestError
-from decision_runtime.job import Job, Option, Question
+from decision_runtime.job import Job
 from decision_runtime.routing import Models, RoutedVerdict
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage

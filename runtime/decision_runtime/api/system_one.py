@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field
 from pydantic_core import to_json
 
 from decision_core.limits import MAX_LEVELS, MAX_OPTIONS
+from decision_core.questions import Question
 from decision_runtime.api.body import Body, Reply
 from decision_runtime.api.images import IMAGE_FIELDS, Images
 from decision_runtime.api.strict_json import Location, field_name
@@ -23,7 +24,7 @@ from decision_runtime.api.validation import (
     validate,
 )
 from decision_runtime.errors import BodyTooLarge, InvalidRequest, RequestError
-from decision_runtime.job import Job, Question
+from decision_runtime.job import Job
 from decision_runtime.routing import Models, RoutedVerdict
 from decision_runtime.settings import ServerSettings
 from decision_runtime.usage import Usage

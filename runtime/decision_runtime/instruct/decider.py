@@ -8,6 +8,7 @@ from typing import Any, Self
 from decision_core.calibration import Scoring
 from decision_core.errors import StartupError
 from decision_core.names import Layout
+from decision_core.questions import Question, as_text
 from decision_core.shown import instruct_identity
 from decision_core.sizing import MIB
 from decision_runtime.engine.command import has_tiled_attention
@@ -19,7 +20,7 @@ from decision_runtime.instruct.prompts import PromptBuilder
 from decision_runtime.instruct.scorer import Scorer
 from decision_runtime.instruct.snapshots import Snapshots
 from decision_runtime.instruct.template import render_template
-from decision_runtime.job import Decider, Job, Outcome, Prompt, Question, Reading, as_text, average
+from decision_runtime.job import Decider, Job, Outcome, Prompt, Reading, average
 from decision_runtime.logs import log
 from decision_runtime.usage import Usage
 

@@ -8,11 +8,12 @@ from typing import Any
 from decision_core.calibration import Scoring
 from decision_core.errors import StartupError
 from decision_core.model_file import ModelFile
+from decision_core.questions import Option, Question, as_text
 from decision_core.shown import native_identity, with_labels_indented
 from decision_core.sizing import IMAGE_TOKENS
 from decision_runtime.engine.setup import Engine
 from decision_runtime.errors import EngineError, InvalidRequest, TooLong
-from decision_runtime.job import Decider, Job, Option, Outcome, Question, as_text, average
+from decision_runtime.job import Decider, Job, Outcome, average
 from decision_runtime.native.laya import HeadBudget
 from decision_runtime.native.quoting import Quoter
 from decision_runtime.usage import Usage

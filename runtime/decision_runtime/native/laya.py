@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from decision_core.model_file import ModelFile
+from decision_core.questions import as_text
 from decision_runtime.engine.tokenizer import Tokenizer
 from decision_runtime.errors import TooLong
-from decision_runtime.job import as_text
 
 # From fill_task_laya in llama.cpp's server-decision.cpp. Each option also has a marker token.
 _OPTION_TOKENS = 48

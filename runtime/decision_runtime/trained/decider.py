@@ -9,11 +9,12 @@ from decision_core.classifier import Classifier
 from decision_core.errors import StartupError
 from decision_core.matching import KnownQuestions, Match
 from decision_core.model_file import ModelFile
+from decision_core.questions import Question
 from decision_core.shown import trained_identity
 from decision_runtime.encoder import Encoder
 from decision_runtime.errors import TooLong, UnknownQuestion
 from decision_runtime.flags import is_empty, renormalized
-from decision_runtime.job import Decider, Job, Outcome, Question, WholeQuestion
+from decision_runtime.job import Decider, Job, Outcome, WholeQuestion
 from decision_runtime.trained.embedder import PROBE, Embedder, count_tokens
 from decision_runtime.trained.heads import Array, Features, Heads
 from decision_runtime.trained.states import State, StateReader

@@ -9,8 +9,8 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from decision_core.classifier import MISSING_WORDS, Field
+from decision_core.questions import as_text
 from decision_core.unicode_forms import normalized
-from decision_runtime.job import as_text
 from decision_runtime.trained.values import (
     DECIMAL_POINT,
     EPOCH,

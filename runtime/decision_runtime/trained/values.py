@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from dateutil import parser
 
+from decision_core.questions import as_text
 from decision_core.unicode_forms import normalized
-from decision_runtime.job import as_text
 
 DECIMAL_POINT, DECIMAL_COMMA = "decimal-point", "decimal-comma"
 MONTH_FIRST, DAY_FIRST = "month-first", "day-first"

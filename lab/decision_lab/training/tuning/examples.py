@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Any
 
+from decision_core.questions import Option, Question, as_text
 from decision_lab.cases.case import Case, Label
 from decision_lab.cases.splitting import Splitter
 from decision_lab.errors import BadInputError
@@ -20,7 +21,6 @@ from decision_runtime.api import semif, system_one
 from decision_runtime.api.images import Images
 from decision_runtime.api.validation import validate
 from decision_runtime.errors import RequestError
-from decision_runtime.job import Option, Question, as_text
 
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 50, 500
 _CASES_FOR_EACH_GENERAL = 16

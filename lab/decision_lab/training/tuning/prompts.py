@@ -9,6 +9,7 @@ from pathlib import Path
 from decision_core.errors import StartupError
 from decision_core.model_file import read_model_file
 from decision_core.names import Env
+from decision_core.questions import as_text
 from decision_lab.errors import BadInputError, LocalError
 from decision_lab.local.background import BackgroundLoop
 from decision_lab.training.embedding import background_engine
@@ -19,7 +20,7 @@ from decision_runtime.errors import RequestError
 from decision_runtime.instruct.frame import make_frame
 from decision_runtime.instruct.prompts import PromptBuilder
 from decision_runtime.instruct.template import render_template
-from decision_runtime.job import Prompt, as_text
+from decision_runtime.job import Prompt
 from decision_runtime.settings import ModelSettings, read_settings
 
 # This engine only tokenizes, so it leaves the memory and the GPU to PyTorch.
