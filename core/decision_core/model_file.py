@@ -64,12 +64,12 @@ class ModelFile:
     @property
     def is_ranker(self) -> bool:
         """Whether it is a cross-encoder, which scores a query and a candidate together."""
-        return bool(self.get("pooling_type") == _RANK_POOLING)
+        return self.get("pooling_type") == _RANK_POOLING and not self.decision_type
 
     @property
     def lacks_pooler(self) -> bool:
         """Whether it is a ranker that is not BERT, or whose converter dropped a layer."""
-        return self.is_ranker and not (self.decision_type or self.tensors.keys() >= _RANKER_HEAD)
+        return self.is_ranker and not self.tensors.keys() >= _RANKER_HEAD
 
     @property
     def is_encoder(self) -> bool:

@@ -23,7 +23,7 @@ QWEN_VOCABULARY = 248_320
 # 1,024 tokens of context, and at 3.7 GiB with 4,096.
 _ENCODER_MIB_PER_TOKEN = 0.77
 _CLEF_BYTES_PER_TOKEN_PAIR = 75
-#: The most texts that a trained model's encoder takes at once, and the longest of them.
+#: The most texts that an encoder on the engine takes at once, and the longest of them.
 ENCODER_SLOTS, ENCODER_TOKENS = 16, 512
 #: The runtime, NumPy, the heads and the engine's buffers, beside a trained model's weights.
 TRAINED_RESERVED_MIB = 640

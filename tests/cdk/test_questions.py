@@ -13,7 +13,7 @@ from decision_cdk._validation import Problems
 from decision_cdk.workloads.question_file import read_questions
 from decision_client import ConfigurationError, load_questions
 from decision_core.long_values import unpack
-from decision_core.provisioning.summary import NamedQuestion, Summary, summaries_in
+from decision_core.provisioning.summary import ENDPOINT_KEY, SUMMARY_KEY, NamedQuestion, Summary
 from stacks.guard import GUARDED
 from tests.cdk.annotations import our_warnings
 from tests.cdk.synth import ENDPOINT, ROOT, Synthesized, new_stack, refused
@@ -40,6 +40,11 @@ def asked(tmp_path):
 
 def host(**props):
     return DecisionEndpoint(new_stack(), "Router", **props)
+
+
+def summaries_in(resources):
+    found = (each.get("Metadata", {}) for each in resources.values())
+    return {it[ENDPOINT_KEY]: Summary.parse(it[SUMMARY_KEY]) for it in found if SUMMARY_KEY in it}
 
 
 def shown(endpoint, key):

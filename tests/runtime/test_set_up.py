@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from decision_core.errors import StartupError
-from decision_core.model_file import read_model_file
+from decision_core.model_file import ModelFile, read_model_file
 from decision_core.sizing import MIB, plan_engine
 from decision_runtime.engine.command import engine_arguments, find_gpus, plan_for
 from decision_runtime.engine.hardware import usable_cores, usable_memory_mib
@@ -186,3 +186,12 @@ def test_the_runtime_imports_nothing_heavy():
     code = "import sys, decision_runtime.__main__; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"aws_cdk", "boto3", "numpy", "decision_client", "decision_cdk"} & set(loaded)
+
+
+@pytest.mark.parametrize("family", [None, "laya"])
+def test_a_native_model_is_no_ranker_whatever_its_pooling(family):
+    metadata = {"general.architecture": "x", "x.pooling_type": 4, "x.decision.type": family}
+    file = ModelFile(
+        path=Path("x"), size_bytes=1, metadata=metadata, vocab_size=1, special_tokens={}
+    )
+    assert file.is_ranker == file.lacks_pooler == (family is None)

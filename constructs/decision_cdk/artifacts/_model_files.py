@@ -146,8 +146,7 @@ def read_kind(problems: Problems, path: Path) -> Header:
             f"path ({str(path)!r}) is a ranker that would score wrongly, because it is not BERT or "
             "its converter dropped the pooler; give a BERT cross-encoder's original files"
         )
-    family = header.decision_type
-    return Header(family, header.is_ranker and not family, header.classifier)
+    return Header(header.decision_type, header.is_ranker, header.classifier)
 
 
 def _mentions_classifier(path: Path) -> bool:

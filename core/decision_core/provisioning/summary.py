@@ -141,15 +141,6 @@ class Summary:
         raise ValueError("the endpoint's summary is from a later library; upgrade `decisions`")
 
 
-def summaries_in(resources: Mapping[str, Any]) -> dict[str, Summary]:
-    """From a template's `Resources`, by the logical id of each SageMaker endpoint."""
-    return {
-        metadata[ENDPOINT_KEY]: Summary.parse(metadata[SUMMARY_KEY])
-        for resource in resources.values()
-        if SUMMARY_KEY in (metadata := resource.get("Metadata") or {})
-    }
-
-
 _PARTS: Mapping[type, Mapping[str, type]] = {
     Summary: {"instances": Instances, "models": ModelSummary, "questions": NamedQuestion},
     ModelSummary: {
