@@ -32,3 +32,8 @@ def showing_progress() -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+def short_source(source: str, sha256: str | None) -> str:
+    """Leaves out a published model's folder, which only repeats its checksum."""
+    return source.replace(f"/{sha256}/", "/.../") if sha256 else source

@@ -106,6 +106,7 @@ def test_commands_work_or_say_what_to_install(site, gateway):
         (["local"], 2, "tokenizers: install this package with its [local] extra"),
         (["invoke", "--model", __file__, "--state=s", "--question=Is it?"], 2, "[runtime] extra"),
         (["models"], 0, "QWEN3_5_4B"),
+        (["train", "cases.csv", "--out=team.gguf"], 2, "with its [train] extra"),
         (["calibrate", "run"], 2, "numpy, scipy: install this package with its [evaluate] extra"),
         (["proxy", "--endpoint", "router"], 2, "[proxy] extra"),
     ]:

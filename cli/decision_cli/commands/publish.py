@@ -46,7 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     published = upload(published, files, s3)
     write_json(out, published.to_json())
     print(printable(f"Published {published.uri}"))
-    print(printable(f"Wrote {out}. Commit it, and name it as the model to deploy."))
+    print(printable(f"Wrote {out}. Commit it in place of the weights, and name it as the model."))
+    print("To see what a deploy would then do: decisions plan")
     return 0
 
 

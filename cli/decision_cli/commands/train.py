@@ -1,6 +1,7 @@
 """Train a small, fast classifier on your labelled cases, or fine-tune a language model."""
 
 import argparse
+import shlex
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -90,9 +91,13 @@ def run(arguments: argparse.Namespace) -> int:
     for warning in training.warnings:
         say(f"Warning: {warning}")
     model, questions = training.model, training.questions_file
-    print(printable(f"Wrote {model}. To serve it: decisions local --model {model}"))
+    word = shlex.quote(str(model))
+    print(printable(f"Wrote {model}. To serve it: decisions local --model {word}"))
     if questions:
-        print(printable(f"To ask its questions in evaluate or predict: --questions {questions}"))
+        flag = f"--questions {shlex.quote(str(questions))}"
+        print(printable(f"To ask its questions in evaluate or predict: {flag}"))
+    if training.promises_proved:
+        print(printable(f"To deploy it, first: decisions publish {word} s3://BUCKET/models"))
     return 0 if training.promises_proved else 1
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -207,6 +208,9 @@ def _finish(
     pins = f'sha256="{result.sha256}", size_bytes={result.size_bytes}'
     kind = ", trained=True" if arguments.method == "classifier" else ""
     print(f"Model.from_s3({bucket}, {key}, {pins}{kind})")
+    if result.promises_proved:
+        publish = f"decisions publish {shlex.quote(str(out))} s3://BUCKET/models"
+        print(printable_lines(f"\nOr, so that synthesis and reviewers can read it: {publish}"))
     return 0 if result.promises_proved else 1
 
 

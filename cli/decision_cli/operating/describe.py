@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from decision_cli.operating.endpoints import Endpoint, RunningModel
 from decision_cli.operating.health import Alarm, Traffic
+from decision_cli.terminal import short_source
 from decision_lab.captures.span import DAY, stamp
 from decision_lab.text import aligned, printable
 
@@ -77,7 +78,8 @@ def _of(variant: str, variants: Mapping[str, object], title: str) -> str:
 
 def _model(model: RunningModel, digits: int) -> str:
     version = model.sha256 or model.revision
-    return f"{model.source} {version[:digits]}" if version else model.source
+    source = short_source(model.source, version) if digits < len(version or "") else model.source
+    return f"{source} {version[:digits]}" if version else source
 
 
 def _version(endpoint: Endpoint) -> str:

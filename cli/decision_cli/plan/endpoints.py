@@ -8,6 +8,7 @@ from decision_cli.plan.findings import Finding, Topic, in_words, quoted, some
 from decision_cli.plan.hosted import ENDPOINT, Hosted, hosted_in
 from decision_cli.plan.quality import candidate_quality, quality
 from decision_cli.plan.resolving import App
+from decision_cli.terminal import short_source
 
 #: The property whose change starts new containers.
 _FLEETS = {ENDPOINT: "EndpointConfigName", "AWS::SageMaker::InferenceComponent": "Specification"}
@@ -35,7 +36,8 @@ def endpoints(changes: Changes) -> Iterator[Finding]:
         if key not in new and "Traffic" in was.facts:
             said.append(Finding(Topic.MODELS, was.name, f"the trial of {_model(was)} ends"))
     fleets = list(_fleets(changes))
-    yield from said + fleets
+    introduced = {now.name for key, now in new.items() if key not in old and now.endpoint}
+    yield from said + [each for each in fleets if each.subject not in introduced]
     if said and not fleets:
         yield Finding(Topic.MODELS, "", "No new fleet starts")
 
@@ -52,7 +54,9 @@ def _model(hosted: Hosted, prefix: str = "") -> str:
     if not (source := hosted.facts.get(f"{prefix}Model")):
         return "none"
     version = hosted.weights(prefix)[-1] or "none"
-    return quoted(source if version == "none" else f"{source} ({version[:8]})")
+    return quoted(
+        source if version == "none" else f"{short_source(source, version)} ({version[:8]})"
+    )
 
 
 def _introduced(now: Hosted) -> str:

@@ -146,7 +146,7 @@ def prepare(
 ) -> tuple[LabelledCases, Destination]:
     """The first step of a training, here or in a job: checks the paths and reads the cases."""
     check_out(out, settings.encoder)
-    require_runtime("training")
+    require_runtime("training", "train")
     require("training", "train", "gguf", "scipy", "sklearn")
     check_report(report := report or report_beside(out))
     found = read_cases(data, questions, table, need_labels=need_labels)
