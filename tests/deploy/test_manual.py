@@ -4,8 +4,10 @@ Only the model differs: a small one stands in for each default.
 """
 
 import json
+import random
 import re
 import shlex
+import shutil
 import subprocess
 from contextlib import ExitStack
 from itertools import pairwise
@@ -17,7 +19,7 @@ from decision_client import DecisionClient, load_questions
 from tests.cdk.synth import ENDPOINT, FEATURE_FLAGS, ROOT, Synthesized, new_stack
 from tests.cli.stand_ins.json_services import json_services
 from tests.cli.stand_ins.quotas import QuotasAndEndpoints
-from tests.deploy.account import inventory, log_groups, outputs
+from tests.deploy.account import deployed_state, inventory, log_groups, outputs
 from tests.support.trained_models import tickets, write_table
 from tools.hybrid_model import hybrid_model
 
@@ -105,7 +107,8 @@ class Reader:
                 command, AWS_ENDPOINT_URL_SAGEMAKER=url, AWS_ENDPOINT_URL_SERVICE_QUOTAS=url
             )
 
-    def run(self, command, **variables):
+    def run(self, command, status=0, **variables):
+        """Returns the command's output, and its messages too if it is to fail."""
         result = subprocess.run(
             command,
             cwd=self.folder,
@@ -113,8 +116,8 @@ class Reader:
             capture_output=True,
             text=True,
         )
-        assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
-        return result.stdout
+        assert result.returncode == status, f"{command}\n{result.stdout}{result.stderr}"
+        return result.stdout + (result.stderr if status else "")
 
     def start(self, command):
         process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, text=True)
@@ -157,12 +160,12 @@ def write_tickets(reader, cloud):
     write_table(reader.folder / "tickets.csv", rows)
 
 
-def write_learnable_tickets(folder):
+def write_learnable_tickets(folder, closing=" Regards, Sam", label=lambda ticket: ticket["team"]):
     """A classifier can keep no promise about the labels of a model that knows nothing."""
     rows = [
-        {"text": each["text"] + closing, "label": each["team"]}
+        {"text": each["text"] + ending, "label": label(each)}
         for each in tickets()
-        for closing in ("", " Regards, Sam")
+        for ending in ("", closing)
         if each["team"] != "account"
     ]
     write_table(folder / "tickets.csv", rows)
@@ -203,15 +206,62 @@ CHANGES = [
     ["calibration"],
     ["candidate"],
     ["calibration", "candidate", "model"],
+    ["model"],
 ]
 
 
-def forget_captures(cloud, stack_outputs):
-    """A candidate's bucket stays, until its objects expire."""
-    s3, bucket = cloud.client("s3"), stack_outputs["Captures"].split("/")[2]
+def forget_bucket(cloud, uri):
+    """The reader's own bucket stays, and so does a candidate's until its objects expire."""
+    s3, bucket = cloud.client("s3"), uri.split("/")[2]
     for each in s3.list_objects_v2(Bucket=bucket).get("Contents", []):
         s3.delete_object(Bucket=bucket, Key=each["Key"])
     s3.delete_bucket(Bucket=bucket)
+
+
+def retrain_and_revert(reader, cloud, steps):
+    """After the README's last deploy: a bad model is stopped, and a good one is taken back."""
+    call, train, publish = (
+        next(step for step in steps if word in step)
+        for word in ("client.decide(", "train", "publish")
+    )
+    plan, deploy = [".venv/bin/decisions", "plan"], ["npx", "cdk", "deploy"]
+    ask, git = call + "print(answer.probabilities)", ["git", "-c", "user.name=Sam"]
+    git += ["-c", "user.email=sam@example.com", "-c", "commit.gpgsign=false"]
+    first, earlier = reader.follow(ask), deployed_state(cloud, "DecisionCpu")
+    reader.run([*git, "init"])
+    reader.run([*git, "add", "cdk.json", "questions.json", "team.model.json"])
+    reader.run([*git, "commit", "--message=Deploy the first model"])
+    (reader.folder / "team.gguf").unlink()
+
+    coin = random.Random(0)
+    write_learnable_tickets(reader.folder, label=lambda _: coin.choice(["billing", "shipping"]))
+    reader.run([*train, "--overwrite"], status=1)  # it cannot prove the promise, and says so
+    reader.run(publish)
+    shown = reader.run([*plan, "-c", "min_accuracy=none"], status=1)
+    assert "[stop] DecisionCpu/Endpoint: `team` falls, from accuracy 100.0%" in shown
+    assert "min_accuracy (0.9)" in reader.run(deploy, status=1)
+    assert deployed_state(cloud, "DecisionCpu") == earlier
+
+    (reader.folder / "team.gguf").unlink()
+    write_learnable_tickets(reader.folder, closing=" Yours, Kim")
+    reader.run([*train, "--overwrite"])
+    reader.run(publish)
+    reader.run([*git, "commit", "--all", "--message=Retrain"])
+    assert "a new fleet starts" in reader.run(plan)
+    reader.run(deploy)
+    assert reader.follow(ask) != first
+
+    (reader.folder / "team.gguf").unlink()
+    shutil.rmtree(reader.folder / "cdk.out")  # which has a copy from before it was published
+    reader.run([*git, "revert", "--no-edit", "HEAD"])
+    reader.run(deploy)
+    assert outputs(cloud, "DecisionCpu")["ModelSource"] == earlier["outputs"]["ModelSource"]
+    assert reader.follow(ask) == first
+    assert "billing" in first.splitlines()[0]
+
+    # The same commands on a GPU start from the file again.
+    [weights] = cloud.files_at(earlier["outputs"]["ModelSource"].partition(",")[0]).values()
+    (reader.folder / "team.gguf").write_bytes(weights)
 
 
 def follow_on_a_cpu(reader, cloud, steps):
@@ -225,7 +275,18 @@ def follow_on_a_cpu(reader, cloud, steps):
             write_tickets(reader, cloud)
         if "train" in step:
             write_learnable_tickets(reader.folder)
+        if step == steps[-1]:
+            retrain_and_revert(reader, cloud, steps)
         shown = reader.follow(step)
+        if "train" in step:
+            assert shown.splitlines()[-1].endswith("decisions publish team.gguf s3://BUCKET/models")
+        if "plan" in step:
+            assert shown.startswith("Found no reason to stop.")
+        if "status" in step:
+            assert re.search(r"my-endpoint +InService +s3://my-bucket/models/\.{3}/team", shown)
+        if "logs" in step:
+            assert " ready " not in shown
+            assert " ready " in reader.follow(step[:-1])
         if step == call:
             assert shown.startswith("a person")
         if step == predict:
@@ -248,7 +309,7 @@ def follow_on_a_cpu(reader, cloud, steps):
     assert changes(states) == CHANGES
     assert (reader.folder / "runs/team/report.html").is_file()
     assert not cloud.endpoints.items
-    forget_captures(cloud, shown_by[3])
+    forget_bucket(cloud, shown_by[3]["Captures"])
 
 
 def follow_on_a_gpu(reader, cloud, steps, forget_kept):
@@ -273,7 +334,7 @@ def follow_on_a_gpu(reader, cloud, steps, forget_kept):
     assert not cloud.endpoints.items
     assert log_groups(cloud)[shown_by[-1]["LogGroup"]] == 30
     cloud.client("logs").delete_log_group(logGroupName=shown_by[-1]["LogGroup"])
-    forget_captures(cloud, shown_by[3])
+    forget_bucket(cloud, shown_by[3]["Captures"])
     forget_kept(shown_by[-1])
 
 
@@ -284,6 +345,8 @@ def test_the_readme_in_its_own_order(reader, cloud, forget_kept, monkeypatch):
     assert len(Synthesized(stack).ids(ENDPOINT)) == 1
     assert steps[-1] == ["npx", "cdk", "destroy"]
 
+    cloud.client("s3").create_bucket(Bucket="my-bucket")
     follow_on_a_cpu(reader, cloud, steps)
     monkeypatch.setattr(cloud.containers, "real", False)  # this machine need not have a GPU
     follow_on_a_gpu(reader, cloud, steps, forget_kept)
+    forget_bucket(cloud, "s3://my-bucket")
