@@ -86,7 +86,7 @@ def every_model(outdir):
                 name,
                 model=model,
                 accept_licence="CC-BY-NC-4.0",
-                routing=PrefixAwareRouting(),
+                routing=None if model.is_ranker else PrefixAwareRouting(),
             )
     return app
 

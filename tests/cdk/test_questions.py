@@ -93,7 +93,6 @@ def test_a_model_that_only_adds_a_class_passes_and_the_reviewer_sees_it(tmp_path
     [first] = summary.models
     assert logical_id == template.id(ENDPOINT)
     assert (summary.path, summary.hourly_usd) == ("Shop/Router", [0.102, 0.204])
-    assert shown(endpoint, "Fleet").startswith(summary.fleet)
     assert summary.questions == [NamedQuestion("team", TEAM)]
     assert (first.sha256, first.questions[0].evidence.value) == (model.sha256, 0.93)
     assert first.why_not(summary.questions[0]) is None

@@ -418,7 +418,7 @@ def test_the_endpoints_flags_warnings_and_errors_are_shown_as_text(
         "Answered by the fallback",
     ]
     assert browser.texts(".percent") == [">99.9%", "<0.1%", "0.0%"]
-    assert browser.texts(".warning") == [MARKUP]
+    assert browser.texts(".warning:not([hidden])") == [MARKUP]
     assert MARKUP in browser.texts(".facts")[0]
     assert "Only an instruct model" in browser.texts(".answer")[0]
     assert 'DecisionClient(endpoint="router")' in copied(browser, "python")

@@ -113,7 +113,9 @@ async def beside_the_peer(model: Path, texts: Sequence[str], rounds: int) -> Asy
             for who, each in zip(("ours", *ways.values()), seconds.values(), strict=True):
                 yield Figure(f"{name}, a second: {who}", count / median(each), "")
             value, noise = mean_ratio([theirs / it for theirs, it in zip(best, own, strict=True)])
-            yield Figure(f"{name} / the best peer, {rounds} rounds", value, "x", at_least=1, noise=noise)
+            yield Figure(
+                f"{name} / the best peer, {rounds} rounds", value, "x", at_least=1, noise=noise
+            )
 
 
 def in_process(model: Path, texts: Sequence[str], rounds: int) -> Iterator[Figure]:

@@ -292,7 +292,7 @@ class HostedEndpoint(Endpoint):
             values["EndpointArn"] = self.cfn_endpoint.ref
         self.outputs = {key: CfnOutput(self, key, value=value) for key, value in values.items()}
         artifacts = self._production.container.artifacts
-        facts, summary = self._cost_facts(hosting), self._summary(hosting, review, fleet)
+        facts, summary = self._cost_facts(hosting), self._summary(hosting, review)
         described = (summary, self.cfn_endpoint)
         self.outputs |= add_outputs(self, artifacts, self.hardware, facts, review, described)
         self._questions = {each.name: each.question for each in review.questions or ()}
@@ -300,7 +300,7 @@ class HostedEndpoint(Endpoint):
             candidate.skip_first_policy(self.cfn_endpoint, config, fingerprint(self, fleet))
             self.outputs |= {f"Candidate{key}": each for key, each in candidate.outputs.items()}
 
-    def _summary(self, hosting: Hosting, review: Review, fleet: str) -> Summary:
+    def _summary(self, hosting: Hosting, review: Review) -> Summary:
         models, trial = review.models, self.candidate.settings if self.candidate else None
         if self.candidate:
             pairs = zip(_CANDIDATE_ROLES, self.candidate.review.models, strict=False)
@@ -316,7 +316,6 @@ class HostedEndpoint(Endpoint):
             path=self.node.path,
             library_version=__version__,
             mode=self.mode.value,
-            fleet=fleet.partition(";")[0],
             instances=[
                 Instances(role="candidate" if at else "model", types=types, fewest=low, most=high)
                 for at, (types, low, high) in enumerate(fleets)

@@ -115,8 +115,6 @@ class Summary:
     """The construct's, which starts with its stack's."""
     library_version: str
     mode: Literal["real-time", "component", "asynchronous", "serverless"]
-    fleet: str
-    """A deploy that changes it starts a new fleet."""
     instances: Sequence[Instances]
     hourly_usd: Sequence[float] | None
     """The lowest and the highest, with any candidate. None if a price is unknown."""
