@@ -1,12 +1,16 @@
 """The contract of Batch Transform: one result or one error for each line."""
 
+import asyncio
 import json
 import os
 import signal
 
 import pytest
 
+from decision_runtime.api.admission import Admission
+from decision_runtime.api.lines import LineAnswerer
 from decision_runtime.settings import read_settings
+from decision_runtime.usage import Usage
 from tests.support.servers import TYPED_QUESTIONS, decision, server, words
 
 
@@ -96,3 +100,31 @@ def test_execution_parameters_follow_the_slots(hybrid):
 def test_the_deadline_follows_the_mode():
     assert read_settings({}).deadline_seconds == 57
     assert read_settings({"SAGEMAKER_BATCH": "true"}).deadline_seconds == 597
+
+
+def test_many_long_bodies_share_a_few_workers():
+    running, most = set(), []
+
+    async def answer(body, usage):
+        running.add(id(usage))
+        most.append(len(running))
+        await asyncio.sleep(0)
+        running.remove(id(usage))
+        return {}
+
+    answerer = LineAnswerer(
+        answer=answer,
+        on_answer=id,
+        on_error=pytest.fail,
+        is_draining=bool,
+        admission=Admission(settings := read_settings({})),
+        workers=2,
+        fallback_workers=0,
+        settings=settings,
+    )
+
+    async def send():
+        return await asyncio.gather(*(answerer.answer_all(b"{}\n" * 5, Usage()) for _ in range(9)))
+
+    assert asyncio.run(send()) == ["\n".join(["{}"] * 5)] * 9
+    assert max(most) == 4

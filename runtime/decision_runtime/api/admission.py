@@ -14,8 +14,8 @@ from decision_runtime.usage import Usage
 _MAX_VALUES = 131_072
 # A smaller body takes a few milliseconds at worst, and need not wait for its turn.
 _SMALL_BODY_BYTES = 4096
-# Long enough for the loop to answer a /ping between two large bodies.
-_PAUSE_FOR_PING_SECONDS = 0.002
+# Between two large bodies. A /ping on a new connection takes this many passes of the event loop.
+_PASSES_FOR_PING = 8
 
 
 class Budget:
@@ -82,7 +82,8 @@ class Admission:
                 await self._turn.acquire()
                 turn.callback(self._turn.release)
                 usage.release_turn = turn.close
-                await asyncio.sleep(_PAUSE_FOR_PING_SECONDS)
+                for _ in range(_PASSES_FOR_PING):
+                    await asyncio.sleep(0)
             yield
 
     @asynccontextmanager

@@ -6,8 +6,9 @@ import json
 import re
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from decision_runtime.api.admission import Admission, count_values
@@ -51,6 +52,11 @@ class LineAnswerer:
     fallback_workers: int
     settings: ServerSettings
 
+    @cached_property
+    def _shared_workers(self) -> asyncio.Semaphore:
+        """For all long bodies together, or each pass of the event loop would keep /ping waiting."""
+        return asyncio.Semaphore(2 * self.workers)
+
     async def answer_all(self, content: bytes, usage: Usage) -> str:
         """The lines share one deadline. A bad line never fails the request, which ends a job.
 
@@ -81,7 +87,8 @@ class LineAnswerer:
 
             others_wait = count > self.workers
             on_fallback = postpone if others_wait else move_to_fallback
-            result = await self._answer_one(line, deadline, on_fallback)
+            worker = self._shared_workers if others_wait else nullcontext()
+            result = await self._answer_one(line, deadline, on_fallback, worker)
             if wants_fallback:
                 postponed.append((index, line, result))
             else:
@@ -96,7 +103,7 @@ class LineAnswerer:
             while postponed:
                 index, line, result = postponed.popleft()
                 if clock() < deadline:
-                    second = await self._answer_one(line, deadline, move_to_fallback)
+                    second = await self._answer_one(line, deadline, move_to_fallback, nullcontext())
                     # An answer that is flagged for review is better than an error.
                     if isinstance(second.outcome, Usage) or not isinstance(result.outcome, Usage):
                         result = second
@@ -117,11 +124,15 @@ class LineAnswerer:
         return result.text
 
     async def _answer_one(
-        self, line: bytes, deadline: float, move_to_fallback: Callable[[], object]
+        self,
+        line: bytes,
+        deadline: float,
+        move_to_fallback: Callable[[], object],
+        worker: AbstractAsyncContextManager[None],
     ) -> _Result:
         echoed: dict[str, Any] = {}
         try:
-            async with asyncio.timeout_at(deadline):
+            async with asyncio.timeout_at(deadline), worker:
                 while True:
                     try:
                         usage = Usage(on_fallback=[move_to_fallback])
