@@ -83,7 +83,7 @@ class CalibrationResult:
             rule |= {
                 "answers": fit.answers,
                 "off_topic_share": float(f"{fit.off_topic_share:.4g}"),
-                "held_out": held_out_figures([fit]),
+                "held_out": fit.figures,
                 "automated_share": fit.automated_share and round(fit.automated_share, 4),
                 "promises": [_promise(fit, proof) for proof in fit.proofs],
                 "asked": fit.questions,
@@ -119,7 +119,7 @@ def _warnings(fit: Fit) -> Iterator[str]:
             f"each has too little data for a rule of its own (under {ENOUGH_ANSWERS} "
             "answers), so the figures hold for this mix of them, and not for each one"
         )
-    figures = held_out_figures([fit])
+    figures = fit.figures
     fitted = figures["count"] and not isinstance(fit.rule.method, Identity)
     if fitted and figures["after"]["brier"] > figures["before"]["brier"]:
         yield f"{fit.rule.method.name} made the held-out Brier score worse"
@@ -149,7 +149,7 @@ def _lines(fit: Fit, target: Target | None) -> Iterator[str]:
     else:
         values = ", ".join(f"{name} = {value:g}" for name, value in asdict(method).items())
         yield f"Method: {method.name} ({values})"
-    yield from _figures(held_out_figures([fit]))
+    yield from _figures(fit.figures)
     if target:
         proved = [proof for proof in fit.proofs if proof.threshold is not None]
         yield from (_proved(fit, proof, target) for proof in proved if fit.automated_share)

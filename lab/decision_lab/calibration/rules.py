@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -71,6 +72,10 @@ class Fit:
         caught = {p.expected for p in self.after if p.correct and not p.needs_review}
         return bool(self.misses) and len(caught) <= 1
 
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        return _figures([self])
+
     def review_share(self, proof: Proof) -> float:
         """What this promise would send to review by itself."""
         rule = alone(self.rule, proof)
@@ -104,6 +109,10 @@ def fit_each(
 
 
 def held_out_figures(fits: Sequence[Fit]) -> dict[str, Any]:
+    return fits[0].figures if len(fits) == 1 else _figures(fits)
+
+
+def _figures(fits: Sequence[Fit]) -> dict[str, Any]:
     before = summary([prediction for fit in fits for prediction in fit.before])
     after = summary([prediction for fit in fits for prediction in fit.after])
     scores = ("ece", "brier", "log_loss")

@@ -1,10 +1,13 @@
 """Fits one question's ensemble, and cross-validates it to get a held-out answer for each case."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 
 from decision_lab.cases.splitting import FOLDS, Splitter
 from decision_lab.training.estimators import (
@@ -13,7 +16,9 @@ from decision_lab.training.estimators import (
     fit_logistic,
     fit_naive_bayes,
     fit_trees,
+    quietly,
 )
+from decision_runtime.engine.hardware import usable_cores
 from decision_runtime.trained.heads import (
     Array,
     Ensemble,
@@ -28,6 +33,8 @@ CURVE = (1 / 8, 1 / 4, 1 / 2, 1)
 #: How many times `fit_ensemble` calls `step`.
 STEPS = FOLDS + len(CURVE) + 1
 _C_VALUES = (30.0, 2.0)
+# Each holds a copy of the features.
+_FITS_AT_ONCE = 3
 _CURVE_CASES, _WEIGHT_CASES, _ROWS_AT_ONCE = 1000, 5000, 2048
 
 
@@ -58,12 +65,19 @@ def fit_ensemble(
     splits = [(np.flatnonzero(folds != at), np.flatnonzero(folds == at)) for at in range(FOLDS)]
     C = _choose_C(examples, splits[0][0], np.flatnonzero(counted & (folds == 0)))
     step()
-    parts = []
-    for training, testing in splits:
-        parts.append(_fit_and_predict(examples.take(training), examples.features.take(testing), C))
-        step()
+    with _side_by_side() as threads:
+        final = threads.submit(_fit_estimators, examples, C)
+        parts = []
+        for part in threads.map(
+            lambda rows: _fit_and_predict(
+                examples.take(rows[0]), examples.features.take(rows[1]), C
+            ),
+            splits,
+        ):
+            parts.append(part)
+            step()
     logits = np.concatenate(parts, axis=1)[:, np.argsort(np.argsort(folds, kind="stable"))]
-    estimators = _fit_estimators(examples, C)
+    estimators = final.result()
     default = np.array([0.2 if isinstance(e, NaiveBayesHead) else 1 for e in estimators] + [0])
     weights, _ = _fit_weights(logits[:, counted], examples.targets[counted], default)
     held_out = np.empty(examples.targets.shape)
@@ -88,6 +102,15 @@ def fit_ensemble(
     absent = np.where(examples.targets.any(axis=0), 0, NEVER)
     ensemble = Ensemble(estimators, weights[:-1], weights[-1] * _prior(examples) + absent)
     return CrossValidated(ensemble, held_out, curve)
+
+
+@contextmanager
+def _side_by_side() -> Iterator[ThreadPoolExecutor]:
+    """Each fit keeps to one thread, so that its result does not depend on the cores."""
+    workers = min(usable_cores(), _FITS_AT_ONCE)
+    # Filters are the process's, and each thread would otherwise undo those of another.
+    with quietly(), ThreadPoolExecutor(workers, initializer=threadpool_limits, initargs=(1,)) as it:
+        yield it
 
 
 def _fit_estimators(examples: LabelledFeatures, C: float) -> list[Estimator]:

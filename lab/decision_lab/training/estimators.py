@@ -1,7 +1,8 @@
 """Fits an ensemble's estimators with scikit-learn, and exports them as the runtime's arrays."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -55,10 +56,16 @@ class LabelledFeatures:
 
     def fitted(self, model: Any, inputs: Any) -> Any:
         rows, options, weights = self.weighted
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            # scikit-learn suspects a regression task when most classes have one or two rows.
-            warnings.filterwarnings("ignore", "The number of unique classes")
+        with quietly():
             return model.fit(inputs[rows], options, sample_weight=weights)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # scikit-learn suspects a regression task when most classes have one or two rows.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield
 
 
 def fit_logistic(examples: LabelledFeatures, C: float) -> LogisticHead:
