@@ -220,7 +220,7 @@ def test_each_description_gives_a_command_that_parses(cascade):
 
 
 def test_the_ready_made_app_takes_both_thresholds():
-    models = {"model": "MINILM_RANKER", "fallback": "LAYA"}
+    models = {"model": "LAYA", "fallback": "QWEN3_5_4B"}
     app = new_app(**models, fallback_percent="80", client_error_percent="0")
     add_stacks(app)
     template = Synthesized(app.node.find_child("DecisionCpu"))
