@@ -8,7 +8,7 @@ from decision_client import Answer, Answers, Ranking, ScoreAnswer
 from decision_client.answers import read_answer
 from decision_client.replies import answer_names
 from decision_core.names import Role
-from decision_lab.cases.case import as_text
+from decision_core.questions import as_text
 from decision_lab.evaluation.wording import shortened
 from decision_lab.text import printable, printable_lines, probability_bars
 

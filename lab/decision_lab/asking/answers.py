@@ -8,7 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 from decision_client import Answer, EndpointError, Question, Ranking, YesNoAnswer
 from decision_client.answers import read_answer
 from decision_client.questions import request_options
-from decision_lab.cases.case import as_text, criteria_of
+from decision_core.questions import as_text
+from decision_lab.cases.case import criteria_of
 
 #: As in JevBench's harness: a sum this close to 1 is rescaled, and any other is malformed.
 _SUM_TOLERANCE = 0.02

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from decision_client import Answer
-from decision_core.questions import LooseIdentity
+from decision_core.questions import LooseIdentity, as_text
 from decision_lab.captures.decisions import (
     CapturedQuestion,
     CapturedRequest,
@@ -19,7 +19,6 @@ from decision_lab.captures.records import Record
 from decision_lab.captures.span import Span, stamp
 from decision_lab.captures.tally import MOST_QUESTIONS, AnswerCounts, ModelNames, noise
 from decision_lab.captures.traffic import Exchange, Traffic
-from decision_lab.cases.case import as_text
 from decision_lab.errors import BadInputError
 from decision_lab.evaluation.scores import wilson
 from decision_lab.evaluation.wording import shortened

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from decision_client import Answer
 from decision_client.questions import ONLY_QUESTION
 from decision_client.replies import json_object
-from decision_core.questions import LooseIdentity, loose_identity
+from decision_core.questions import LooseIdentity, as_text, loose_identity
 from decision_lab.asking.answers import Expected, read_answers
 from decision_lab.captures import openai_requests
 from decision_lab.captures.records import Record
-from decision_lab.cases.case import as_system_one, as_text
+from decision_lab.cases.case import as_system_one
 from decision_lab.cases.json_cases import shown_options
 from decision_lab.evaluation.predictions import top_option
 from decision_lab.tables.names import tidy

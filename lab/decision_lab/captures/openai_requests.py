@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from decision_client.replies import openai_option_names
-from decision_lab.cases.case import as_text
+from decision_core.questions import as_text
 
 _PART_FIELDS = {"input_json": "data", "input_image": "image_url", "refusal": "refusal"}
 _CALL_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from decision_client.questions import Question
+from decision_core.questions import as_text
 
 YES_NO = ("true", "false")
 #: The label of a case that no option fits. Its answer is right only if it is flagged for review.
@@ -96,10 +97,6 @@ def criteria_of(question: object) -> dict[str, Any]:
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:20]
-
-
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def wording_of(question: Mapping[str, Any], otherwise: str = "") -> str:

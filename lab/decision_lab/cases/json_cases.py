@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from decision_client.questions import ONLY_QUESTION
-from decision_lab.cases.case import DISPUTED, FLAGGED, YES_NO, Case, Label, as_text, criteria_of
+from decision_core.questions import as_text
+from decision_lab.cases.case import DISPUTED, FLAGGED, YES_NO, Case, Label, criteria_of
 from decision_lab.cases.labels import option_for
 from decision_lab.errors import BadInputError
 from decision_lab.tables.cells import cell_text

@@ -8,7 +8,8 @@ from decimal import Decimal
 from typing import Any
 
 from decision_client import ConfigurationError
-from decision_lab.cases.case import OFF_TOPIC, YES_NO, as_text, criteria_of, is_off_topic
+from decision_core.questions import as_text
+from decision_lab.cases.case import OFF_TOPIC, YES_NO, criteria_of, is_off_topic
 from decision_lab.progress import log
 from decision_lab.tables.cells import cell_text
 from decision_lab.tables.names import folded, listed, tidy

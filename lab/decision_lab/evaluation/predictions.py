@@ -9,8 +9,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, StrictBool, ValidationInfo
 
 from decision_core.provisioning import evidence
-from decision_core.questions import loosely
-from decision_lab.cases.case import YES_NO, Case, Label, as_text, digest, is_off_topic, wording_of
+from decision_core.questions import as_text, loosely
+from decision_lab.cases.case import YES_NO, Case, Label, digest, is_off_topic, wording_of
 from decision_lab.errors import BadInputError
 from decision_lab.files.io import reading, write_whole
 from decision_lab.files.stored import Amount, Count, can_be_written, check_version, validated

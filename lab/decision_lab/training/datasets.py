@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from decision_core.questions import loose_identity
+from decision_core.questions import as_text, loose_identity
 from decision_lab.asking.answers import Failure, by_option
 from decision_lab.asking.labeller import Labeller
 from decision_lab.calibration.targets import Target
-from decision_lab.cases.case import Case, Label, as_system_one, as_text
+from decision_lab.cases.case import Case, Label, as_system_one
 from decision_lab.cases.splitting import FOLDS
 from decision_lab.errors import BadInputError
 from decision_lab.evaluation.evidence import clustered

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from decision_client import ConfigurationError, DecisionClient
+from decision_core.questions import as_text
 from decision_lab.asking.answers import Failure
 from decision_lab.asking.labeller import progress_file
 from decision_lab.asking.ranking import Scores, score_queries
-from decision_lab.cases.case import as_text, digest
+from decision_lab.cases.case import digest
 from decision_lab.cases.graded import GradedQueries, GradedQuery
 from decision_lab.evaluation.hosting import Hosting
 from decision_lab.evaluation.limits import Limits
