@@ -31,11 +31,11 @@ class RuleResult:
         Thresholds see the whole question, so an unflagged answer is the one that it would get.
         """
         whole, needs_review = rule.apply(raw)
-        places = range(len(raw)) if places is None else places
         asked = renormalized(whole, places)
-        promises = rule.promises(places[asked.index(max(asked))])
+        answer = asked.index(max(asked))
+        promises = rule.promises(places[answer] if places else answer)
         omits_much = False
-        if len(places) < len(whole):
+        if places and len(places) < len(whole):
             # There are no more mistakes, but fewer answers, of which they may be a larger share.
             promises = ["error_rate" if each == "accuracy" else each for each in promises]
             omits_much = 1 - sum(whole[place] for place in places) >= MOST_OMITTED
@@ -62,8 +62,10 @@ class RuleResult:
         return self.probabilities.index(max(self.probabilities))
 
 
-def renormalized(whole: Sequence[float], places: Sequence[int]) -> list[float]:
+def renormalized(whole: list[float], places: Sequence[int] | None) -> list[float]:
     """The probabilities at these places, given that one of them is right."""
+    if places is None:
+        return whole
     chosen = [whole[place] for place in places]
     if len(chosen) == len(whole):
         return chosen

@@ -1,6 +1,6 @@
 """What every request format asks for, and what every kind of model gives back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -112,11 +112,11 @@ class Reading:
 class WholeQuestion:
     """A question as a model was trained on it, whichever of its options were asked."""
 
+    position: int
     identity: list[Any]
     rule: Rule
-    probabilities: list[float]
-    places: Sequence[int]
-    """The position of each asked option among the trained ones."""
+    places: Sequence[int] | None
+    """The position of each asked option among the trained ones. None if they are just those."""
     omitted: str
     """The names of the trained options that were not asked."""
 
@@ -129,15 +129,16 @@ class Outcome:
     """With the options in the order given. It and `reading` are for instruct models only."""
     reading: Reading | None = None
     snapshot_bytes: int = 0
-    trained: WholeQuestion | None = None
+    trained: tuple[WholeQuestion, list[float]] | None = None
+    """A trained model's whole question, and the probabilities of all its options."""
     unfamiliar: Mapping[str, str] | None = None
     """The fields that are unlike a trained model's training data, and in what way."""
-    fields: Sequence[Mapping[str, Any]] = ()
-    """How a trained model read each field of the state."""
+    fields: Callable[[], Sequence[Mapping[str, Any]]] | None = None
+    """Says how a trained model read each field of the state."""
 
     def debug(self) -> dict[str, Any]:
         shown: dict[str, Any] = {"prompt": self.prompt and self.prompt.text}
-        return shown | {"fields": self.fields} if self.fields else shown
+        return shown | {"fields": self.fields()} if self.fields else shown
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ class LoadedModel:
         self._calibration = settings.calibration
         self._calibration_hash = self._calibration.short_hash() if self._calibration else None
         self._hashes: WeakKeyDictionary[Question, str] = WeakKeyDictionary()
+        self._scorings: dict[int, Scoring] = {}
         self._chat = Chat(backend) if isinstance(backend, Engine) and decider.chats else None
         self.name = file.name
         self.summary = f"{decider.kind} from {settings.source or file.path.name}"
@@ -108,7 +109,10 @@ class LoadedModel:
                 )
 
     async def scoring(self, orders: int) -> Scoring:
-        return self._decider.scoring(await self._backend.setup.checksum(), orders)
+        if orders not in self._scorings:
+            checksum = await self._backend.setup.checksum()
+            self._scorings[orders] = self._decider.scoring(checksum, orders)
+        return self._scorings[orders]
 
     async def describe(self, max_request_tokens: int) -> dict[str, Any]:
         """The `model` field of a SemIf reply. Some of its keys mean nothing here."""
@@ -225,8 +229,8 @@ class LoadedModel:
     def _calibrate(self, asked: Question, outcome: Outcome, orders: int, usage: Usage) -> Verdict:
         if (key := self._hashes.get(asked)) is None:
             key = self._hashes[asked] = question_hash(self._decider.identity(asked))
-        whole, stamp = outcome.trained, self._calibration_hash
-        own = RuleResult.of(whole.rule, whole.probabilities, whole.places) if whole else None
+        (whole, raw), stamp = outcome.trained or (None, ()), self._calibration_hash
+        own = RuleResult.of(whole.rule, raw, whole.places) if whole else None
         result = own
         if whole and whole.omitted:
             text = (
@@ -260,9 +264,9 @@ def _by_file(
     calibration: Calibration, key: str, outcome: Outcome, orders: int, own: RuleResult | None
 ) -> RuleResult | None:
     rule, raw, places = calibration.rule_for.get(key), outcome.probabilities, None
-    if rule is None and (whole := outcome.trained) and whole.omitted:
-        rule = calibration.rule_for.get(question_hash(whole.identity))
-        raw, places = whole.probabilities, whole.places
+    if rule is None and outcome.trained and outcome.trained[0].omitted:
+        whole, raw = outcome.trained
+        rule, places = calibration.rule_for.get(question_hash(whole.identity)), whole.places
     if rule is None or calibration.scoring.orders != orders or not rule.suits(len(raw)):
         return None
     result = RuleResult.of(rule, raw, places)

@@ -46,11 +46,12 @@ class Models:
         self._settings = settings
         self.by_role = {Role.MODEL: first}
         """For their names and limits. A fallback is here even while it restarts."""
+        last = first
         if fallback:
-            self.by_role[Role.FALLBACK] = fallback.supervisor.latest
+            last = self.by_role[Role.FALLBACK] = fallback.supervisor.latest
         self.name = first.name
-        self.max_tokens = max(model.max_tokens for model in self.by_role.values())
-        self.default_orders = max(model.default_orders for model in self.by_role.values())
+        self.max_tokens = max(first.max_tokens, last.max_tokens)
+        self.default_orders = max(first.default_orders, last.default_orders)
 
     @contextmanager
     def for_chat(self, usage: Usage, *, images: bool) -> Iterator[tuple[Role, LoadedModel]]:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from decision_core.sizing import BODIES_MIB
-from decision_runtime.api.admission import Admission
+from decision_runtime.api.admission import Admission, Claim
 from decision_runtime.settings import read_settings
 from decision_runtime.usage import Usage
 from tests.support.native_models import native_model, projector
@@ -38,7 +38,8 @@ def test_large_bodies_take_turns_and_small_ones_do_not_wait():
         admission, started, first = Admission(read_settings({})), [], Usage()
 
         async def request(name, size, usage):
-            async with admission.parsing(b" " * size, usage):
+            with Claim(admission, usage) as claim:
+                await claim.prepare_to_parse(b" " * size)
                 started.append(name)
                 await asyncio.Event().wait()
 

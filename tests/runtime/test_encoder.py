@@ -88,12 +88,12 @@ def original(name, file):
 def run(name, arithmetic, inputs, cores=1):
     bert, vocabulary = Bert(file_of(name), arithmetic, cores), vocabulary_of(name)
     first, last = vocabulary.ends
-    results = []
+    batch = []
     for each in inputs:
         start, *rest = ([*vocabulary.tokenize(text), last] for text in np.atleast_1d(each).tolist())
         tokens = [first, *start, *(token for text in rest for token in text)]
-        results.append(bert.run(Input(tokens, len(start) + 1 if rest else None)))
-    return np.array(results)
+        batch.append(Input(tokens, len(start) + 1 if rest else None))
+    return np.array(bert.run(batch))
 
 
 @pytest.fixture(scope="module")

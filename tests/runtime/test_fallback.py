@@ -20,7 +20,7 @@ from decision_core.long_values import pack
 from decision_core.sizing import MIB, RESERVED_MIB, Footprint, plan_engine, share_memory
 from decision_lab.errors import LocalError
 from decision_lab.local.models import converted_model
-from decision_runtime.api.admission import Budget
+from decision_runtime.api.admission import Admission, Budget, Claim
 from decision_runtime.engine.priority import Starvation
 from decision_runtime.errors import Busy
 from decision_runtime.settings import read_settings
@@ -365,14 +365,15 @@ def test_a_trained_model_leaves_all_that_is_spare_to_its_fallback():
 
 def test_what_waits_for_the_fallback_has_an_allowance_of_its_own():
     budget, waiting, late = Budget(10, "full"), Usage(), Usage()
-    with budget.share(waiting) as reserve, budget.share(late) as reserve_late:
-        reserve(8)
+    admission = Admission(read_settings({}))
+    with Claim(admission, waiting) as first, Claim(admission, late) as second:
+        first.reserve(budget, 8)
         waiting.move_to_fallback()
         waiting.move_to_fallback()
-        reserve_late(10)
+        second.reserve(budget, 10)
         with pytest.raises(Busy, match="the fallback model: full"):
             late.move_to_fallback()
-    assert not budget.in_use
+    assert not any(budget.taken.values())
 
 
 def test_waiting_for_a_core_is_not_taken_for_a_hang():

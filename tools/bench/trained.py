@@ -135,7 +135,7 @@ def in_process(model: Path, texts: Sequence[str], rounds: int) -> Iterator[Figur
             (
                 timed(lambda text: client.decide(text, question), each),
                 timed(
-                    lambda text: bert.run(Input([first, *vocabulary.tokenize(text), last])), each
+                    lambda text: bert.run([Input([first, *vocabulary.tokenize(text), last])]), each
                 ),
             )
             for each in (list(itertools.islice(new, ONE_BY_ONE)) for _ in range(rounds + 1))

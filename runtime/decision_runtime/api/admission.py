@@ -1,8 +1,7 @@
 """Bounds what requests cost before they reach the engine: memory, and time on the event loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from typing import Self
 
 from decision_core.names import Role
 from decision_core.sizing import BODIES_MIB, MIB, PARSED_VALUES
@@ -16,6 +15,7 @@ _MAX_VALUES = 131_072
 _SMALL_BODY_BYTES = 4096
 # Between two large bodies. A /ping on a new connection takes this many passes of the event loop.
 _PASSES_FOR_PING = 8
+_NO_MEMORY = "the requests in flight fill this instance's memory"
 
 
 class Budget:
@@ -25,79 +25,78 @@ class Budget:
     """
 
     def __init__(self, limit: int, when_full: str) -> None:
-        self._limit = limit
-        self._when_full = when_full
-        self._taken = dict.fromkeys(Role, 0)
-
-    @property
-    def in_use(self) -> bool:
-        return any(self._taken.values())
-
-    @contextmanager
-    def share(self, usage: Usage) -> Iterator[Callable[[int], None]]:
-        """Yields a function that reserves more for one request, until the exit."""
-        held, role = 0, Role.MODEL
-
-        def reserve(amount: int) -> None:
-            nonlocal held
-            if self._taken[role] + amount > self._limit and self._taken[role] > held:
-                raise Busy(f"{self._when_full}; retry the request")
-            self._taken[role] += amount
-            held += amount
-
-        def move_to_fallback() -> None:
-            nonlocal role
-            if role is Role.MODEL:
-                if (waiting := self._taken[Role.FALLBACK]) and waiting + held > self._limit:
-                    raise Busy(f"the fallback model: {self._when_full}; retry the request")
-                self._taken[role] -= held
-                role = Role.FALLBACK
-                self._taken[role] += held
-
-        usage.on_fallback.append(move_to_fallback)
-        try:
-            yield reserve
-        finally:
-            self._taken[role] -= held
+        self.limit, self.when_full = limit, when_full
+        self.taken = dict.fromkeys(Role, 0)
 
 
 class Admission:
     def __init__(self, settings: ServerSettings) -> None:
-        most, no_memory = (
-            settings.max_in_flight,
-            "the requests in flight fill this instance's memory",
-        )
+        most = settings.max_in_flight
         self.requests = Budget(most, f"{most} requests are in flight already")
-        self.bytes = Budget(BODIES_MIB * MIB, no_memory)
-        self._values = Budget(PARSED_VALUES, no_memory)
+        self.bytes = Budget(BODIES_MIB * MIB, _NO_MEMORY)
+        self.values = Budget(PARSED_VALUES, _NO_MEMORY)
         # The text of a prompt can have a comma for each token.
         self.max_values = _MAX_VALUES + settings.max_request_tokens
-        self._turn = asyncio.Lock()
+        self.turn = asyncio.Lock()
 
-    @asynccontextmanager
-    async def turn(self, size: int, usage: Usage) -> AsyncIterator[None]:
+
+class Claim:
+    """What one request holds of the budgets, and its turn. The exit gives all of it back."""
+
+    def __init__(self, admission: Admission, usage: Usage) -> None:
+        self._admission, self._usage = admission, usage
+        self._held: dict[Budget, int] = {}
+        self._has_turn, self._role = False, Role.MODEL
+        usage.on_fallback.append(self._move_to_fallback)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._release_turn()
+        for budget, held in self._held.items():
+            budget.taken[self._role] -= held
+        self._usage.on_fallback.clear()  # or the two would wait for the garbage collector
+
+    def reserve(self, budget: Budget, amount: int) -> None:
+        taken, held = budget.taken[self._role], self._held.get(budget, 0)
+        if taken + amount > budget.limit and taken > held:
+            raise Busy(f"{budget.when_full}; retry the request")
+        budget.taken[self._role] += amount
+        self._held[budget] = held + amount
+
+    async def take_turn(self, size: int) -> None:
         """Large bodies are worked on one at a time, each until `usage.release_turn` is called."""
-        with ExitStack() as turn:
-            if size > _SMALL_BODY_BYTES:
-                await self._turn.acquire()
-                turn.callback(self._turn.release)
-                usage.release_turn = turn.close
-                for _ in range(_PASSES_FOR_PING):
-                    await asyncio.sleep(0)
-            yield
+        if size > _SMALL_BODY_BYTES:
+            await self._admission.turn.acquire()
+            self._has_turn, self._usage.release_turn = True, self._release_turn
+            for _ in range(_PASSES_FOR_PING):
+                await asyncio.sleep(0)
 
-    @asynccontextmanager
-    async def parsing(self, content: bytes, usage: Usage, extra: int = 0) -> AsyncIterator[None]:
-        """Reserves memory for parsing `content`. `extra` is the size of the body's images."""
-        async with self.turn(len(content) + extra, usage):
-            if (values := count_values(content)) > self.max_values:
-                raise BodyTooLarge(
-                    f"the body has {values} commas and opening brackets, and the limit is "
-                    f"{self.max_values}"
-                )
-            with self._values.share(usage) as reserve:
-                reserve(values)
-                yield
+    async def prepare_to_parse(self, content: bytes, images_size: int = 0) -> None:
+        """Waits for its turn, and reserves the memory that parsing `content` takes."""
+        await self.take_turn(len(content) + images_size)
+        if (values := count_values(content)) > (most := self._admission.max_values):
+            raise BodyTooLarge(
+                f"the body has {values} commas and opening brackets, and the limit is {most}"
+            )
+        self.reserve(self._admission.values, values)
+
+    def _release_turn(self) -> None:
+        if self._has_turn:
+            self._has_turn = False
+            self._admission.turn.release()
+
+    def _move_to_fallback(self) -> None:
+        if self._role is Role.FALLBACK:
+            return
+        for budget, held in self._held.items():
+            if (waiting := budget.taken[Role.FALLBACK]) and waiting + held > budget.limit:
+                raise Busy(f"the fallback model: {budget.when_full}; retry the request")
+        self._role = Role.FALLBACK
+        for budget, held in self._held.items():
+            budget.taken[Role.MODEL] -= held
+            budget.taken[Role.FALLBACK] += held
 
 
 def count_values(content: bytes) -> int:

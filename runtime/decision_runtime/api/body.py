@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,11 +43,11 @@ async def read_body(
         raise UnsupportedMediaType("Content-Type must be application/json")
     require_size(request.content_length or 0, settings, lines=lines)
 
-    chunks = []
+    chunks, stream = [], request.content
     try:
         # A small body has arrived with its headers, and needs no timer.
-        async with asyncio.timeout(None if request.content.is_eof() else settings.deadline_seconds):
-            while chunk := await request.content.read(_CHUNK_BYTES):
+        async with nullcontext() if stream.is_eof() else asyncio.timeout(settings.deadline_seconds):
+            while chunk := await stream.read(_CHUNK_BYTES):
                 require_size(size := size + len(chunk), settings, lines=lines)
                 reserve((LINES_COPIES if lines else _JSON_COPIES) * len(chunk))
                 chunks.append(chunk)

@@ -23,6 +23,10 @@ class Images:
     def __init__(self, body: dict[str, Any], parts: Mapping[str, bytes]) -> None:
         self.urls: list[str] = []
         self._placeholders: dict[str, str] = {}
+        if not body.keys().isdisjoint(IMAGE_FIELDS):
+            self._take_from_body(body, parts)
+
+    def _take_from_body(self, body: dict[str, Any], parts: Mapping[str, bytes]) -> None:
         assets = body.pop("assets", None) or {}
         if not isinstance(assets, dict):
             raise InvalidRequest("assets must be an object")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from decision_runtime.api.admission import Admission, count_values
+from decision_runtime.api.admission import Admission, Claim, count_values
 from decision_runtime.api.body import Body
 from decision_runtime.api.images import IMAGE_FIELDS
 from decision_runtime.api.strict_json import parse_object
@@ -148,7 +148,8 @@ class LineAnswerer:
             failure: RequestError = Busy(_OUT_OF_TIME)
             echoed = echoed or _id_without_parsing(line)
             if not echoed and count_values(line) <= self.admission.max_values:
-                async with self.admission.turn(len(line), Usage()):
+                with Claim(self.admission, Usage()) as claim:
+                    await claim.take_turn(len(line))
                     echoed = _id_from_lenient_json(line)
         except RequestError as error:
             # Its traceback would keep the parsed line in memory.
@@ -161,7 +162,8 @@ class LineAnswerer:
     async def _attempt(self, line: bytes, echoed: dict[str, Any], usage: Usage) -> dict[str, Any]:
         """Parses afresh, since answering takes images out. Puts the line's id into `echoed`."""
         limit = self.settings.max_body_bytes
-        async with self.admission.parsing(line, usage):
+        with Claim(self.admission, usage) as claim:
+            await claim.prepare_to_parse(line)
             try:
                 if len(line) > limit:
                     raise BodyTooLarge(f"the line is larger than {limit} bytes")

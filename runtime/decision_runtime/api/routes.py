@@ -1,9 +1,7 @@
 """SageMaker's container contract, /ping and /invocations, and each format's own route."""
 
 import asyncio
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
 from functools import partial
 
 from aiohttp import web
@@ -11,7 +9,7 @@ from pydantic_core import to_json
 
 from decision_core.sizing import BODIES_MIB
 from decision_runtime.api import chat, formats, lines
-from decision_runtime.api.admission import Admission
+from decision_runtime.api.admission import Admission, Claim
 from decision_runtime.api.body import LINES_COPIES, LINES_MIB, Body, Reply, read_body
 from decision_runtime.api.formats import Format
 from decision_runtime.api.strict_json import parse_object
@@ -74,7 +72,7 @@ class Routes:
         """Refuse new work, and give the rest this long to finish."""
         self._draining = True
         for _ in range(int(seconds / 0.05)):
-            if not self._admission.requests.in_use:
+            if not any(self._admission.requests.taken.values()):
                 return
             await asyncio.sleep(0.05)
 
@@ -111,20 +109,21 @@ class Routes:
         wire = fixed or formats.SEMIF
         in_lines = fixed is None and request.content_type in lines.CONTENT_TYPES
         try:
-            with self._admission.bytes.share(usage) as reserve:
+            with Claim(self._admission, usage) as claim:
+                reserve = partial(claim.reserve, self._admission.bytes)
                 content, parts = await read_body(request, settings, reserve, lines=in_lines)
                 if in_lines:
-                    with self._admitted(usage):
-                        text = await self._lines.answer_all(content, usage)
+                    self._admit(claim)
+                    text = await self._lines.answer_all(content, usage)
                     return web.Response(text=text, content_type=lines.CONTENT_TYPES[0])
-                async with self._admission.parsing(content, usage, sum(map(len, parts.values()))):
-                    body = Body(parse_object(content), parts)
-                    wire = fixed or formats.format_of(body)
-                    with self._admitted(usage):
-                        if wire is formats.CHAT:
-                            return await chat.relay(request, body, self._models(), settings, usage)
-                        reply = await self._answer(body, usage, wire)
-                        self._metrics.record(usage)
+                await claim.prepare_to_parse(content, sum(map(len, parts.values())))
+                body = Body(parse_object(content), parts)
+                wire = fixed or formats.format_of(body)
+                self._admit(claim)
+                if wire is formats.CHAT:
+                    return await chat.relay(request, body, self._models(), settings, usage)
+                reply = await wire.answer(body, self._models(), settings, usage)
+                self._metrics.record(usage)
         except RequestError as error:
             return self._refuse(wire, error)
         except (asyncio.CancelledError, ConnectionError):
@@ -144,12 +143,9 @@ class Routes:
     def _models(self) -> Models:
         return Models(self._supervisor.model(), self._fallback, self._settings)
 
-    @contextmanager
-    def _admitted(self, usage: Usage) -> Iterator[None]:
+    def _admit(self, claim: Claim) -> None:
         self._require_open()
-        with self._admission.requests.share(usage) as reserve:
-            reserve(1)
-            yield
+        claim.reserve(self._admission.requests, 1)
 
     def _require_open(self) -> None:
         if self._draining:
@@ -175,4 +171,6 @@ async def _no_metrics(_request: web.Request) -> web.Response:
 
 async def _add_request_id(_request: web.Request, response: web.StreamResponse) -> None:
     """Under the name that TypeSafe's SDK reads, and under OpenAI's."""
-    response.headers["x-typesafe-request-id"] = response.headers["x-request-id"] = str(uuid.uuid4())
+    response.headers["x-typesafe-request-id"] = response.headers["x-request-id"] = os.urandom(
+        16
+    ).hex()

@@ -64,6 +64,9 @@ class Noul(AnyQuestion):
     criteria: NoulCriteria | None = None
 
 
+_REQUEST_FIELDS, _QUESTION_FIELDS = (*Request.model_fields, *IMAGE_FIELDS), (*Choice.model_fields,)
+
+
 async def answer(body: Body, models: Models, settings: ServerSettings, usage: Usage) -> Reply:
     images, request = Images(body.fields, body.parts), validate(Request, body.fields)
     require_few(request.questions, settings)
@@ -156,9 +159,9 @@ def score_confidence(probabilities: Sequence[float]) -> float:
 
 
 def _misspellings(fields: dict[str, Any]) -> Iterable[str]:
-    yield from misspellings(fields, [*Request.model_fields, *IMAGE_FIELDS])
+    yield from misspellings(fields, _REQUEST_FIELDS)
     for key, question in fields["questions"].items():
-        yield from misspellings(question, Choice.model_fields, ["questions", key])
+        yield from misspellings(question, _QUESTION_FIELDS, ["questions", key])
 
 
 @lru_cache(maxsize=64)

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import threading
+import time
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakSet
@@ -21,18 +22,25 @@ from decision_runtime.usage import Usage
 
 # A short text has too little work for more.
 _MOST_THREADS_FOR_ONE = 4
+# After a run, a session's threads spin for this long, since waking them costs a third of the next.
+_SPIN_SECONDS = 0.003
+# Autoscaling takes spinning for load. So a short input gets several cores only after this many
+# runs that each followed the last at once, as those of a caller's loop do.
+_STREAK = 3
+_SHORT_TOKENS = {"int8": 48, "float32": 16}
 _loaded: WeakSet["Bert"] = WeakSet()
 
 
 class Bert(Encoder):
-    """Each run holds one input, since int8 takes its scale from all that a run holds.
+    """Inputs are read one by one, since int8 takes its scale from all that a product holds.
 
-    An input that is alone gets several cores, and its result is the same to the last bit.
+    An input that is alone may get several cores, and its result is the same to the last bit.
     """
 
     def __init__(self, file: ModelFile, arithmetic: Arithmetic, cores: int) -> None:
         self._is_ranker = file.is_ranker
         self._running: set[int] = set()
+        self._short_tokens, self._streak, self._ended = _SHORT_TOKENS[arithmetic], 0, 0.0
         try:
             self._vocabulary = Vocabulary(file)
             self._on_one_core, self._on_several = _sessions(file, arithmetic, cores)
@@ -40,7 +48,7 @@ class Bert(Encoder):
             _release_freed_memory()
             self._words = read_tensor(file, "token_embd.weight")
             self.ends = self._vocabulary.ends
-            self.run(Input([self.ends[0], file.vocab_size - 1, self.ends[1]]))
+            self.run([Input([self.ends[0], file.vocab_size - 1, self.ends[1]])])
         except Exception as error:  # neither library's exceptions share a base
             raise StartupError(f"{file.path} is damaged: its encoder fails with {error}") from error
 
@@ -52,20 +60,28 @@ class Bert(Encoder):
     ) -> list[Array]:
         """In the caller's thread, and with no deadline. A server puts a queue in front of `run`."""
         with usage.timed("prefill"):
-            return [self.run(each) for each in inputs]
+            return [self.run([each])[0] for each in inputs]
 
-    def run(self, given: Input, *, others_wait: bool = False) -> Array:
-        inputs = {"words": self._words.take(given.tokens, axis=0)[None]}
+    def run(self, inputs: Sequence[Input], *, others_wait: bool = False) -> list[Array]:
+        feed = {"words": [self._words.take(each.tokens, axis=0)[None] for each in inputs]}
         if self._is_ranker:
-            inputs["segments"] = np.zeros((1, len(given.tokens)), np.int64)
-            inputs["segments"][0, given.second_from or len(given.tokens) :] = 1
-        session = self._on_one_core if others_wait or self._running else self._on_several
+            feed["segments"] = list(map(_segments, inputs))
+        self._streak = self._streak + 1 if time.monotonic() < self._ended + _SPIN_SECONDS else 0
+        pays = self._streak >= _STREAK or len(inputs[0].tokens) > self._short_tokens
+        is_alone = not (others_wait or self._running)
+        session = self._on_several if is_alone and pays else self._on_one_core
         self._running.add(thread := threading.get_ident())
         try:
-            result: Array = session.run(None, inputs)[0][0]
+            return [each[0] for each in session.run(["results"], feed)[0]]
         finally:
             self._running.discard(thread)
-        return result
+            self._ended = time.monotonic()
+
+
+def _segments(given: Input) -> Array:
+    segments = np.zeros((1, len(given.tokens)), np.int64)
+    segments[0, given.second_from or len(given.tokens) :] = 1
+    return segments
 
 
 def _after_fork() -> None:
@@ -101,8 +117,9 @@ def _session(graph: bytes, threads: int) -> Any:
     options.log_severity_level = 4  # it raises its errors too
     # It would keep a plan of memory for each length of text.
     options.enable_mem_pattern = False
-    # Threads that spin after a run take a core from the reply, and look like load to autoscaling.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry(
+        "session.intra_op.spin_duration_us", f"{_SPIN_SECONDS * 1e6:.0f}"
+    )
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     # It keeps a copy of the weights, to try them on another device after a failure.
     session.disable_fallback()

@@ -24,28 +24,32 @@ def read_tensor(file: ModelFile, name: str) -> Array:
 
 
 def bert_graph(file: ModelFile, arithmetic: Arithmetic) -> bytes:
-    """Its inputs are one text's rows of the table of tokens, `words`, and a ranker's `segments`."""
-    graph = _Graph(file, arithmetic)
-    layers, width = file.get("block_count"), file.get("embedding_length")
-    words = helper.np_dtype_to_tensor_dtype(
-        np.dtype(FLOAT_TYPES[file.tensors["token_embd.weight"].kind])
-    )
-    inputs = [helper.make_tensor_value_info("words", words, [1, "tokens", width])]
-    if file.is_ranker:
-        inputs += [helper.make_tensor_value_info("segments", TensorProto.INT64, [1, "tokens"])]
+    """It takes lists, with an entry for each text, and runs the texts one after another.
+
+    `words` are a text's rows of the table of tokens. A ranker also takes their `segments`.
+    """
+    graph, layers = _Graph(file, arithmetic), file.get("block_count")
+    words = np.dtype(FLOAT_TYPES[file.tensors["token_embd.weight"].kind])
+    kinds = {"words": helper.np_dtype_to_tensor_dtype(words)}
+    kinds |= {"segments": TensorProto.INT64} if file.is_ranker else {}
     is_mean = file.get("pooling_type") == MEAN_POOLING
     states = graph.embeddings()
     for at in range(layers):
         states = graph.layer(states, f"blk.{at}", first_only=at == layers - 1 and not is_mean)
     pooled = graph.node("ReduceMean", states, axes=[1], keepdims=0)
     result = graph.logit(pooled) if file.is_ranker else graph.node("LpNormalization", pooled)
-    output = helper.make_tensor_value_info(result, TensorProto.FLOAT, None)
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, "bert", inputs, [output], graph.constants),
-        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],
-        ir_version=9,
+    one, many = helper.make_tensor_value_info, helper.make_tensor_sequence_value_info
+    inputs = [one(f"text.{name}", kind, None) for name, kind in kinds.items()]
+    body = helper.make_graph(graph.nodes, "text", inputs, [one(result, TensorProto.FLOAT, None)])
+    texts = helper.make_graph(
+        [helper.make_node("SequenceMap", list(kinds), ["results"], body=body)],
+        "texts",
+        [many(name, kind, None) for name, kind in kinds.items()],
+        [many("results", TensorProto.FLOAT, None)],
+        graph.constants,
     )
-    return bytes(model.SerializeToString())
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
+    return bytes(helper.make_model(texts, opset_imports=opsets, ir_version=9).SerializeToString())
 
 
 def _quantized(weights: Array) -> tuple[Array, Array]:
@@ -68,12 +72,12 @@ class _Graph:
 
     def embeddings(self) -> str:
         positions, types = self._read("position_embd.weight"), self._read("token_types.weight")
-        words = self.node("Cast", "words", to=TensorProto.FLOAT)
+        words = self.node("Cast", "text.words", to=TensorProto.FLOAT)
         if self._file.is_ranker:
-            words = self.node("Add", words, self.node("Gather", types, "segments"))
+            words = self.node("Add", words, self.node("Gather", types, "text.segments"))
         else:
             positions = positions + np.atleast_2d(types)[0]
-        length = self.node("Shape", "words", start=1, end=2)
+        length = self.node("Shape", "text.words", start=1, end=2)
         used = self.node("Slice", positions[None], np.array([0]), length, np.array([1]))
         return self._normalized(words, used, "token_embd_norm")
 

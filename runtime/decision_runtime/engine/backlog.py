@@ -35,7 +35,7 @@ class Backlog:
         self._next_trial = -math.inf
         self._clock = clock
         self._tickets: set[Ticket] = set()
-        self._working = 0
+        self._working = self._owed = 0
         self._last_progress = clock()
         self._tokens = self._seconds = self._best_speed = 0.0
         self._timed_tokens = 0
@@ -64,26 +64,32 @@ class Backlog:
             self._working -= 1
 
     def progress(self, ticket: Ticket, tokens: int) -> None:
-        now = self._clock()
-        seconds, self._last_progress = now - self._last_progress, now
+        now, done = self._clock(), min(tokens, ticket.tokens)
+        self.record(tokens, now - self._last_progress)
+        self._last_progress = now
+        ticket.tokens -= done
+        self._owed -= done
+
+    def record(self, tokens: int, seconds: float) -> None:
         kept = _AVERAGING_SECONDS / (_AVERAGING_SECONDS + seconds)
         self._tokens = self._tokens * kept + tokens
         self._seconds = self._seconds * kept + seconds
         self._timed_tokens += tokens
         self._best_speed = max(self._best_speed, self.speed)
-        ticket.tokens = max(0, ticket.tokens - tokens)
 
     @asynccontextmanager
     async def admit(
         self, tokens: int, seconds: float, field: str, trial: Trial
     ) -> AsyncIterator[Ticket]:
         """Runs the body if `tokens` can be evaluated within `seconds`, and for no longer."""
-        ticket = Ticket(tokens)
+        ticket = Ticket(0)
         try:
             async with asyncio.timeout(seconds):
-                await self._refuse_if_too_long(tokens, field, trial)
+                if tokens > self._optimistic_speed * self.deadline:
+                    await self._refuse_if_too_long(tokens, field, trial)
                 self._refuse_if_late(tokens, seconds)
-                self._tickets.add(ticket)
+                self._tickets.add(ticket := Ticket(tokens))
+                self._owed += tokens
                 yield ticket
         except TimeoutError:
             raise Busy(
@@ -91,6 +97,8 @@ class Backlog:
             ) from None
         finally:
             self._tickets.discard(ticket)
+            self._owed -= ticket.tokens
+            ticket.tokens = 0
 
     @property
     def _optimistic_speed(self) -> float:
@@ -100,8 +108,6 @@ class Backlog:
 
     async def _refuse_if_too_long(self, tokens: int, field: str, trial: Trial) -> None:
         """Judges by the whole deadline and by a new timing, since a retry would have both."""
-        if tokens <= self._optimistic_speed * self.deadline:
-            return
         size = min(_TRIAL_TOKENS, math.ceil(_TRIAL_TOKENS_PER_SECOND * self.deadline))
         async with self._trial_lock:
             if self._clock() >= self._next_trial:
@@ -119,10 +125,11 @@ class Backlog:
             )
 
     def _refuse_if_late(self, tokens: int, seconds: float) -> None:
-        if not self._tickets:
+        room = seconds * _USABLE_SHARE_OF_DEADLINE - self.seconds_for(tokens)
+        if not self._tickets or (wait := self.seconds_for(self._owed)) <= room:
             return
-        owed = self.seconds_for(sum(ticket.tokens for ticket in self._tickets))
-        under_way = self.seconds_for(max(ticket.tokens for ticket in self._tickets))
-        wait = owed - (min(under_way, self._clock() - self._last_progress) if self._working else 0)
-        if wait + self.seconds_for(tokens) > seconds * _USABLE_SHARE_OF_DEADLINE:
+        if self._working:
+            under_way = self.seconds_for(max(ticket.tokens for ticket in self._tickets))
+            wait -= min(under_way, self._clock() - self._last_progress)
+        if wait > room:
             raise Busy(f"the queue holds about {wait:.0f} s of work; retry the request")

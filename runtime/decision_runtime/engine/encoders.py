@@ -6,9 +6,8 @@ import time
 from abc import abstractmethod
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
-from queue import Empty, SimpleQueue
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import asynccontextmanager
 
 import numpy as np
 
@@ -29,29 +28,36 @@ from decision_runtime.usage import Usage
 # No encoder has fewer positions.
 _TRIAL_TOKENS = 64
 _CHARACTERS_BETWEEN_PAUSES = 32_768
-_BRIEF_SECONDS, _BURST_SECONDS = 0.02, 0.025
+_BRIEF_SECONDS = 0.02
+# A thread waits for Python's lock after each batch, so short inputs are batched up to this size.
+_BATCH_TOKENS = 128
 _STOPPING = "this instance is shutting down; retry the request"
-_Future = asyncio.Future[tuple[Array, float]]
+_Result = tuple[Array, float]
+"""What the encoder gave for an input, and the time at which work on it began."""
+_Waiting = tuple[Input, asyncio.Future[_Result]]
 
 
 class QueuedEncoder(Encoder):
-    def __init__(self, backlog: Backlog, lanes: int, ends: Sequence[int]) -> None:
-        """A request has at most `lanes` inputs waiting, so that a long one holds up no other."""
-        self._backlog, self._lanes, self.ends = backlog, lanes, ends
+    def __init__(self, backlog: Backlog, ends: Sequence[int]) -> None:
+        self._backlog, self.ends = backlog, ends
 
     @abstractmethod
-    async def _run(self, given: Input, others_wait: bool) -> tuple[Array, float]:
-        """The result, and the time at which work on it began."""
+    def _lanes(self, mean_tokens: int) -> int:
+        """How many of a request's inputs may wait at once, so that it holds up no other."""
+
+    @abstractmethod
+    async def _run(self, given: Input) -> _Result: ...
 
     async def encode(
         self, inputs: Sequence[Input], usage: Usage, seconds: float, field: str
     ) -> list[Array]:
         backlog, waiting, results = self._backlog, enumerate(inputs), dict[int, Array]()
         tokens, queued = sum(len(each.tokens) for each in inputs), time.monotonic()
+        lanes = min(len(inputs), self._lanes(tokens // len(inputs)))
 
         async def work() -> None:
             for at, each in waiting:
-                results[at], began = await self._run(each, others_wait=len(inputs) > 1)
+                results[at], began = await self._run(each)
                 backlog.progress(ticket, len(each.tokens))
                 if at == 0:
                     usage.queue_seconds = began - queued
@@ -59,26 +65,29 @@ class QueuedEncoder(Encoder):
         async with backlog.admit(tokens, seconds, field, self._trial) as ticket:
             usage.release_turn()
             with backlog.working(), usage.timed("prefill"):
-                await run_all([work() for _ in range(min(len(inputs), self._lanes))])
+                await run_all([work() for _ in range(lanes)])
         return [results[at] for at in range(len(inputs))]
 
     async def _trial(self, tokens: int) -> tuple[int, float]:
         given = Input([0] * min(tokens, _TRIAL_TOKENS))
-        _, began = await self._run(given, others_wait=False)
+        _, began = await self._run(given)
         return len(given.tokens), time.monotonic() - began
 
 
 class ThreadedEncoder(QueuedEncoder):
-    """Runs inputs on a thread for each core, in the order of their arrival."""
+    """Runs batches of inputs on a thread for each core, in the order of their arrival."""
 
-    def __init__(self, bert: Bert, cores: int, backlog: Backlog, low_priority: bool) -> None:
-        # While one input is being read, the next is ready for that thread.
-        super().__init__(backlog, 2 * cores, bert.ends)
-        self._bert, self._cores, self._loop = bert, cores, asyncio.get_running_loop()
-        self._waiting: SimpleQueue[tuple[Input, bool, _Future] | None] = SimpleQueue()
-        self._finished: deque[tuple[_Future, tuple[Array, float] | Exception]] = deque()
-        self._low_priority = low_priority
-        self._delivered, self._characters, self._callers = 0.0, 0, 0
+    def __init__(
+        self, bert: Bert, threads: Executor, cores: int, backlog: Backlog, low_priority: bool
+    ) -> None:
+        super().__init__(backlog, bert.ends)
+        self._bert, self._threads, self._cores = bert, threads, cores
+        self._loop, self._low_priority = asyncio.get_running_loop(), low_priority
+        self._waiting: deque[_Waiting] = deque()
+        # While one batch is being read, the next is ready for that thread.
+        self._most_batches = 2 * cores
+        self._batches = self._callers = self._characters = 0
+        self._stopped = self._last_was_alone = False
 
     async def tokenize(self, text: str) -> Sequence[int]:
         self._characters += len(text)
@@ -87,62 +96,87 @@ class ThreadedEncoder(QueuedEncoder):
             await asyncio.sleep(0)  # or a ranking's many texts would keep /ping waiting
         return await self._bert.tokenize(text)
 
-    async def _run(self, given: Input, others_wait: bool) -> tuple[Array, float]:
-        self._callers += 1
+    async def encode(
+        self, inputs: Sequence[Input], usage: Usage, seconds: float, field: str
+    ) -> list[Array]:
+        """One brief input that is alone runs on the event loop, and needs no queue or timer."""
+        is_alone = len(inputs) == 1 and not (self._callers or self._low_priority)
+        # The first of a burst finds nobody either, but the one before it had company.
+        tokens = len(inputs[0].tokens) if is_alone and self._last_was_alone else 0
+        self._callers, self._last_was_alone = self._callers + 1, is_alone
         try:
-            if not others_wait and await self._is_alone_and_brief(given):
-                began = time.monotonic()
-                return self._bert.run(given), began
-            result: _Future = self._loop.create_future()
-            self._waiting.put((given, others_wait, result))
-            return await result
+            if not 0 < self._backlog.seconds_for(tokens) < min(seconds, _BRIEF_SECONDS):
+                return await super().encode(inputs, usage, seconds, field)
+            began = time.monotonic()
+            results = self._bert.run(inputs)
+            usage.engine_seconds["prefill"] += (took := time.monotonic() - began)
+            usage.queue_seconds = 0
+            self._backlog.record(tokens, took)
+            return results
         finally:
-            self._callers -= 1
-
-    async def _is_alone_and_brief(self, given: Input) -> bool:
-        """Then it runs on the event loop, since waking a thread and the loop adds a tenth."""
-        seconds = self._backlog.seconds_for(len(given.tokens))
-        if self._low_priority or self._callers > 1 or not 0 < seconds < _BRIEF_SECONDS:
-            return False
-        await asyncio.sleep(0)  # so that the requests that came with this one are counted
-        return self._callers == 1
-
-    def work(self) -> None:
-        """The life of one thread."""
-        while item := self._waiting.get():
-            given, others_wait, result = item
-            if not result.cancelled():
-                began, others_wait = time.monotonic(), others_wait or not self._waiting.empty()
-                try:
-                    done = self._bert.run(given, others_wait=others_wait), began
-                    self._finished.append((result, done))
-                except Exception as error:
-                    self._finished.append((result, error))
-            # A run leaves the processor's caches cold, and Python then takes twice as long. So
-            # while the threads have enough to do, replies are written in bursts.
-            is_late = (now := time.monotonic()) > self._delivered + _BURST_SECONDS
-            if is_late or self._waiting.qsize() <= self._lanes:
-                self._delivered = now
-                self._loop.call_soon_threadsafe(self._deliver)
+            # Not at once, or the requests that came with this one would each seem to be alone.
+            self._loop.call_soon(self._leave)
 
     def stop(self) -> None:
         """What is still waiting fails, and can be retried elsewhere."""
-        with suppress(Empty):
-            while item := self._waiting.get_nowait():
-                self._finished.append((item[2], Unavailable(_STOPPING)))
-        self._deliver()
-        for _ in range(self._cores):
-            self._waiting.put(None)
+        self._stopped = True
+        while self._waiting:
+            if not (result := self._waiting.popleft()[1]).done():
+                result.set_exception(Unavailable(_STOPPING))
 
-    def _deliver(self) -> None:
-        while self._finished:
-            result, outcome = self._finished.popleft()
+    def _leave(self) -> None:
+        self._callers -= 1
+
+    def _lanes(self, mean_tokens: int) -> int:
+        return self._most_batches * max(1, _BATCH_TOKENS // mean_tokens)
+
+    async def _run(self, given: Input) -> _Result:
+        if self._stopped:
+            raise Unavailable(_STOPPING)
+        if not self._waiting:
+            self._loop.call_soon(self._dispatch)  # after the inputs that came with this one
+        self._waiting.append((given, result := self._loop.create_future()))
+        return await result
+
+    def _dispatch(self) -> None:
+        while self._batches < self._most_batches and (batch := self._next_batch()):
+            others_wait = bool(self._batches or self._waiting)
+            self._batches += 1
+            self._threads.submit(self._read, batch, others_wait)
+
+    def _next_batch(self) -> list[_Waiting]:
+        """No more than its share of the inputs, so that every idle thread gets some."""
+        share = len(self._waiting) / max(1, self._cores - self._batches)
+        batch, tokens = list[_Waiting](), 0
+        while self._waiting and len(batch) < share and tokens < _BATCH_TOKENS:
+            given, result = waiting = self._waiting.popleft()
+            if not result.cancelled():
+                batch.append(waiting)
+                tokens += len(given.tokens)
+        return batch
+
+    def _read(self, batch: list[_Waiting], others_wait: bool) -> None:
+        """On one of the threads."""
+        began = time.monotonic()
+        found: Sequence[Array | Exception]
+        try:
+            found = self._bert.run([given for given, _ in batch], others_wait=others_wait)
+        except Exception as error:
+            found = [error] * len(batch)
+        self._loop.call_soon_threadsafe(self._deliver, batch, found, began)
+
+    def _deliver(
+        self, batch: list[_Waiting], found: Sequence[Array | Exception], began: float
+    ) -> None:
+        self._batches -= 1
+        self._dispatch()
+        for (_, result), each in zip(batch, found, strict=True):
             if result.cancelled():
                 continue
-            if isinstance(outcome, Exception):
-                result.set_exception(outcome)
+            if isinstance(each, Exception):
+                result.set_exception(each)
             else:
-                result.set_result(outcome)
+                result.set_result((each, began))
 
 
 @asynccontextmanager
@@ -153,10 +187,8 @@ async def threaded_encoder(
     with ThreadPoolExecutor(cores, "encoder", initializer=prepare) as threads:
         # Loaded there, so that /ping is answered, and ONNX Runtime's threads inherit the priority.
         bert = await asyncio.wrap_future(threads.submit(Bert, file, arithmetic, cores))
-        encoder = ThreadedEncoder(bert, cores, backlog, low_priority)
+        encoder = ThreadedEncoder(bert, threads, cores, backlog, low_priority)
         try:
-            for _ in range(cores):
-                threads.submit(encoder.work)
             yield encoder
         finally:
             encoder.stop()
@@ -168,13 +200,16 @@ class EngineEncoder(QueuedEncoder):
     def __init__(
         self, client: EngineClient, tokenizer: Tokenizer, ends: Sequence[int], backlog: Backlog
     ) -> None:
-        super().__init__(backlog, ENCODER_SLOTS, ends)
+        super().__init__(backlog, ends)
         self._client, self._tokenizer = client, tokenizer
 
     async def tokenize(self, text: str) -> Sequence[int]:
         return (await self._tokenizer.untrusted([text]))[0]
 
-    async def _run(self, given: Input, others_wait: bool) -> tuple[Array, float]:
+    def _lanes(self, mean_tokens: int) -> int:
+        return ENCODER_SLOTS
+
+    async def _run(self, given: Input) -> _Result:
         began, body = time.monotonic(), {"input": given.tokens, "encoding_format": "base64"}
         [item] = (await self._client.call("/v1/embeddings", body))["data"]
         return np.frombuffer(base64.b64decode(item["embedding"]), np.float32), began

@@ -22,6 +22,8 @@ class Embedder:
 
     async def embed(self, texts: Sequence[Sequence[Input]], usage: Usage, seconds: float) -> Array:
         """A row for each text: the mean of its parts at unit length, or zeros if it has none."""
+        if len(texts) == 1 == len(texts[0]):
+            return (await self._encoder.encode(texts[0], usage, seconds, "state"))[0][None]
         parts = [part for text in texts for part in text]
         encoded = iter(await self._encoder.encode(parts, usage, seconds, "state") if parts else ())
         vectors = np.zeros((len(texts), self._width), np.float32)

@@ -85,9 +85,10 @@ def checksum(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace"))
 
 
-def checksums(texts: Iterable[str]) -> Iterable[int]:
-    """The same for many texts, without a call in Python for each."""
-    return map(zlib.crc32, map(str.encode, texts, repeat("utf-8"), repeat("replace")))
+def checksums(texts: Iterable[str], prefix: str = "") -> Iterable[int]:
+    """The same for many texts, each after `prefix`, without a call in Python for each."""
+    encoded = map(str.encode, texts, repeat("utf-8"), repeat("replace"))
+    return map(zlib.crc32, encoded, repeat(checksum(prefix)))
 
 
 def _missing(field: Field) -> FieldReading:

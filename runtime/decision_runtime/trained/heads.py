@@ -19,8 +19,10 @@ from decision_runtime.trained.fields import checksums
 from decision_runtime.trained.states import State
 
 Array = NDArray[Any]
+_TINY = 1e-24
 _WORD = re.compile(r"\w+|[^\w\s.,'\"]")
-_PIECE = 4
+# Every run of four characters, in words that have been put between < and >.
+_PIECE = re.compile(r"(?=(\S{4}))")
 
 
 @dataclass(frozen=True)
@@ -86,24 +88,26 @@ class Features:
 
 def grams_of(texts: Sequence[str]) -> Array:
     """The checksums of the words, the pairs of words and the short pieces of words."""
-    found: set[str] = set()
+    whole, pieces = set[str](), set[str]()
     for text in texts:
         words = _WORD.findall(text.casefold())
-        found.update(words, map(" ".join, itertools.pairwise(words)))
-        marked = [f"<{word}>" for word in set(words)]
-        found.update([f"#{m[at : at + _PIECE]}" for m in marked for at in range(len(m) - 3)])
-    # Sorted, because each head then looks them up several times as fast.
-    return np.sort(np.fromiter(checksums(found), np.uint32, len(found)))
+        whole.update(words, map(" ".join, itertools.pairwise(words)))
+        pieces.update(_PIECE.findall(f"<{'> <'.join(set(words))}>"))
+    found = itertools.chain(checksums(whole), checksums(pieces, prefix="#"))
+    grams = np.fromiter(found, np.uint32, len(whole) + len(pieces))
+    grams.sort()  # each head then looks them up several times as fast
+    return grams
 
 
 def unit(vectors: Array) -> Array:
-    lengths = np.sqrt(np.add.reduce(vectors * vectors, axis=-1, keepdims=True))
-    return np.asarray(vectors / np.maximum(lengths, 1e-12))
+    lengths: Array = np.sqrt(np.vecdot(vectors, vectors) + _TINY)[..., None]
+    return vectors / lengths
 
 
 def softmax(logits: Array) -> Array:
-    weights = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+    weights: Array = np.exp(logits - np.maximum.reduce(logits, 1, keepdims=True), dtype=np.float64)
+    weights /= np.add.reduce(weights, 1, keepdims=True)
+    return weights
 
 
 @dataclass(frozen=True)
@@ -116,8 +120,8 @@ class LogisticHead:
     bias: Array
 
     def logits(self, features: Features) -> Array:
-        whitened = unit((features.vectors - self.centre) @ self.whitening)
-        return np.asarray(whitened @ self.weights + self.bias)
+        whitened = unit((features.vectors - self.centre).dot(self.whitening))
+        return np.asarray(whitened.dot(self.weights) + self.bias)
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,9 @@ class NaiveBayesHead:
         for row, grams in enumerate(features.grams):
             places = self.grams.searchsorted(grams)
             known = places[self.grams.take(places, mode="clip") == grams]
-            logits[row] = unit(self.rarity.take(known)) @ self.weights.take(known, axis=0)
+            rarity = self.rarity[known]
+            length = math.sqrt(float(rarity.dot(rarity)) + _TINY)
+            logits[row] = rarity.dot(self.weights.take(known, axis=0)) / length
         return logits
 
 
@@ -181,8 +187,8 @@ class Ensemble:
 
     def probabilities(self, features: Features) -> Array:
         logits = self.bias[None].repeat(len(features.grams), axis=0)
-        for weight, each in zip(self.weights, self.estimators, strict=True):
-            logits = logits + weight * each.logits(features)
+        for weight, each in zip(self.weights.tolist(), self.estimators, strict=True):
+            logits += weight * each.logits(features)
         return softmax(logits)
 
 
@@ -195,8 +201,12 @@ class NoveltyDetector:
 
     def far(self, vectors: Array) -> list[bool]:
         """For each text of one state, whether it is far from every centre. A missing one is not."""
-        limits = zip(self.centres, vectors, self.least_similarity, strict=True)
-        return [one.any() and (centres @ one).max() < least for centres, one, least in limits]
+        return [
+            np.maximum.reduce(centres.dot(vectors[at])) < least and vectors[at].any()
+            for at, (centres, least) in enumerate(
+                zip(self.centres, self.least_similarity.tolist(), strict=True)
+            )
+        ]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 from typing import Any
@@ -27,26 +26,25 @@ _COMPARED = 40  # characters of a name, since comparing takes quadratic time
 _SPACING = re.compile(r"[\s_-]+")
 
 
-@dataclass(frozen=True)
 class State:
-    fields: Mapping[str, FieldReading]
-    changed_constants: Sequence[str] = ()
-
-    @property
-    def texts(self) -> list[str]:
+    def __init__(
+        self, fields: Mapping[str, FieldReading], changed_constants: Sequence[str] = ()
+    ) -> None:
+        self.fields = fields
+        self.texts: list[str] = []
         """One for each text field. A missing one is empty."""
-        return [each.text for each in self.fields.values() if each.text is not None]
-
-    @property
-    def columns(self) -> list[float]:
+        self.columns: list[float] = []
         """The other fields, as the trees read them."""
-        return [column for each in self.fields.values() for column in each.columns]
-
-    @property
-    def problems(self) -> dict[str, str]:
+        self.problems: dict[str, str] = {}
         """What is unlike the training data, by field."""
-        own = {name: each.problem for name, each in self.fields.items() if each.problem}
-        return own | dict.fromkeys(self.changed_constants, "always had another value in training")
+        for name, each in fields.items():
+            self.columns += each.columns
+            if each.text is not None:
+                self.texts.append(each.text)
+            if each.problem:
+                self.problems[name] = each.problem
+        for name in changed_constants:
+            self.problems[name] = "always had another value in training"
 
 
 class StateReader:
@@ -59,6 +57,7 @@ class StateReader:
     ) -> None:
         self._fields, self._is_v1 = fields, version == 1
         self._constants = constants or {}
+        self._lone_text = fields[0] if [each.kind for each in fields] == ["text"] else None
         names = [*(field.name for field in fields), *self._constants]
         self._keys = {name: name_key(name or "") for name in names}
         self._seen_in_training = {*self._keys, *left_out}
@@ -66,6 +65,8 @@ class StateReader:
         self._longest = 2 * max(len(name or "") for name in self._seen_in_training) + 1
 
     def read(self, state: Any) -> State:
+        if self._lone_text and isinstance(state, str):
+            return State({self._lone_text.name or LONE_FIELD: read_field(self._lone_text, state)})
         values, unknown = self._find(state)
         # A field that is not optional is flagged for being missing, whatever else is there.
         absent = [f.name for f in self._fields if f.optional and f.name and f.name not in values]
@@ -102,8 +103,7 @@ class StateReader:
                     values[own] = unknown.pop(by_key.pop(key)[0])
         if values.keys() - self._constants.keys():
             return values, [name for name, value in unknown.items() if value is not None]
-        first, *others = self._fields
-        if first.kind == "text" and not others:
+        if first := self._lone_text:
             # A lone text is the same text, whether or not it comes with a name.
             if len(given := list(islice(leaves(state, self._longest), 2))) == 1:
                 return {first.name: given[0][1]}, []
