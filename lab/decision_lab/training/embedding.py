@@ -32,6 +32,11 @@ from decision_runtime.usage import Usage
 _TEXTS_AT_ONCE, _SECONDS_FOR_A_BLOCK = 256, 86_400
 
 
+def training_cores() -> int:
+    threads = os.environ.get(Env.THREADS, "")
+    return int(threads) if threads.isdecimal() and int(threads) else usable_cores()
+
+
 def embed_all(file: ModelFile, encoder: Encoder, texts: Sequence[str]) -> tuple[Array, Array]:
     """Each text's vector, and its number of tokens. One that is repeated is embedded once."""
     places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
@@ -59,8 +64,7 @@ def embed_all(file: ModelFile, encoder: Encoder, texts: Sequence[str]) -> tuple[
 def _started(
     file: ModelFile, arithmetic: Arithmetic
 ) -> Iterator[tuple[BackgroundLoop, running.Encoder]]:
-    threads, backlog = os.environ.get(Env.THREADS, ""), Backlog(_SECONDS_FOR_A_BLOCK)
-    cores = int(threads) if threads.isdecimal() and int(threads) else usable_cores()
+    cores, backlog = training_cores(), Backlog(_SECONDS_FOR_A_BLOCK)
     if running.runs_in_process(file):
         threaded = threaded_encoder(file, arithmetic, cores, backlog, low_priority=False)
         with background_loop() as loop, loop.enter(threaded) as encoder:

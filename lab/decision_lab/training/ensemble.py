@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
 from decision_lab.cases.splitting import FOLDS, Splitter
+from decision_lab.training.embedding import training_cores
 from decision_lab.training.estimators import (
     NEVER,
     LabelledFeatures,
@@ -18,7 +19,6 @@ from decision_lab.training.estimators import (
     fit_trees,
     quietly,
 )
-from decision_runtime.engine.hardware import usable_cores
 from decision_runtime.trained.heads import (
     Array,
     Ensemble,
@@ -63,19 +63,23 @@ def fit_ensemble(
     """The rows of `copies` repeat a text. They fit the estimators, but not their weights."""
     counted = ~np.isin(np.arange(len(folds)), copies)
     splits = [(np.flatnonzero(folds != at), np.flatnonzero(folds == at)) for at in range(FOLDS)]
-    C = _choose_C(examples, splits[0][0], np.flatnonzero(counted & (folds == 0)))
-    step()
+    enough = splits[: -(-_CURVE_CASES * FOLDS // len(folds))]
+    samples = {
+        share: [(_sample(rows, examples.labels, share), testing) for rows, testing in enough]
+        for share in CURVE
+    }
     with _side_by_side() as threads:
-        final = threads.submit(_fit_estimators, examples, C)
-        parts = []
-        for part in threads.map(
-            lambda rows: _fit_and_predict(
-                examples.take(rows[0]), examples.features.take(rows[1]), C
-            ),
-            splits,
-        ):
+        C = _choose_C(examples, splits[0][0], np.flatnonzero(counted & (folds == 0)), threads)
+        step()
+
+        def fit_and_predict(rows: tuple[Array, Array]) -> Array:
+            return _fit_and_predict(examples.take(rows[0]), examples.features.take(rows[1]), C)
+
+        final, parts = threads.submit(_fit_estimators, examples, C), []
+        for part in threads.map(fit_and_predict, splits):
             parts.append(part)
             step()
+        tried = {share: threads.map(fit_and_predict, samples[share]) for share in CURVE[:-1]}
     logits = np.concatenate(parts, axis=1)[:, np.argsort(np.argsort(folds, kind="stable"))]
     estimators = final.result()
     default = np.array([0.2 if isinstance(e, NaiveBayesHead) else 1 for e in estimators] + [0])
@@ -87,17 +91,15 @@ def fit_ensemble(
         others, _ = _fit_weights(logits[:, rest], examples.targets[rest], default, weights)
         held_out[testing] = softmax(np.tensordot(others, logits[:, testing], 1))
     curve = []
-    enough = splits[: -(-_CURVE_CASES * FOLDS // len(folds))]
-    for share in CURVE:
+    for share, sampled in samples.items():
         right = 0
-        for training, testing in enough:
-            some = _sample(training, examples.labels, share)
-            answers = held_out[testing]
-            if share < 1:
-                tried = _fit_and_predict(examples.take(some), examples.features.take(testing), C)
-                answers = np.tensordot(weights, tried, 1)
+        for _, testing in sampled:
+            is_whole = share not in tried
+            answers = (
+                held_out[testing] if is_whole else np.tensordot(weights, next(tried[share]), 1)
+            )
             right += int((answers.argmax(axis=1) == examples.labels[testing]).sum())
-        curve.append((len(some), right, sum(len(testing) for _, testing in enough)))
+        curve.append((len(sampled[-1][0]), right, sum(len(testing) for _, testing in enough)))
         step()
     absent = np.where(examples.targets.any(axis=0), 0, NEVER)
     ensemble = Ensemble(estimators, weights[:-1], weights[-1] * _prior(examples) + absent)
@@ -107,7 +109,7 @@ def fit_ensemble(
 @contextmanager
 def _side_by_side() -> Iterator[ThreadPoolExecutor]:
     """Each fit keeps to one thread, so that its result does not depend on the cores."""
-    workers = min(usable_cores(), _FITS_AT_ONCE)
+    workers = min(training_cores(), _FITS_AT_ONCE)
     # Filters are the process's, and each thread would otherwise undo those of another.
     with quietly(), ThreadPoolExecutor(workers, initializer=threadpool_limits, initargs=(1,)) as it:
         yield it
@@ -143,7 +145,9 @@ def _prior(examples: LabelledFeatures) -> Array:
     return np.asarray(np.log(counts / counts.sum()))
 
 
-def _choose_C(examples: LabelledFeatures, training: Array, testing: Array) -> float:
+def _choose_C(
+    examples: LabelledFeatures, training: Array, testing: Array, threads: ThreadPoolExecutor
+) -> float:
     """By the loss on one fold. Noisy labels need more regularization than clean ones."""
     known, new = examples.take(training), examples.take(testing)
     if not examples.features.vectors.size or len(set(known.weighted[1])) < 2:
@@ -154,7 +158,7 @@ def _choose_C(examples: LabelledFeatures, training: Array, testing: Array) -> fl
         without_prior = np.stack([logits, np.zeros_like(logits)])
         return _fit_weights(without_prior, new.targets, np.array([1.0, 0]))[1]
 
-    return min(_C_VALUES, key=loss)
+    return _C_VALUES[int(np.argmin(list(threads.map(loss, _C_VALUES))))]
 
 
 def _fit_weights(

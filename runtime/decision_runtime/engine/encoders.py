@@ -135,7 +135,8 @@ class ThreadedEncoder(QueuedEncoder):
             raise Unavailable(_STOPPING)
         if not self._waiting:
             self._loop.call_soon(self._dispatch)  # after the inputs that came with this one
-        self._waiting.append((given, result := self._loop.create_future()))
+        result: asyncio.Future[_Result] = self._loop.create_future()
+        self._waiting.append((given, result))
         return await result
 
     def _dispatch(self) -> None:
