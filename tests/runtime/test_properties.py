@@ -72,6 +72,7 @@ def test_the_readout_recovers_any_distribution(seed, count, spread, option_shift
             biased[token] += bias
         listed = softmax(biased.astype(np.float64)).astype(np.float32)
         top = np.argsort(-listed)[: request["n_probs"]]
+        top = top[listed[top] >= request["min_p"] * listed.max()]
         entries = [{"id": int(token), "prob": float(listed[token])} for token in top]
         return {"completion_probabilities": [{"top_probs": entries}]}
 

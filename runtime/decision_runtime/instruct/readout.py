@@ -19,6 +19,8 @@ _STRONG_BIAS = 60.0
 # The mass is counted over this many tokens, since the engine sorts them at 0.2 ms a thousand.
 # SmolLM2-135M, which is very unsure of itself, has 0.0004 beyond them.
 _CANDIDATES = 8192
+# After the mild bias, tokens this much less likely than the first are dropped before that sort.
+_NEGLIGIBLE = 1e-10
 _OTHER_TOKENS = 16
 # Its first random number is nearly 0, so the engine draws the likeliest token. An unlikely one may
 # be part of a character, for which the engine returns no list.
@@ -69,7 +71,8 @@ async def _top_tokens(complete: Complete, options: Tokens, bias: float) -> dict[
             "n_probs": len(options) * (1 if len(options) <= 26 else 8) + _OTHER_TOKENS,
             "post_sampling_probs": True,
             # Stated in full, so that defaults meant for chat cannot bend a probability.
-            "samplers": ["top_k"],
+            "samplers": ["min_p", "top_k"],
+            "min_p": _NEGLIGIBLE if bias == _MILD_BIAS else 0,
             "top_k": _CANDIDATES,
             "temperature": 1,
             "mirostat": 0,
