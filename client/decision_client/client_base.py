@@ -30,7 +30,6 @@ from decision_client.questions import (
     require_list,
 )
 from decision_client.ranking import Ranking
-from decision_client.replies import json_object
 from decision_client.retry import Retry
 from decision_client.values import json_state
 
@@ -138,7 +137,7 @@ class ClientBase(ConnectionOptions):
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidRequestError(f"the request cannot be written as JSON: {error}") from error
         reply = yield from self.retry._repeating(lambda: _attempt(connection, content))
-        if (response := json_object(reply.body)) is None:
+        if (response := reply._parsed()) is None:
             raise invalid_response(f"is not a JSON object: {reply.body[:80]!r}", reply.request_id)
         return response, reply.request_id
 

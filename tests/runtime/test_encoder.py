@@ -6,6 +6,7 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -144,6 +145,29 @@ def test_vectors_are_those_of_transformers(reference, arithmetic, least):
 def test_more_cores_change_no_vector(arithmetic):
     one, four = (run("english", arithmetic, TEXTS, cores) for cores in (1, 4))
     assert np.abs(one - four).max() < 1e-6
+
+
+@pytest.mark.parametrize(("name", "inputs"), [("english", TEXTS), ("ranker", PAIRS)])
+def test_an_input_gets_the_same_result_alone_and_in_a_batch(name, inputs):
+    together = run(name, "int8", inputs[:4])
+    assert [run(name, "int8", [each])[0].tolist() for each in inputs[:4]] == together.tolist()
+
+
+def test_only_a_long_text_or_a_callers_loop_gets_threads_that_spin(monkeypatch):
+    bert, now = Bert(file_of("english"), "int8", 2), [1e9]
+    bert._on_several = spinning = Mock(wraps=bert._on_several)
+    monkeypatch.setattr("decision_runtime.encoder.bert.time", Mock(monotonic=lambda: now[0]))
+
+    def spins(tokens, pause, **options):
+        now[0] += pause
+        spinning.reset_mock()
+        bert.run([Input([0] * tokens)], **options)
+        return spinning.run.called
+
+    assert not any(spins(15, pause=0.01) for _ in range(8))
+    assert spins(100, pause=0.01)
+    assert [spins(15, pause=0.001) for _ in range(4)] == [False, False, True, True]
+    assert not spins(100, pause=0.001, others_wait=True)
 
 
 def test_telemetry_is_off_before_onnx_runtime_is_imported():

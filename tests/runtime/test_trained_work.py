@@ -1,9 +1,14 @@
 """What grows with a text is done once, and while its body has the turn that lets /ping in."""
 
 import asyncio
+import re
+from itertools import pairwise
 from unittest.mock import AsyncMock, MagicMock, patch
+from zlib import crc32
 
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 
 from decision_core.model_file import read_model_file
 from decision_runtime.api.system_one import read_question
@@ -33,3 +38,15 @@ def test_a_texts_pieces_are_found_in_its_turn_and_weighed_once_for_a_repeated_qu
         assert len(asyncio.run(decider.decide(job, usage, 9))) == 64
     assert checksum.call_count > 0
     assert (in_turn, softmax.call_count) == ([checksum.call_count], 1)
+
+
+@given(st.lists(st.text("ab #<>e\u0301\u4e2d_1.?\n\x1f\xa0"), max_size=3))
+def test_the_n_grams_are_those_that_stored_models_hold(texts):
+    expected = set()
+    for text in texts:
+        words = re.findall(r"\w+|[^\w\s.,'\"]", text.casefold())
+        expected |= {*words, *map(" ".join, pairwise(words))}
+        expected |= {
+            f"#{f'<{word}>'[at : at + 4]}" for word in words for at in range(len(word) - 1)
+        }
+    assert heads.grams_of(texts).tolist() == sorted(crc32(each.encode()) for each in expected)

@@ -1,6 +1,7 @@
 """Train a small, fast classifier on your labelled cases, or fine-tune a language model."""
 
 import argparse
+import gc
 import shlex
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -68,6 +69,8 @@ def run(arguments: argparse.Namespace) -> int:
     )
     if arguments.on:
         return train_on_sagemaker(arguments, settings)
+    # Nearly all that training makes is kept, so the usual collections take a tenth of its time.
+    gc.set_threshold(50_000)
     with (
         _client(arguments, arguments.teacher) as teacher,
         _client(arguments, arguments.try_fallback) as fallback,

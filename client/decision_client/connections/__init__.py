@@ -5,12 +5,13 @@ import os
 import re
 import ssl
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 import boto3
 
 from decision_client.errors import ConfigurationError
+from decision_client.replies import json_object
 
 JSON = "application/json"
 REQUEST_ID_HEADER = "x-typesafe-request-id"
@@ -60,6 +61,9 @@ class Reply:
     body: bytes
     content_type: str = JSON
     request_id: str | None = None
+
+    def _parsed(self) -> dict[str, Any] | None:
+        return json_object(self.body)
 
 
 class Connection(Protocol):

@@ -2,7 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import from_json
 
 from decision_client import ConfigurationError, DecisionClient, Reply
 from decision_client.connections.failures import container_error
@@ -65,10 +67,16 @@ class Loaded:
         status, reply = model.answer(body)
         if status != 200:
             raise container_error(status, reply, None)
-        return Reply(reply)
+        return _OwnReply(reply)
 
     def close(self) -> None:
         self._model = None
+
+
+class _OwnReply(Reply):
+    def _parsed(self) -> dict[str, Any]:
+        """The client has only the json module, which is slow on a long list of probabilities."""
+        return dict(from_json(self.body))
 
 
 def _environ(model: LocalModel, calibration: _Path | None) -> dict[str, str]:
