@@ -62,6 +62,7 @@ def test_common_length(first, second):
 
 @given(st.integers(0, 2**32), st.integers(2, 16), st.floats(0.1, 6), st.floats(-25, 25))
 @example(0, 4, 1.0, -25.0)
+@example(14, 11, 2.0, 2.0)
 def test_the_readout_recovers_any_distribution(seed, count, spread, option_shift):
     logits = np.random.default_rng(seed).normal(0, spread, 1000).astype(np.float32)
     logits[:count] += option_shift

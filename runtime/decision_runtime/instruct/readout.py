@@ -54,7 +54,9 @@ def interpret(
     if mild and any(token in mild for token in options):
         listed, bias = mild, _MILD_BIAS
     unbiased = {t: p * math.exp(-bias) if t in options else p for t, p in listed.items()}
-    ours = math.fsum(listed.get(token, 0.0) for token in options)
+    # An option that only the second pass listed must not count among the other tokens.
+    seen = math.fsum(w for token, w in zip(options, weights, strict=True) if token in listed)
+    ours = math.fsum(listed.get(token, 0.0) for token in options) * total / seen
     others = math.fsum(p for token, p in listed.items() if token not in options)
     if bias == _MILD_BIAS:
         others = max(others, 1 - ours)
