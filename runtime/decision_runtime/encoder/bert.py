@@ -22,7 +22,7 @@ from decision_runtime.usage import Usage
 
 # A short text has too little work for more.
 _MOST_THREADS_FOR_ONE = 4
-# After a run, a session's threads spin for this long, since waking them costs a third of the next.
+# After a run, a session's threads spin for this long, since waking them would slow the next.
 _SPIN_SECONDS = 0.003
 # Autoscaling takes spinning for load. So a short input gets several cores only after this many
 # runs that each followed the last at once, as those of a caller's loop do.

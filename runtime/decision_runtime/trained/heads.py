@@ -201,12 +201,8 @@ class NoveltyDetector:
 
     def far(self, vectors: Array) -> list[bool]:
         """For each text of one state, whether it is far from every centre. A missing one is not."""
-        return [
-            np.maximum.reduce(centres.dot(vectors[at])) < least and vectors[at].any()
-            for at, (centres, least) in enumerate(
-                zip(self.centres, self.least_similarity.tolist(), strict=True)
-            )
-        ]
+        limits = zip(self.centres, vectors, self.least_similarity, strict=True)
+        return [centres.dot(one).max() < least and one.any() for centres, one, least in limits]
 
 
 @dataclass(frozen=True)
