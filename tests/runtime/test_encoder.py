@@ -88,6 +88,7 @@ def original(name, file):
 
 def run(name, arithmetic, inputs, cores=1):
     bert, vocabulary = Bert(file_of(name), arithmetic, cores), vocabulary_of(name)
+    bert._short_tokens = 0  # or a short text would get one core, whatever `cores` is
     first, last = vocabulary.ends
     batch = []
     for each in inputs:
