@@ -28,16 +28,16 @@ class Metrics:
         self._counts[metric] += amount
 
     def observe(self, metric: Metric, value: float) -> None:
-        (samples := self._samples[metric]).append(value)
-        if len(samples) == _MAX_VALUES:
+        self._samples[metric].append(round(value, 4))
+        if len(self._samples[metric]) == _MAX_VALUES:
             self.flush()
 
     def record(self, usage: Usage) -> None:
         if decisions := len(usage.top_probabilities) + usage.rankings:
-            self._counts[Metric.DECISIONS] += decisions
-            self._counts[Metric.REVIEWS] += usage.reviews
-            self._counts[Metric.TOKENS_EVALUATED] += usage.evaluated_tokens
-            self._counts[Metric.TOKENS_REUSED] += usage.reused_tokens
+            self.count(Metric.DECISIONS, decisions)
+            self.count(Metric.REVIEWS, usage.reviews)
+            self.count(Metric.TOKENS_EVALUATED, usage.evaluated_tokens)
+            self.count(Metric.TOKENS_REUSED, usage.reused_tokens)
         if usage.fallbacks is not None:
             self.count(Metric.FALLBACKS, usage.fallbacks)
         if usage.first_model_seconds is not None:
@@ -54,8 +54,7 @@ class Metrics:
             self.count(Metric.FAULTS)
 
     def flush(self) -> None:
-        values: dict[Metric, object] = dict(self._counts)
-        values |= {name: [round(x, 4) for x in each] for name, each in self._samples.items()}
+        values: dict[Metric, object] = {**self._counts, **self._samples}
         if not values:
             return
         self._counts, self._samples = Counter(), defaultdict(list)

@@ -373,7 +373,7 @@ def test_what_waits_for_the_fallback_has_an_allowance_of_its_own():
         second.reserve(budget, 10)
         with pytest.raises(Busy, match="the fallback model: full"):
             late.move_to_fallback()
-    assert not any(budget.taken.values())
+    assert not budget.in_use
 
 
 def test_waiting_for_a_core_is_not_taken_for_a_hang():

@@ -28,6 +28,10 @@ class Budget:
         self.limit, self.when_full = limit, when_full
         self.taken = dict.fromkeys(Role, 0)
 
+    @property
+    def in_use(self) -> bool:
+        return any(self.taken.values())
+
 
 class Admission:
     def __init__(self, settings: ServerSettings) -> None:

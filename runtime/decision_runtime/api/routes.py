@@ -1,7 +1,7 @@
 """SageMaker's container contract, /ping and /invocations, and each format's own route."""
 
 import asyncio
-import os
+import uuid
 from functools import partial
 
 from aiohttp import web
@@ -72,7 +72,7 @@ class Routes:
         """Refuse new work, and give the rest this long to finish."""
         self._draining = True
         for _ in range(int(seconds / 0.05)):
-            if not any(self._admission.requests.taken.values()):
+            if not self._admission.requests.in_use:
                 return
             await asyncio.sleep(0.05)
 
@@ -171,6 +171,4 @@ async def _no_metrics(_request: web.Request) -> web.Response:
 
 async def _add_request_id(_request: web.Request, response: web.StreamResponse) -> None:
     """Under the name that TypeSafe's SDK reads, and under OpenAI's."""
-    response.headers["x-typesafe-request-id"] = response.headers["x-request-id"] = os.urandom(
-        16
-    ).hex()
+    response.headers["x-typesafe-request-id"] = response.headers["x-request-id"] = str(uuid.uuid4())

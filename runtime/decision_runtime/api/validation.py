@@ -53,10 +53,8 @@ def misspellings(
     fields: Mapping[str, Any], known: Collection[str], location: Location = ()
 ) -> Iterable[str]:
     """Warns of unknown fields that resemble a known one. Callers may add any others."""
-    if not (unknown := [name for name in fields if name not in known]):
-        return
     absent = [name for name in known if name not in fields]
-    for name in unknown[:_MAX_FIELDS]:
+    for name in islice((name for name in fields if name not in known), _MAX_FIELDS):
         meant = get_close_matches(name[:_LONGEST_NAME].lower(), [*absent, "orders"], 1, 0.8)
         if meant and meant[0] in absent:
             yield f"{field_name([*location, name])} is ignored; did you mean {meant[0]}?"

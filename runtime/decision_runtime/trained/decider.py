@@ -1,6 +1,5 @@
 """Answers the questions that a model was trained on, with one pass of its encoder for them all."""
 
-import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import islice
@@ -77,9 +76,9 @@ class TrainedDecider(Decider):
 
     async def decide(self, job: Job, usage: Usage, seconds: float) -> list[Outcome]:
         asked = list(map(self._whole, job.questions))
-        state, began = self._reader.read(job.state), time.monotonic()
-        texts = [await self._embedder.split(text) for text in state.texts]
-        usage.engine_seconds["encode"] += time.monotonic() - began
+        state = self._reader.read(job.state)
+        with usage.timed("encode"):
+            texts = [await self._embedder.split(text) for text in state.texts]
         if (tokens := count_tokens(texts)) > job.max_tokens:
             raise TooLong(
                 f"state has {tokens} tokens, and the limit is {job.max_tokens}; shorten it"

@@ -138,9 +138,7 @@ class NaiveBayesHead:
         for row, grams in enumerate(features.grams):
             places = self.grams.searchsorted(grams)
             known = places[self.grams.take(places, mode="clip") == grams]
-            rarity = self.rarity[known]
-            length = math.sqrt(float(rarity.dot(rarity)) + _TINY)
-            logits[row] = rarity.dot(self.weights.take(known, axis=0)) / length
+            logits[row] = unit(self.rarity[known]).dot(self.weights.take(known, axis=0))
         return logits
 
 
